@@ -1,0 +1,1 @@
+"""The HTTP service: routes, access control, the report and the web pages."""

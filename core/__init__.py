@@ -1,0 +1,1 @@
+"""The attacks and their statistics, on arrays and data frames."""

@@ -1,0 +1,1 @@
+"""Find out whether a model gives away who was in its training data."""
