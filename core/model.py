@@ -67,7 +67,7 @@ class Internals:
 
 @dataclass(frozen=True)
 class RoutedTree:
-    """One tree from a library with no Python object of its own, with the table routed through it."""
+    """One tree from a library with no Python object, and the table routed through it."""
 
     # The leaf that each row reaches, or -1 for a row that stops above the leaves.
     leaf_of_row: Ints
