@@ -1,0 +1,152 @@
+"""Turn a table's columns into the types that a model was fitted on, or say which cell will not."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core.model import Floats, Inputs, Ints
+from rowleak.errors import MismatchError, RowleakError, row_name
+
+T = TypeVar("T")
+
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def refusal(column: "pd.Series[Any]", refused: Any, problem: str) -> MismatchError:
+    """An error about the earliest refused row of the user's table, whatever the frame's order."""
+    row = min(column.index[np.asarray(refused)], key=_table_order)
+    return MismatchError(f"Column {column.name!r} has {problem} in {row_name(row)}.")
+
+
+def _table_order(label: Any) -> int:
+    return int(label) if isinstance(label, int | np.integer) else 0
+
+
+def select(features: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
+    """The model's columns in the model's order."""
+    if inputs.names is not None:
+        missing = [name for name in inputs.names if name not in features.columns]
+        if missing:
+            listed = ", ".join(map(repr, missing))
+            raise MismatchError(f"The table lacks columns that the model takes: {listed}.")
+        return features[list(inputs.names)]
+    if inputs.count is not None and inputs.count != features.shape[1]:
+        raise MismatchError(
+            f"The model takes {inputs.count} unnamed columns and was given {features.shape[1]}. "
+            "List them in feature_columns, in the order used for training."
+        )
+    return features
+
+
+def as_numbers(column: "pd.Series[Any]") -> Floats:
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    positions, values = pd.factorize(column)
+    numbers = np.array([*map(_number, values), np.nan])[positions]
+    refused = np.isnan(numbers) & (positions >= 0)
+    if refused.any():
+        raise refusal(column, refused, "text where the model takes a number")
+    return numbers
+
+
+def _number(value: Any) -> float:
+    """The number that a cell spells, or NaN."""
+    if isinstance(value, str) and value.lower() in _TRUTH:
+        return _TRUTH[value.lower()]
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def as_codes(column: "pd.Series[Any]", categories: Sequence[Any]) -> Ints:
+    """Each cell's position among a model's categories, or -1 where it is missing or unknown.
+
+    A file does not keep the difference between 1 and "1", or True and "TRUE", so those match. Two
+    texts match only when they are equal: "01" is not "1".
+    """
+    exact = {category: code for code, category in enumerate(categories)}
+    texts: dict[float, list[int]] = {}
+    for code, category in enumerate(categories):
+        if isinstance(category, str):
+            texts.setdefault(_number(category), []).append(code)
+
+    def code_of(value: Hashable) -> int:
+        if value in exact:
+            return exact[value]
+        if isinstance(value, str):
+            return exact.get(_number(value), -1)
+        spellings = texts.get(_number(value), [-1])
+        if len(spellings) > 1:
+            problem = "a number that several of the model's text categories spell"
+            raise refusal(column, column == value, problem)
+        return spellings[0]
+
+    positions, values = pd.factorize(column)
+    return np.array([*map(code_of, values), -1], dtype=np.intp)[positions]
+
+
+def as_categories(
+    column: "pd.Series[Any]", categories: Sequence[Any], *, missing: Any = np.nan
+) -> "pd.Series[Any]":
+    """The column in the model's own spelling. Unknown values stay, for the model to judge."""
+    codes = as_codes(column, categories)
+    cells = column.to_numpy(dtype=object, copy=True)
+    cells[codes >= 0] = np.array(categories, dtype=object)[codes[codes >= 0]]
+    cells[column.isna().to_numpy()] = missing
+    return pd.Series(cells, index=column.index, name=column.name, dtype=object)
+
+
+def explained(call: Callable[[pd.DataFrame], T], frame: pd.DataFrame) -> T:
+    """Call a library on a table. Its errors quote cells, so find the cell by trial instead."""
+    try:
+        return call(frame)
+    except (RowleakError, MemoryError):
+        raise
+    except Exception as error:
+        kind = type(error).__name__
+    raise _find_refused_cell(call, frame, kind)
+
+
+def _find_refused_cell(
+    call: Callable[[pd.DataFrame], object], frame: pd.DataFrame, kind: str
+) -> MismatchError:
+    def takes(rows: pd.DataFrame) -> bool:
+        try:
+            call(rows)
+        except Exception:
+            return False
+        return True
+
+    if pd.api.types.is_integer_dtype(frame.index):
+        frame = frame.sort_index()
+    bad = frame
+    while len(bad) > 1:
+        head = bad.iloc[: len(bad) // 2]
+        bad = bad.iloc[len(head) :] if takes(head) else head
+    step = max(1, len(frame) // 50)
+    trials = (frame.iloc[[position]] for position in range(0, len(frame), step))
+    good = next(filter(takes, trials), None)
+    if good is None or takes(bad):
+        return UnplacedRefusalError(
+            f"The model fails on this table with a {kind}. Check that the table has the columns "
+            "that the model was trained on, with the same types and no step left out."
+        )
+    for name in frame.columns:
+        if not takes(good.assign(**{str(name): bad[name].set_axis(good.index)})):
+            return refusal(bad[name], [True], f"{_describe(bad[name].iloc[0])} the model refuses")
+    return MismatchError(f"The model fails with a {kind} on {row_name(bad.index[0])}.")
+
+
+class UnplacedRefusalError(MismatchError):
+    """The model takes no row that was tried, so trial cannot single out a cell."""
+
+
+def _describe(cell: Any) -> str:
+    if pd.isna(cell):
+        return "a missing value, which"
+    if isinstance(cell, str):
+        return "a category absent from training, which"
+    return "an infinite value, which" if cell in (np.inf, -np.inf) else "a value that"

@@ -1,0 +1,134 @@
+"""Follow each input column through a fitted estimator, to learn what the estimator takes it for."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import ColumnTransformer
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from rowleak.core.adapters.steps import members, unwrap
+
+# For each column that a step receives, the position of the input that it still is, or None.
+Sources = list[int | None]
+
+
+@dataclass
+class Columns:
+    """What is known of the inputs, by position."""
+
+    numbers: set[int] = field(default_factory=set)
+    texts: set[int] = field(default_factory=set)
+    categories: dict[int, list[Any]] = field(default_factory=dict)
+    # Columns whose missing value was None at training. scikit-learn tells it from NaN.
+    none_is_missing: set[int] = field(default_factory=set)
+    # Columns that must arrive with the pandas category dtype.
+    native: set[int] = field(default_factory=set)
+    # Columns that were there at training and that the first step throws away.
+    dropped: set[int] = field(default_factory=set)
+
+
+def trace(estimator: Any, count: int) -> Columns:
+    columns = Columns()
+    _follow(estimator, list(range(count)), columns)
+    first = first_step(estimator)
+    if isinstance(first, ColumnTransformer):
+        used = {p for _, step, positions in _branches(first) if step != "drop" for p in positions}
+        columns.dropped = set(range(count)) - used
+    return columns
+
+
+def first_step(estimator: Any) -> Any:
+    """The step that receives the table as it is."""
+    estimator = unwrap(estimator)
+    if isinstance(estimator, Pipeline):
+        return first_step(next(step for _, step in estimator.steps if not _is_identity(step)))
+    return estimator
+
+
+def _is_identity(step: Any) -> bool:
+    if isinstance(step, FunctionTransformer):
+        return step.func is None
+    return step is None or step == "passthrough"
+
+
+def _follow(step: Any, sources: Sources, columns: Columns) -> Sources:
+    """Record what a step shows. Returns the sources of its output, empty once all are lost."""
+    step = unwrap(step)
+    if _is_identity(step):
+        return sources
+    known = [source for source in sources if source is not None]
+    if not known or step == "drop" or isinstance(step, DummyClassifier | DummyRegressor):
+        return []
+    if isinstance(step, Pipeline):
+        for _, inner in step.steps:
+            sources = _follow(inner, sources, columns)
+        return sources
+    if isinstance(step, ColumnTransformer):
+        return _follow_branches(step, sources, columns)
+    if isinstance(step, SimpleImputer):
+        return _follow_imputer(step, sources, columns)
+    if isinstance(step, FeatureUnion):
+        for _, inner in step.transformer_list:
+            _follow(inner, sources, columns)
+    elif inner_models := members(step):
+        for inner in inner_models:
+            _follow(inner, sources, columns)
+    elif getattr(step, "_preprocessor", None) is not None:
+        # Histogram boosting encodes its categorical features itself.
+        _follow(step._preprocessor, sources, columns)
+        columns.numbers.update(set(known) - set(columns.categories))
+    elif _is_from(step, "sklearn.preprocessing._encoders", "sklearn.preprocessing._target_encoder"):
+        for source, categories in zip(sources, step.categories_, strict=False):
+            _record_categories(source, categories.tolist(), columns)
+    elif _is_from(step, "sklearn.feature_extraction.text"):
+        columns.texts.update(known)
+    elif _is_from(step, "sklearn.") and not isinstance(step, FunctionTransformer):
+        columns.numbers.update(known)
+    return []
+
+
+def _is_from(step: Any, *modules: str) -> bool:
+    return type(step).__module__.startswith(modules)
+
+
+def _record_categories(source: int | None, categories: list[Any], columns: Columns) -> None:
+    if source is None:
+        return
+    if any(category is None for category in categories):
+        columns.none_is_missing.add(source)
+    columns.categories[source] = [category for category in categories if not pd.isna(category)]
+
+
+def _branches(step: ColumnTransformer) -> list[tuple[str, Any, list[int]]]:
+    return [
+        (name, inner, list(step._transformer_to_input_indices[name]))
+        for name, inner, _ in step.transformers_
+    ]
+
+
+def _follow_branches(step: ColumnTransformer, sources: Sources, columns: Columns) -> Sources:
+    if len(sources) != step.n_features_in_:
+        return []
+    output: Sources = [None] * max(span.stop for span in step.output_indices_.values())
+    for name, inner, positions in _branches(step):
+        span = step.output_indices_[name]
+        passed = _follow(inner, [sources[position] for position in positions], columns)
+        if len(passed) == span.stop - span.start:
+            output[span] = passed
+    return output
+
+
+def _follow_imputer(step: SimpleImputer, sources: Sources, columns: Columns) -> Sources:
+    known = [source for source in sources if source is not None]
+    if step.statistics_.dtype != object and step.strategy != "constant":
+        columns.numbers.update(known)
+    if step.missing_values is None:
+        columns.none_is_missing.update(known)
+    kept = ~pd.isna(step.statistics_) | np.bool_(step.keep_empty_features)
+    flags = len(step.indicator_.features_) if step.add_indicator else 0
+    return [source for source, keep in zip(sources, kept, strict=False) if keep] + [None] * flags

@@ -1,0 +1,40 @@
+"""Scores between 0 and 1 for a classifier that has a decision function and no probabilities."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+
+from rowleak.core.model import Floats
+
+NOTE = (
+    "The model gives no probabilities, so its decision function was squeezed between 0 and 1. "
+    "A service that answers with labels alone gives away less than is measured here."
+)
+
+
+def squeeze(margins: Any) -> Floats:
+    """Keeps the margins' order. Without arcsinh, wide margins would round to ties at 0 and 1."""
+    scores = np.arcsinh(np.asarray(margins, dtype=np.float64))
+    if scores.ndim == 1:
+        scores = np.column_stack([np.zeros_like(scores), scores])
+    return np.asarray(softmax(scores, axis=1))
+
+
+class MarginClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Gives reference models the same scores as the model under audit."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.estimator_ = clone(self.estimator).fit(X, y)
+        self.classes_ = self.estimator_.classes_
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self.estimator_.predict(X)
+
+    def predict_proba(self, X: Any) -> Floats:
+        return squeeze(self.estimator_.decision_function(X))
