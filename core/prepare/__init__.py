@@ -1,0 +1,1 @@
+"""From a user's table and model to the evidence that the attacks are given."""

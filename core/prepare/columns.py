@@ -1,0 +1,125 @@
+"""Which of the table's columns play which part."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import pandas as pd
+
+from rowleak.core.model import Inputs
+from rowleak.errors import InputError, MismatchError, TableError
+
+MOST_LISTED = 12
+# In a shorter table, an ordinary column can have a different value in each row.
+FEWEST_ROWS_TO_SPOT_IDS = 50
+
+
+def listing(names: Iterable[object]) -> str:
+    """Names for a message, cut short where there are many."""
+    quoted = [repr(name)[:60] for name in names]
+    more = f" and {len(quoted) - MOST_LISTED} more" if len(quoted) > MOST_LISTED else ""
+    return ", ".join(quoted[:MOST_LISTED]) + more
+
+
+def assign_roles(table: pd.DataFrame, roles: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """The option that claims each column which can never be a feature."""
+    claimed: dict[str, str] = {}
+    for option, names in roles.items():
+        require(table, names, option)
+        for name in names:
+            if name in claimed:
+                raise InputError(
+                    f"Column {name!r} is named twice: in {claimed[name]} and {option}."
+                )
+            claimed[name] = option
+    return claimed
+
+
+def require(table: pd.DataFrame, names: Iterable[str], option: str) -> None:
+    repeated = set(table.columns[table.columns.duplicated()])
+    for name in names:
+        if name in repeated:
+            raise TableError(f"The table has more than one column called {name!r}.")
+        if name not in table.columns:
+            close = difflib.get_close_matches(name, list(table.columns), n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"It has {listing(table.columns)}."
+            raise TableError(
+                f"The table has no column {name!r}, named in {option}. {hint}",
+                code="missing_column",
+            )
+
+
+def select_features(
+    table: pd.DataFrame,
+    inputs: Inputs | None,
+    *,
+    chosen: Sequence[str] | None,
+    claimed: Mapping[str, str],
+    groups: Collection[str],
+) -> pd.DataFrame:
+    """The feature columns, named and ordered as the model takes them."""
+    if chosen is not None:
+        require(table, chosen, "feature_columns")
+        _refuse_claimed(chosen, claimed, "feature_columns names")
+        if len(set(chosen)) < len(chosen):
+            raise InputError("feature_columns names a column twice.")
+    free = [name for name in table.columns if name not in claimed]
+    names = free if chosen is None else list(chosen)
+    if inputs is None:
+        require(table, names, "feature_columns")
+        # Sorted, so that the order of the file's columns changes nothing.
+        return table[sorted(n for n in names if chosen is not None or not _is_id(table[n]))]
+    if inputs.names is None:
+        names = _by_position(names, inputs.count, groups if chosen is None else ())
+        require(table, names, "feature_columns")
+        return table[names]
+    _refuse_claimed(inputs.names, claimed, "The model takes as an input")
+    names = _by_name(names, inputs.names, were_chosen=chosen is not None)
+    require(table, names, "the model")
+    return table[names].set_axis(list(inputs.names), axis="columns")
+
+
+def _refuse_claimed(names: Iterable[str], claimed: Mapping[str, str], subject: str) -> None:
+    for name in names:
+        if name in claimed:
+            raise MismatchError(
+                f"{subject} {name!r}, which is given as {claimed[name]} and cannot be a feature."
+            )
+
+
+def _is_id(column: "pd.Series[object]") -> bool:
+    """A row number or a key follows the file's order, and says nothing about the person."""
+    if len(column) < FEWEST_ROWS_TO_SPOT_IDS or column.dtype.kind not in "iuO":
+        return False
+    return column.iloc[:1000].is_unique and column.is_unique
+
+
+def _by_position(names: list[str], count: int | None, groups: Collection[str]) -> list[str]:
+    for candidate in (names, [name for name in names if name not in groups]):
+        if count in (None, len(candidate)):
+            return candidate
+    raise MismatchError(
+        f"The model takes {count} unnamed features, but {len(names)} columns are on offer: "
+        f"{listing(names)}. List its features in feature_columns, in the order of training."
+    )
+
+
+def _by_name(offered: list[str], wanted: Sequence[str], *, were_chosen: bool) -> list[str]:
+    exact = set(offered)
+    alike: dict[str, list[str]] = {}
+    for name in offered:
+        alike.setdefault(_plain(name), []).append(name)
+    matches = {name: [name] if name in exact else alike.get(_plain(name), []) for name in wanted}
+    missing = [name for name, found in matches.items() if len(found) != 1]
+    if not missing:
+        return [matches[name][0] for name in wanted]
+    if were_chosen and len(missing) == len(wanted) == len(offered):
+        # The model knows its inputs by other names altogether, so the user's order decides.
+        return offered
+    where = "feature_columns" if were_chosen else "the table"
+    raise MismatchError(f"The model needs columns that {where} lacks: {listing(missing)}.")
+
+
+def _plain(name: str) -> str:
+    # LightGBM records "day mins" as "day_mins".
+    return re.sub(r"\s", "_", name.strip()).casefold()

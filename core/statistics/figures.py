@@ -1,0 +1,71 @@
+"""The figures of one ranking, each with its 95% interval."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+from rowleak.core.statistics import bounds
+from rowleak.core.statistics.bounds import Estimate
+from rowleak.core.statistics.curve import Curve
+
+AUC, TPR, TPR_STRICT = "auc", "tpr_at_1pct_fpr", "tpr_at_0_1pct_fpr"
+FPR = {TPR: 0.01, TPR_STRICT: 0.001}
+CHANCE = {AUC: 0.5, **FPR}
+# Each end of a 95% interval.
+TAIL = 0.025
+
+
+class Figures:
+    def __init__(self, curve: Curve, metrics: tuple[str, ...] = (AUC, TPR, TPR_STRICT)) -> None:
+        self.curve = curve
+        self.estimates: dict[str, Estimate] = {}
+        self.unresolved: dict[str, str] = {}
+        for metric in metrics:
+            if metric == AUC:
+                self.estimates[metric] = bounds.auc(curve)
+            elif curve.other_count >= (needed := math.ceil(1 / FPR[metric])):
+                self.estimates[metric] = bounds.Tpr(curve, FPR[metric])
+            else:
+                self.unresolved[metric] = (
+                    f"A false-positive rate of {FPR[metric]:.1%} needs at least {needed:,} "
+                    f"non-members, and there are {curve.other_count:,}."
+                )
+
+    @cached_property
+    def intervals(self) -> dict[str, list[float]]:
+        return {name: [e.lower(TAIL), e.upper(TAIL)] for name, e in self.estimates.items()}
+
+    def brief(self) -> dict[str, Any]:
+        """The figures that need no cut."""
+        return {
+            **{name: estimate.value for name, estimate in self.estimates.items()},
+            **dict.fromkeys(self.unresolved),
+            "intervals": {name: _outward(*ends) for name, ends in self.intervals.items()},
+            "unresolved": self.unresolved,
+        }
+
+    def full(self) -> dict[str, Any]:
+        """Those, and the figures of calling the top k rows members, fair to ties at the cut."""
+        curve, misses, record = self.curve, bounds.misses(self.curve), self.brief()
+        worst, best = self._at_cut(misses.upper(TAIL)), self._at_cut(misses.lower(TAIL))
+        record["intervals"] |= {name: _outward(worst[name], best[name]) for name in worst}
+        share = curve.member_share
+        record |= self._at_cut(misses.value) | {"chance_accuracy": share**2 + (1 - share) ** 2}
+        if TPR in self.estimates:
+            members, others = curve.named_at(FPR[TPR])
+            record["named_at_1pct_fpr"] = {"members": members, "non_members": others}
+        return record
+
+    def _at_cut(self, miss_share: float) -> dict[str, float]:
+        members, others = self.curve.member_count, self.curve.other_count
+        # Each member left out gives its place to a non-member.
+        swaps = miss_share * min(members, others)
+        return {
+            "accuracy": 1 - 2 * swaps / (members + others),
+            "precision": 1 - swaps / members,
+            "advantage": 1 - swaps / members - swaps / others,
+        }
+
+
+def _outward(lower: float, upper: float) -> list[float]:
+    return [math.floor(lower * 1e6) / 1e6, math.ceil(upper * 1e6) / 1e6]
