@@ -2,7 +2,7 @@
 
 from typing import Annotated, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 # PostgreSQL cannot store NUL, and no name needs a control character.
 Name = Annotated[
@@ -24,6 +24,11 @@ class Request(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
+class PageQuery(Request):
+    limit: int = Field(default=50, ge=1, le=1000)
+    cursor: Id | None = Field(default=None, description="The `next_cursor` of the page before.")
+
+
 class Page(BaseModel, Generic[Item]):
     items: list[Item]
     next_cursor: str | None = None
@@ -37,3 +42,8 @@ class Problem(BaseModel):
     status: int
     detail: str
     code: str
+
+
+class Failure(BaseModel):
+    code: str
+    message: str

@@ -1,0 +1,106 @@
+"""The broker, which is only a doorbell: a message holds an id, and losing it loses nothing."""
+
+import importlib.util
+import logging
+import time
+from typing import Any
+
+from celery import Celery
+from kombu.transport import sqlalchemy as sql_transport
+from sqlalchemy import delete
+
+from rowleak.errors import InputError, MissingLibraryError
+from rowleak.settings import Settings
+
+RUN_JOB = "rowleak.run_job"
+READ_COLUMNS = "rowleak.read_columns"
+# Without these, a frozen Redis holds up a submit for most of a minute.
+REDIS_OPTIONS = {"socket_timeout": 2, "socket_connect_timeout": 2, "socket_keepalive": True}
+PAUSE_AFTER_FAILURE_SECONDS = 2
+
+log = logging.getLogger(__name__)
+
+
+class EmbeddedTransport(sql_transport.Transport):  # type: ignore[misc]
+    """Kombu's SQL transport, made quick. Its options go to SQLAlchemy, so they cannot do this."""
+
+    polling_interval = 0.05
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        # Celery acknowledges finished tasks between these calls, and takes no more until it has.
+        super().drain_events(connection, timeout=self.polling_interval)
+
+
+class Queue:
+    def __init__(self, settings: Settings) -> None:
+        self.embedded = settings.broker_url is None
+        self.celery = Celery("rowleak", set_as_current=False)
+        self.celery.conf.update(
+            **_broker(settings),
+            task_default_queue="rowleak",
+            accept_content=["json"],
+            task_ignore_result=True,
+            task_publish_retry=False,
+            broker_connection_max_retries=None,
+            # A worker holds one message for each slot, so none waits behind a long audit.
+            task_acks_late=True,
+            worker_prefetch_multiplier=1,
+            worker_enable_prefetch_count_reduction=False,
+            worker_cancel_long_running_tasks_on_connection_loss=False,
+            worker_enable_remote_control=False,
+        )
+        self._paused_until = 0.0
+
+    def ring(self, task: str, id: str) -> bool:
+        """Tell the workers. A failure is no error, since the sweep sends again."""
+        if time.monotonic() < self._paused_until:
+            return False
+        try:
+            with self.celery.pool.acquire(block=True, timeout=2) as connection:
+                _connect(connection)
+                self.celery.send_task(task, args=[id], connection=connection)
+        # Kombu lets each transport's own errors through.
+        except Exception:
+            self._paused_until = time.monotonic() + PAUSE_AFTER_FAILURE_SECONDS
+            log.warning("could not reach the broker", extra={"id": id}, exc_info=True)
+            return False
+        return True
+
+    def is_reachable(self) -> bool:
+        try:
+            with self.celery.connection_for_write() as connection:
+                _connect(connection)
+                connection.default_channel.queue_declare(self.celery.conf.task_default_queue)
+        except Exception:
+            return False
+        return True
+
+    def prune_delivered(self) -> None:
+        """The embedded broker keeps delivered messages. Redis does not."""
+        if self.embedded:
+            with self.celery.connection_for_write() as connection:
+                channel = connection.default_channel
+                channel.session.execute(delete(channel.message_cls).filter_by(visible=False))
+                channel.session.commit()
+
+
+def _connect(connection: Any) -> None:
+    connection.ensure_connection(max_retries=0)
+
+
+def _broker(settings: Settings) -> dict[str, Any]:
+    if settings.broker_url is None:
+        return {
+            "broker_url": f"sqla+sqlite:///{settings.folder('database') / 'broker.sqlite'}",
+            "broker_transport": f"{__name__}:EmbeddedTransport",
+        }
+    url = settings.broker_url.get_secret_value()
+    if not url.startswith(("redis://", "rediss://")):
+        raise InputError(
+            "ROWLEAK_BROKER_URL must start with redis:// or rediss://. Leave it unset for the "
+            "embedded broker.",
+            code="invalid_setting",
+        )
+    if importlib.util.find_spec("redis") is None:
+        raise MissingLibraryError("redis", purpose="A Redis broker")
+    return {"broker_url": url, "broker_transport_options": REDIS_OPTIONS}

@@ -1,0 +1,203 @@
+"""Job requests, jobs and their scores."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from rowleak.schemas.artifacts import ArtifactVersion, Kind
+from rowleak.schemas.base import Column, Failure, Id, Name, PageQuery, Request
+from rowleak.schemas.result import Result, Risk
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+AttackName = Literal["error_sort", "reference", "leaf", "stored_rows"]
+
+# The part that a file plays in a job. A request names it by `<role>_id` or `<role>_name`.
+Role = Literal["dataset", "members_dataset", "non_members_dataset", "model"]
+KIND_OF_ROLE: dict[Role, Kind] = {
+    "dataset": "dataset",
+    "members_dataset": "dataset",
+    "non_members_dataset": "dataset",
+    "model": "model",
+}
+
+
+class AuditOptions(Request):
+    """Everything about an audit but its files."""
+
+    label_column: Column
+    member_column: Column | None = Field(default=None, description="Marks the training rows.")
+    member_count: int | None = Field(
+        default=None,
+        ge=1,
+        le=10**12,
+        description="Replaces `member_column` when the truth is unknown. There is then no verdict.",
+    )
+    prediction_columns: list[Column] | None = Field(
+        default=None,
+        min_length=1,
+        description="Replaces the model. One column is the probability of the greater of two "
+        "labels, or a regressor's value. Several are one for each class.",
+    )
+    feature_columns: list[Column] | None = Field(default=None, min_length=1)
+    id_column: Column | None = Field(default=None, description="Becomes each score's `row_id`.")
+    group_columns: list[Column] = Field(default=[], max_length=10)
+    attacks: list[AttackName] | None = Field(
+        default=None, min_length=1, description="By default, every one that applies."
+    )
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    time_budget_seconds: float = Field(
+        default=600, ge=1, le=86_400, description="A large job does less work to fit this."
+    )
+    model_object: Name | None = Field(default=None, description="The model's name in an R file.")
+    dataset_object: Name | None = Field(default=None, description="A sheet or an R data frame.")
+
+    def check_against(self, *, has_model: bool, two_tables: bool) -> None:
+        """Raise ValueError unless the predictions, and the membership, each have one source."""
+        if has_model == (self.prediction_columns is not None):
+            raise ValueError("Give one of a model and prediction_columns.")
+        if [two_tables, self.member_column is not None, self.member_count is not None].count(
+            True
+        ) != 1:
+            raise ValueError(
+                "Say who trained the model in one way: member_column, member_count, or one table "
+                "of members and one of non-members."
+            )
+
+
+class JobRequest(AuditOptions):
+    """Each file is named by its id, or by its name for the latest version."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "dataset_name": "customers",
+                    "model_name": "churn",
+                    "label_column": "Churn",
+                    "member_column": "member",
+                }
+            ]
+        }
+    )
+
+    dataset_id: Id | None = None
+    dataset_name: Name | None = None
+    members_dataset_id: Id | None = None
+    members_dataset_name: Name | None = None
+    non_members_dataset_id: Id | None = None
+    non_members_dataset_name: Name | None = None
+    model_id: Id | None = None
+    model_name: Name | None = None
+
+    def files(self) -> dict[Role, tuple[str | None, str | None]]:
+        """The id and the name given for each role that the request fills."""
+        given = {
+            role: (getattr(self, f"{role}_id"), getattr(self, f"{role}_name"))
+            for role in KIND_OF_ROLE
+        }
+        return {role: pair for role, pair in given.items() if any(pair)}
+
+    @model_validator(mode="after")
+    def _names_each_file_once(self) -> Self:
+        files = self.files()
+        for role, pair in files.items():
+            if all(pair):
+                raise ValueError(f"Give {role}_id or {role}_name, not both.")
+        tables = set(files) - {"model"}
+        if tables not in ({"dataset"}, {"members_dataset", "non_members_dataset"}):
+            raise ValueError(
+                "Give dataset_id, or both members_dataset_id and non_members_dataset_id."
+            )
+        self.check_against(has_model="model" in files, two_tables=len(tables) == 2)
+        return self
+
+
+class Growth(BaseModel):
+    attack: str
+    metric: str
+    before: float
+    after: float
+
+
+class Comparison(BaseModel):
+    """A scheduled run against the last one that succeeded."""
+
+    previous_job_id: str
+    previous_risk: Risk | None
+    grew: list[Growth] = Field(description="The figures that rose by more than sampling noise.")
+
+
+class JobRead(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    id: str
+    status: Status
+    progress: float = Field(description="From 0 to 1.")
+    stage: str | None
+    result: Result | None
+    error: Failure | None
+    risk: Risk | None
+    request: JobRequest
+    inputs: dict[Role, ArtifactVersion] = Field(description="The versions that the job used.")
+    schedule_id: str | None
+    comparison: Comparison | None
+    attempt: int
+    scores_available: bool
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in ACTIVE
+
+    @property
+    def title(self) -> str:
+        """The model's name, or the table's where that holds the predictions."""
+        subject = self.inputs.get("model") or next(iter(self.inputs.values()))
+        return f"{subject.name} v{subject.version}"
+
+
+class JobQuery(PageQuery):
+    model_id: Id | None = None
+    model_name: Name | None = None
+    schedule_id: Id | None = None
+    status: Status | None = None
+    risk: Risk | None = None
+    since: datetime | None = Field(default=None, description="Created at or after. UTC by default.")
+    until: datetime | None = Field(default=None, description="Created before. UTC by default.")
+
+
+class Score(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+    row: int = Field(description="Counts data rows from 0; members first, given two tables.")
+    row_id: str | None
+    rank: int = Field(description="1 is the likeliest member.")
+    score: float = Field(description="Higher means more likely a member.")
+    error: float = Field(description="The model's error on this row.")
+    predicted_member: bool
+    member: bool | None
+
+
+class AuditPoint(BaseModel):
+    """A succeeded job, as a point in a history."""
+
+    job_id: str
+    created_at: datetime
+    inputs: dict[Role, ArtifactVersion]
+    risk: Risk | None
+
+
+class RiskPoint(AuditPoint):
+    attack: str = Field(description="The strongest attack, whose figures follow.")
+    auc: float | None
+    tpr_at_1pct_fpr: float | None
+    intervals: dict[str, tuple[float, float]]
+
+
+class RecordAudit(AuditPoint):
+    rows: int
+    scores: dict[str, list[Score]] = Field(description="By attack, the rows that have this id.")

@@ -1,0 +1,127 @@
+"""Settings, each read from the environment variable `ROWLEAK_<NAME>`."""
+
+import os
+import re
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+import psutil
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from rowleak.errors import InputError
+
+GIB = 2**30
+Rate = Annotated[float, Field(gt=0, le=1)]
+CommaSeparated = Annotated[tuple[str, ...], NoDecode]
+
+
+def _available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ROWLEAK_", env_ignore_empty=True, hide_input_in_errors=True
+    )
+
+    home: Path = Field(default_factory=lambda: platformdirs.user_data_path("rowleak"))
+    database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
+    storage_url: str | None = None
+    url: str | None = None
+    api_key: SecretStr | None = None
+    allowed_hosts: CommaSeparated = ()
+    extra_model_types: CommaSeparated = ()
+
+    max_upload_bytes: PositiveInt = 8 * GIB
+    max_unpacked_bytes: PositiveInt = 16 * GIB
+    max_rows: PositiveInt = 20_000_000
+    max_columns: PositiveInt = 20_000
+    max_memory_bytes: PositiveInt = Field(
+        default_factory=lambda: psutil.virtual_memory().total * 3 // 4
+    )
+    job_timeout_seconds: PositiveFloat = 3600
+    max_queued_jobs: PositiveInt = 1000
+
+    cores: PositiveInt = Field(default_factory=_available_cores)
+    # Each slot keeps a warm process of about 200 MB.
+    max_slots: PositiveInt = 4
+    heartbeat_timeout_seconds: PositiveFloat = 20
+    max_attempts: PositiveInt = 3
+    score_retention_days: PositiveFloat | None = None
+
+    high_tpr: Rate = 0.10
+    high_auc: Rate = 0.70
+    medium_tpr: Rate = 0.03
+    medium_auc: Rate = 0.60
+
+    @field_validator("allowed_hosts", "extra_model_types", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return tuple(part.strip() for part in value.split(",") if part.strip())
+        return value
+
+    @field_validator("allowed_hosts")
+    @classmethod
+    def _have_ports(cls, hosts: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"[^/\s@]+:\d+", host) for host in hosts):
+            raise ValueError("each entry must be host:port, such as models.internal:443")
+        return hosts
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @property
+    def slots(self) -> int:
+        """How many jobs a worker runs at once."""
+        return min(self.cores, self.max_slots)
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        return self.model_dump(include={"high_tpr", "high_auc", "medium_tpr", "medium_auc"})
+
+    def folder(self, name: str) -> Path:
+        """A folder of the home that only this user can enter, even if others can enter the home."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path = self.home / name
+        path.mkdir(mode=0o700, exist_ok=True)
+        return path
+
+    def owner_key(self) -> str:
+        """The key that has every scope: `ROWLEAK_API_KEY`, or else the one kept in the home."""
+        if self.api_key is not None:
+            return self.api_key.get_secret_value()
+        if not self.owner_key_path.exists():
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Linked into place whole, so that two processes starting together agree on one key.
+            with tempfile.NamedTemporaryFile("w", dir=self.home) as draft:
+                print(new_key(), file=draft, flush=True)
+                with suppress(FileExistsError):
+                    self.owner_key_path.hardlink_to(draft.name)
+        return self.owner_key_path.read_text().strip()
+
+    @property
+    def owner_key_path(self) -> Path:
+        return self.home / "api-key"
+
+
+def new_key() -> str:
+    return f"rlk_{secrets.token_urlsafe(32)}"
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = [f"ROWLEAK_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors()]
+        raise InputError("; ".join(problems), code="invalid_setting") from None

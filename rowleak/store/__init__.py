@@ -1,0 +1,1 @@
+"""What the service keeps: the database, and the files in storage."""

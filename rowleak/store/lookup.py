@@ -1,0 +1,56 @@
+"""Finding one resource by its id, or a page of them."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import TypeVar
+
+from sqlalchemy import Select, literal, select, tuple_
+from sqlalchemy.orm import Session
+
+from rowleak.errors import InputError, NotFoundError
+from rowleak.schemas.base import Page, PageQuery
+from rowleak.store.tables import Resource, UtcDateTime
+
+Row = TypeVar("Row", bound=Resource)
+Item = TypeVar("Item")
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+MICROSECOND = timedelta(microseconds=1)
+LARGEST_NUMBER = 2**31 - 1
+
+
+def get(session: Session, table: type[Row], id: str) -> Row:
+    row = session.scalar(select(table).where(table.id == id))
+    if row is None:
+        raise NotFoundError(f"There is no {table.__name__.lower()} with the id {id!r}.")
+    return row
+
+
+def newest_first(
+    session: Session,
+    table: type[Row],
+    statement: Select[Row],
+    query: PageQuery,
+    convert: Callable[[Row], Item],
+) -> Page[Item]:
+    """A keyset page: rows that are added or removed meanwhile shift nothing."""
+    if query.cursor is not None:
+        microseconds, number = parse_cursor(query.cursor, bounds=(2**57, LARGEST_NUMBER))
+        position = literal(EPOCH + microseconds * MICROSECOND, UtcDateTime), literal(number)
+        statement = statement.where(tuple_(table.created_at, table.number) < tuple_(*position))
+    ordered = statement.order_by(table.created_at.desc(), table.number.desc())
+    rows = session.scalars(ordered.limit(query.limit + 1)).all()
+    cursor = None
+    if len(rows) > query.limit:
+        last = rows[query.limit - 1]
+        cursor = f"{(last.created_at - EPOCH) // MICROSECOND}-{last.number}"
+    return Page(items=[convert(row) for row in rows[: query.limit]], next_cursor=cursor)
+
+
+def parse_cursor(cursor: str, *, bounds: tuple[int, ...]) -> list[int]:
+    parts = cursor.split("-")
+    if len(parts) != len(bounds) or not all(
+        part.isdecimal() and int(part) <= bound for part, bound in zip(parts, bounds, strict=True)
+    ):
+        raise InputError("The cursor is not one that this list gave out.", code="invalid_cursor")
+    return [int(part) for part in parts]

@@ -1,0 +1,137 @@
+"""Schedules, and the jobs that their ticks make."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from cronsim import CronSim, CronSimError
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from rowleak.errors import ConflictError, InputError
+from rowleak.hosts import allowed_url
+from rowleak.schemas.base import Page, PageQuery
+from rowleak.schemas.jobs import ACTIVE, JobRequest
+from rowleak.schemas.schedules import ScheduleChange, ScheduleCreate, ScheduleRead
+from rowleak.store import artifacts, jobs
+from rowleak.store.lookup import get, newest_first
+from rowleak.store.tables import Job, Schedule
+
+
+def next_tick(cron: str, timezone: str, *, after: datetime) -> datetime:
+    try:
+        zone = ZoneInfo(timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(
+            f"The timezone {timezone!r} is unknown. Use a name such as Europe/Amsterdam.",
+            code="invalid_timezone",
+        ) from None
+    try:
+        if len(cron.split()) != 5:
+            raise CronSimError("it needs five fields: minute, hour, day, month and weekday")
+        # In the hour that repeats when clocks go back, the first match can lie in the past.
+        ticks = (tick.astimezone(UTC) for tick in CronSim(cron, after.astimezone(zone)))
+        return next(tick for tick in ticks if tick > after)
+    except (CronSimError, StopIteration, ValueError) as error:
+        raise InputError(
+            f"The cron expression {cron!r} is not valid: {str(error) or 'it never comes due'}.",
+            code="invalid_cron",
+        ) from None
+
+
+def create(
+    session: Session, fields: ScheduleCreate, *, allowed_hosts: Collection[str], now: datetime
+) -> Schedule:
+    if fields.webhook_url is not None:
+        allowed_url(fields.webhook_url, allowed_hosts)
+    schedule = Schedule(**fields.model_dump(mode="json"))
+    _plan(schedule, now)
+    artifacts.resolve(session, fields.job)
+    session.add(schedule)
+    session.flush()
+    return schedule
+
+
+def change(
+    session: Session,
+    id: str,
+    fields: ScheduleChange,
+    *,
+    allowed_hosts: Collection[str],
+    now: datetime,
+) -> Schedule:
+    schedule = _locked(session, id)
+    if fields.webhook_url is not None:
+        allowed_url(fields.webhook_url, allowed_hosts)
+    if fields.job is not None:
+        artifacts.resolve(session, fields.job)
+    changed = set()
+    for name, value in fields.model_dump(mode="json", include=fields.model_fields_set).items():
+        if value is None and name != "webhook_url":
+            raise InputError(f"{name} cannot be null. Leave it out to keep its value.")
+        if value != getattr(schedule, name):
+            setattr(schedule, name, value)
+            changed.add(name)
+    if changed & {"cron", "timezone", "paused"}:
+        _plan(schedule, now)
+    # Whoever is told now, or about another model, has not heard of the leak yet.
+    if changed & {"job", "alert_threshold", "webhook_url"}:
+        schedule.over_threshold = False
+    return schedule
+
+
+def delete(session: Session, id: str) -> None:
+    """Its past jobs stay."""
+    session.delete(_locked(session, id))
+
+
+def page(session: Session, query: PageQuery) -> Page[ScheduleRead]:
+    return newest_first(session, Schedule, select(Schedule), query, ScheduleRead.model_validate)
+
+
+def run_now(session: Session, id: str) -> Job:
+    schedule = _locked(session, id)
+    if active := _active_job(session, schedule):
+        raise ConflictError(
+            f"The schedule's job {active.id} is still {active.status}.", code="already_running"
+        )
+    return jobs.add(session, JobRequest.model_validate(schedule.job), schedule_id=schedule.id)
+
+
+def due(session: Session, now: datetime) -> list[str]:
+    return list(session.scalars(select(Schedule.id).where(Schedule.next_run_at <= now)))
+
+
+def tick(session: Session, id: str, now: datetime) -> Job | None:
+    """Make a due schedule's job and plan its next run, both or neither.
+
+    The next run is planned from now, so any number of missed ticks make one job. A tick that finds
+    the last run unfinished makes none.
+    """
+    artifacts.lock_catalogue(session)
+    schedule = session.scalar(
+        select(Schedule).where(Schedule.id == id, Schedule.next_run_at <= now)
+    )
+    if schedule is None:
+        return None
+    tick_at = schedule.next_run_at
+    _plan(schedule, now)
+    if _active_job(session, schedule):
+        return None
+    request = JobRequest.model_validate(schedule.job)
+    return jobs.add(session, request, schedule_id=schedule.id, tick_at=tick_at)
+
+
+def _plan(schedule: Schedule, now: datetime) -> None:
+    upcoming = next_tick(schedule.cron, schedule.timezone, after=now)
+    schedule.next_run_at = None if schedule.paused else upcoming
+
+
+def _locked(session: Session, id: str) -> Schedule:
+    artifacts.lock_catalogue(session)
+    return get(session, Schedule, id)
+
+
+def _active_job(session: Session, schedule: Schedule) -> Job | None:
+    runs = select(Job).where(Job.schedule_id == schedule.id, Job.status.in_(ACTIVE))
+    return session.scalar(runs.limit(1))

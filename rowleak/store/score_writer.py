@@ -1,0 +1,81 @@
+"""Writing scores in short transactions, so that heartbeats and submits get their turn."""
+
+import io
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from rowleak.errors import ConflictError
+from rowleak.store.database import Database
+from rowleak.store.lifecycle import Claim
+from rowleak.store.scores import SCHEMA
+from rowleak.store.tables import RecordRank, ScoreRow, ScoreSet
+
+BATCH_ROWS = 25_000
+
+
+def write_scores(
+    database: Database,
+    claim: Claim,
+    attack: str,
+    scores: pa.Table,
+    *,
+    progress: Callable[[float], None],
+) -> None:
+    """Store one attack's scores, given in rank order. They stay unseen until the job succeeds."""
+    scores = scores.select(SCHEMA.names).cast(SCHEMA)
+    with database.write() as session:
+        score_set = ScoreSet(
+            job_number=claim.job_number, attempt=claim.attempt, attack=attack, rows=len(scores)
+        )
+        session.add(score_set)
+    ranks = scores.select(["row_id", "rank"]).filter(pc.is_valid(scores["row_id"]))
+    parts = {ScoreRow.__tablename__: scores, RecordRank.__tablename__: ranks.sort_by("row_id")}
+    encode = _copy if database.engine.dialect.name == "postgresql" else _insert
+    written = 0
+    for table, rows in parts.items():
+        for batch in rows.to_batches(BATCH_ROWS):
+            keyed = batch.add_column(0, "set_number", pa.repeat(score_set.number, len(batch)))
+            # Encoding happens outside the transaction, which leaves gaps for other writers.
+            store = encode(table, keyed)
+            with database.write() as session:
+                _hold(session, score_set)
+                store(session)
+            written += len(batch)
+            progress(written / (len(scores) + len(ranks)))
+
+
+def _hold(session: Session, score_set: ScoreSet) -> None:
+    """Keep the set from being pruned meanwhile, which would leave rows that nothing points to."""
+    found = select(ScoreSet.number).where(ScoreSet.number == score_set.number)
+    if session.scalar(found.with_for_update(read=True)) is None:
+        raise ConflictError("The attempt was given up, and its scores removed.")
+
+
+def _insert(table: str, batch: pa.RecordBatch) -> Callable[[Session], object]:
+    # sqlite3 binds an int much faster than a bool.
+    columns = [c.cast(pa.int8()) if pa.types.is_boolean(c.type) else c for c in batch.columns]
+    rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
+    statement = f"INSERT INTO {_target(table, batch)} VALUES ({','.join('?' * len(columns))})"
+    return lambda session: session.connection().exec_driver_sql(statement, rows)
+
+
+def _copy(table: str, batch: pa.RecordBatch) -> Callable[[Session], object]:
+    text = io.BytesIO()
+    pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
+    statement = f"COPY {_target(table, batch)} FROM STDIN (FORMAT csv)"
+
+    def store(session: Session) -> None:
+        with session.connection().connection.cursor().copy(statement) as copy:
+            copy.write(text.getvalue())
+
+    return store
+
+
+def _target(table: str, batch: pa.RecordBatch) -> str:
+    columns = ", ".join(f'"{name}"' for name in batch.schema.names)
+    return f"{table} ({columns})"

@@ -1,0 +1,261 @@
+"""The database's tables. A change here needs a migration."""
+
+import uuid
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+Json = dict[str, Any]
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+def utc_now() -> datetime:
+    return datetime.now(UTC)
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """SQLite drops time zones, so both databases hold plain UTC."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None or value.tzinfo is None:
+            return value
+        return value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        str: Text,
+        float: Double,
+        datetime: UtcDateTime,
+        Json: JSON(none_as_null=True),
+        list[str]: JSON,
+    }
+
+
+class Resource(Base):
+    """A row with a public id. Lists are ordered by `created_at`, then `number`."""
+
+    __abstract__ = True
+
+    number: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
+    id: Mapped[str] = mapped_column(unique=True, default=new_id, sort_order=-1)
+    created_at: Mapped[datetime] = mapped_column(default=utc_now, sort_order=-1)
+
+
+class Artifact(Resource):
+    """One version of a dataset or a model."""
+
+    __tablename__ = "artifacts"
+    __table_args__ = (
+        UniqueConstraint("kind", "name", "version"),
+        Index(None, "kind", "created_at", "number"),
+    )
+
+    kind: Mapped[str]
+    name: Mapped[str]
+    version: Mapped[int]
+    sha256: Mapped[str] = mapped_column(index=True)
+    size_bytes: Mapped[int] = mapped_column(BigInteger)
+    endpoint: Mapped[Json | None]
+    columns: Mapped[Json | None]
+
+
+class VersionCounter(Base):
+    """Outlives deletions, so that a version in a job's history never means two files."""
+
+    __tablename__ = "version_counters"
+
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    last: Mapped[int]
+
+
+class Job(Resource):
+    __tablename__ = "jobs"
+    __table_args__ = (
+        UniqueConstraint("schedule_id", "tick_at"),
+        Index(None, "created_at", "number"),
+        *(
+            Index(None, column, "created_at", "number")
+            for column in ("model_id", "model_name", "schedule_id", "status", "risk")
+        ),
+        # A number is never used again, so the scores of a deleted job cannot gain a new owner.
+        {"sqlite_autoincrement": True},
+    )
+
+    status: Mapped[str] = mapped_column(default="queued")
+    request: Mapped[Json]
+    inputs: Mapped[Json]
+    # Copies of `inputs`, for searching. No foreign keys, as a summary outlives its files.
+    model_id: Mapped[str | None]
+    model_name: Mapped[str | None]
+    dataset_id: Mapped[str] = mapped_column(index=True)
+    non_members_dataset_id: Mapped[str | None] = mapped_column(index=True)
+    schedule_id: Mapped[str | None]
+    tick_at: Mapped[datetime | None]
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+
+    # Raised by every claim. Only the holder of the current number may write.
+    attempt: Mapped[int] = mapped_column(default=0)
+    lost_attempts: Mapped[int] = mapped_column(default=0)
+    sent_at: Mapped[datetime | None]
+    heartbeat_at: Mapped[datetime | None]
+    progress: Mapped[float] = mapped_column(default=0.0)
+    stage: Mapped[str | None]
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+    risk: Mapped[str | None]
+    error: Mapped[Json | None]
+    comparison: Mapped[Json | None]
+    scores_available: Mapped[bool] = mapped_column(default=False)
+    outcome: Mapped["Outcome | None"] = relationship(lazy="selectin", cascade="all, delete-orphan")
+
+    @property
+    def result(self) -> Json | None:
+        return self.outcome.result if self.outcome else None
+
+
+class Outcome(Base):
+    """Apart from `jobs`, which is searched and updated often and should stay narrow."""
+
+    __tablename__ = "outcomes"
+
+    job_number: Mapped[int] = mapped_column(
+        ForeignKey("jobs.number", ondelete="CASCADE"), primary_key=True
+    )
+    result: Mapped[Json]
+    charts: Mapped[Json] = mapped_column(deferred=True)
+
+
+class ScoreSet(Base):
+    """One attack's scores from one attempt. Readable once the job succeeds by that attempt."""
+
+    __tablename__ = "score_sets"
+    __table_args__ = (
+        UniqueConstraint("job_number", "attempt", "attack"),
+        {"sqlite_autoincrement": True},
+    )
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    job_number: Mapped[int]
+    attempt: Mapped[int]
+    attack: Mapped[str]
+    rows: Mapped[int]
+
+
+class ScoreRow(Base):
+    """Written in key order, with no other index or constraint: the cheapest way to store them."""
+
+    __tablename__ = "scores"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    set_number: Mapped[int] = mapped_column(primary_key=True)
+    rank: Mapped[int] = mapped_column(primary_key=True)
+    row: Mapped[int]
+    row_id: Mapped[str | None]
+    score: Mapped[float]
+    error: Mapped[float]
+    predicted_member: Mapped[bool]
+    member: Mapped[bool | None]
+
+
+class RecordRank(Base):
+    """Finds a score by its row's id. Unlike an index on `scores`, it is written in key order."""
+
+    __tablename__ = "record_ranks"
+    __table_args__ = ({"sqlite_with_rowid": False},)
+
+    set_number: Mapped[int] = mapped_column(primary_key=True)
+    row_id: Mapped[str] = mapped_column(
+        Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True
+    )
+    rank: Mapped[int] = mapped_column(primary_key=True)
+
+
+class Schedule(Resource):
+    __tablename__ = "schedules"
+
+    name: Mapped[str]
+    cron: Mapped[str]
+    timezone: Mapped[str]
+    job: Mapped[Json]
+    paused: Mapped[bool]
+    next_run_at: Mapped[datetime | None] = mapped_column(index=True)
+    alert_threshold: Mapped[str]
+    webhook_url: Mapped[str | None]
+    webhook_secret: Mapped[str]
+    # Whether the threshold's alert has been raised since the risk was last below it.
+    over_threshold: Mapped[bool] = mapped_column(default=False)
+
+
+class Alert(Resource):
+    __tablename__ = "alerts"
+
+    schedule_id: Mapped[str] = mapped_column(
+        ForeignKey("schedules.id", ondelete="CASCADE"), index=True
+    )
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), unique=True)
+    reasons: Mapped[list[str]]
+    payload: Mapped[Json]
+    delivery: Mapped[str]
+    attempts: Mapped[int] = mapped_column(default=0)
+    next_attempt_at: Mapped[datetime | None] = mapped_column(index=True)
+    last_error: Mapped[str | None]
+
+
+class ApiKey(Resource):
+    __tablename__ = "api_keys"
+
+    name: Mapped[str]
+    digest: Mapped[str] = mapped_column(unique=True)
+    scopes: Mapped[list[str]]
+    revoked_at: Mapped[datetime | None]
+
+
+class BrowserSession(Base):
+    __tablename__ = "browser_sessions"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    key_digest: Mapped[str]
+    expires_at: Mapped[datetime]
+
+
+class Slot(Base):
+    """A worker's process that runs one job at a time."""
+
+    __tablename__ = "slots"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    seen_at: Mapped[datetime]
