@@ -24,8 +24,9 @@ class Prepared:
     rows: Ints
     # Rows that an attack cannot tell apart share a number. The numbers ascend from 0.
     alike: Ints
-    # False where the table lacks some of the model's inputs, so alike rows need not be duplicates.
-    features_complete: bool
+    # The same, or None where the table lacks inputs of the model: alike rows then need not be
+    # copies of one another.
+    copies: Ints | None
     # What the result records about the task and the labels.
     record: dict[str, Any]
     notes: list[str]
@@ -72,7 +73,7 @@ def prepare(
         member_count=member_count,
     )
     complete = model is not None or (features.shape[1] > 0 and _determine(same_features, values))
-    return Prepared(evidence, rows, alike, complete, record, notes)
+    return Prepared(evidence, rows, alike, alike if complete else None, record, notes)
 
 
 def _determine(same_features: Ints, outputs: Floats) -> bool:

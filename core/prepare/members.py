@@ -5,7 +5,7 @@ import pandas as pd
 
 from rowleak.core.model import Bools
 from rowleak.core.prepare.labels import meaning
-from rowleak.errors import TableError, row_name
+from rowleak.errors import InputError, TableError, row_name
 
 MEMBER = {1, "yes", "y", "t", "train", "training", "member", "in"}
 NON_MEMBER = {0, "no", "n", "f", "test", "testing", "holdout", "out"} | {
@@ -32,3 +32,16 @@ def read_members(column: "pd.Series[object]") -> Bools:
             "rows that trained the model (members) and rows that did not (non-members)."
         )
     return member
+
+
+def count_members(member: Bools | None, stated: int | None, rows: int) -> int:
+    if member is not None and stated is None:
+        return int(member.sum())
+    if member is not None or stated is None:
+        raise InputError("Give either member_column or member_count, and not both.")
+    if not 0 < stated < rows or stated % 1:
+        raise InputError(
+            f"member_count is {stated}, but the table has {rows:,} rows. It must be a whole number "
+            "that leaves at least one member and one non-member."
+        )
+    return int(stated)

@@ -16,8 +16,10 @@ TAIL = 0.025
 
 
 class Figures:
-    def __init__(self, curve: Curve, metrics: tuple[str, ...] = (AUC, TPR, TPR_STRICT)) -> None:
-        self.curve = curve
+    def __init__(
+        self, curve: Curve, metrics: tuple[str, ...] = (AUC, TPR), tail: float = TAIL
+    ) -> None:
+        self.curve, self.tail = curve, tail
         self.estimates: dict[str, Estimate] = {}
         self.unresolved: dict[str, str] = {}
         for metric in metrics:
@@ -33,7 +35,16 @@ class Figures:
 
     @cached_property
     def intervals(self) -> dict[str, list[float]]:
-        return {name: [e.lower(TAIL), e.upper(TAIL)] for name, e in self.estimates.items()}
+        return {
+            name: [e.lower(self.tail), e.upper(self.tail)] for name, e in self.estimates.items()
+        }
+
+    def above_chance(self, metric: str) -> bool:
+        """Whether the figure's interval, with no further correction, lies above chance."""
+        estimate, chance = self.estimates.get(metric), CHANCE[metric]
+        return (
+            estimate is not None and estimate.value > chance and estimate.lower(self.tail) > chance
+        )
 
     def brief(self) -> dict[str, Any]:
         """The figures that need no cut."""

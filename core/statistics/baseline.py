@@ -1,0 +1,120 @@
+"""The blind baseline: how well membership can be guessed with no model at all.
+
+Where it works, members and non-members differ, and an attack can succeed on a model that leaks
+nothing.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from rowleak.core.attack import Evidence
+from rowleak.core.model import Floats, Ints
+from rowleak.core.statistics.figures import AUC, CHANCE, FPR, TAIL, TPR, Figures
+from rowleak.core.statistics.guessers import GUESSERS, Sample, column_effects, cut_into_bins
+from rowleak.core.statistics.truth import Truth
+
+FOLDS = 3
+# Members, and non-members, that are enough; and too few to learn anything from.
+MOST_ROWS = 50_000
+MOST_CELLS = 1_000_000
+FEWEST_ROWS = 10
+# The guessers are cruder than a real model, which could make more of the same difference.
+HEADROOM = 1.5
+
+
+class Baseline:
+    def __init__(self, evidence: Evidence, truth: Truth, alike: Ints, seed: int) -> None:
+        self.truth = truth
+        self.rows, folds = _draw(truth, alike, evidence.features.shape[1])
+        sample = _sample(evidence, truth, self.rows)
+        self.scores = _cross_validate(sample, folds, seed)
+        self.overall = self._figures(None)
+        self.working = {name for name, figures in self.overall.items() if _works(figures)}
+        self.columns: list[str] = []
+        if self.working:
+            z = column_effects(sample)[1][:-1]
+            clearest = [i for i in np.argsort(-z)[:5] if z[i] > -ndtri(0.01 / len(z))]
+            self.columns = [evidence.features.columns[i] for i in clearest]
+
+    def record(self) -> dict[str, Any] | None:
+        if not self.overall:
+            return None
+        best = max(self.working or self.overall, key=lambda name: self.overall[name].curve.auc)
+        return self.overall[best].brief() | {
+            "method": best,
+            "rows": len(self.rows),
+            "sides_differ": bool(self.working),
+            "columns": self.columns,
+        }
+
+    def reach(self, rows: Ints | None) -> dict[str, float]:
+        """The most of each metric that a difference between the sides could give on these rows."""
+        within = self.overall if rows is None else self._figures(rows) or self.overall
+        reach = dict(CHANCE)
+        for name, figures in within.items():
+            if name not in self.working and not _works(figures):
+                continue
+            # As the distance between two normal curves, which puts AUC and TPR on one scale.
+            by_auc = distance = math.sqrt(2) * float(ndtri(figures.curve.auc))
+            if figures.above_chance(TPR):
+                distance = max(by_auc, float(ndtri(figures.estimates[TPR].value) - ndtri(FPR[TPR])))
+            reach[AUC] = max(reach[AUC], float(ndtr(HEADROOM * by_auc / math.sqrt(2))))
+            for metric, fpr in FPR.items():
+                reach[metric] = max(reach[metric], float(ndtr(ndtri(fpr) + HEADROOM * distance)))
+        return reach
+
+    def _figures(self, within: Ints | None) -> dict[str, Figures]:
+        kept = np.ones(len(self.rows), bool) if within is None else np.isin(self.rows, within)
+        rows = self.rows[kept]
+        if np.bincount(self.truth.member[rows], minlength=2).min() < FEWEST_ROWS:
+            return {}
+        # Only the best guesser is shown, so each interval allows for all of them.
+        return {
+            name: Figures(self.truth.curve(scores[kept], rows), tail=TAIL / len(GUESSERS))
+            for name, scores in self.scores.items()
+        }
+
+
+def _works(figures: Figures) -> bool:
+    return figures.above_chance(AUC) or figures.above_chance(TPR)
+
+
+def _draw(truth: Truth, alike: Ints, width: int) -> tuple[Ints, Ints]:
+    """Rows to use, and the fold of each. The evidence is already in a random order."""
+    # Copies of a row share a fold, or a guesser would learn them by heart.
+    units = truth.copies
+    if units is None:
+        units = np.empty_like(alike)
+        units[np.argsort(2 * alike + truth.member, kind="stable")] = np.arange(len(alike))
+    enough = min(MOST_ROWS, max(2000, MOST_CELLS // (width + 1)))
+    distinct_share = (units.max() + 1) / len(units)
+    steps = np.ceil(np.bincount(truth.member) * distinct_share / enough).astype(np.intp)
+    steps += steps % FOLDS == 0
+    rows = np.flatnonzero(units % np.where(truth.member, steps[1], steps[0]) == 0)
+    return rows, units[rows] % FOLDS
+
+
+def _sample(evidence: Evidence, truth: Truth, rows: Ints) -> Sample:
+    features = evidence.features
+    bins = np.empty((len(rows), features.shape[1] + 1), np.uint8)
+    for position, (_, column) in enumerate(features.items()):
+        bins[:, position] = cut_into_bins(column.take(rows))
+    labels, classifies = evidence.labels[rows], evidence.predictions.kind != "values"
+    bins[:, -1] = cut_into_bins(pd.Series(labels), as_category=classifies)
+    outcome = bins[:, -1:] == np.unique(bins[:, -1]) if classifies else labels[:, None]
+    return Sample(bins, outcome.astype(np.float64), truth.member[rows])
+
+
+def _cross_validate(sample: Sample, folds: Ints, seed: int) -> dict[str, Floats]:
+    scores = {name: np.zeros(len(folds)) for name in GUESSERS}
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        train, test = sample.take(~held_out), sample.take(held_out)
+        if 0 < train.member.sum() < len(train.member):
+            for name, guess in GUESSERS.items():
+                scores[name][held_out] = guess(train, test, seed)
+    return scores

@@ -1,0 +1,120 @@
+"""From figures to a level of risk, by lower bounds that allow for every figure looked at."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+
+from rowleak.core.prepare.columns import listing
+from rowleak.core.statistics.figures import AUC, CHANCE, TPR, Figures
+from rowleak.core.statistics.groups import Group
+from rowleak.errors import InputError
+
+# The chance of claiming a leak where there is none, and the part of it spent on groups.
+ALPHA = 0.05
+ALPHA_FOR_GROUPS = 0.015
+
+NONE, LOW, MEDIUM, HIGH = range(4)
+RISKS = ("none_found", "low", "medium", "high")
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    high_tpr: float = 0.10
+    high_auc: float = 0.70
+    medium_tpr: float = 0.03
+    medium_auc: float = 0.60
+
+    @classmethod
+    def of(cls, given: Mapping[str, float]) -> "Thresholds":
+        known = [field.name for field in fields(cls)]
+        if unknown := sorted(set(given) - set(known)):
+            raise InputError(f"Unknown thresholds: {listing(unknown)}. Use {listing(known)}.")
+        made = {name: float(value) for name, value in given.items()}
+        for kind, chance in (("tpr", CHANCE[TPR]), ("auc", CHANCE[AUC])):
+            high = made.setdefault(f"high_{kind}", getattr(cls, f"high_{kind}"))
+            medium = made.setdefault(f"medium_{kind}", min(high, getattr(cls, f"medium_{kind}")))
+            if not chance < medium <= high <= 1:
+                raise InputError(
+                    f"Thresholds must have {chance} < medium_{kind} <= high_{kind} <= 1."
+                )
+        return cls(**made)
+
+    def level(self, bounds: Mapping[str, float]) -> int:
+        auc, tpr = bounds.get(AUC, 0), bounds.get(TPR, 0)
+        if auc >= self.high_auc or tpr >= self.high_tpr:
+            return HIGH
+        if auc >= self.medium_auc or tpr >= self.medium_tpr:
+            return MEDIUM
+        return LOW if any(bound > CHANCE[metric] for metric, bound in bounds.items()) else NONE
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one attack showed on the whole table, or on one group."""
+
+    attack: str
+    group: Group | None
+    figures: Figures
+    # The corrected lower bounds that lie above chance.
+    bounds: Mapping[str, float]
+    # Their level, and the level of those that the blind baseline cannot explain.
+    apparent: int
+    level: int
+    # Whether the intervals leave room for a high risk.
+    may_be_high: bool
+
+    @property
+    def strength(self) -> float:
+        # Naming people with few mistakes matters as much as ranking them well on average.
+        return self.figures.curve.auc + self.bounds.get(TPR, 0)
+
+
+def corrected_bounds(figures: Figures, alpha: float) -> dict[str, float]:
+    bounds = {
+        metric: estimate.lower(alpha)
+        for metric, estimate in figures.estimates.items()
+        if figures.intervals[metric][0] > CHANCE[metric] or alpha > figures.tail
+    }
+    return {metric: bound for metric, bound in bounds.items() if bound > CHANCE[metric]}
+
+
+def read(
+    attack: str,
+    group: Group | None,
+    figures: Figures,
+    bounds: Mapping[str, float],
+    blind_reach: Mapping[str, float],
+    thresholds: Thresholds,
+) -> Reading:
+    unexplained = {metric: bound for metric, bound in bounds.items() if bound > blind_reach[metric]}
+    uppers = {TPR: 1.0} | {metric: upper for metric, (_, upper) in figures.intervals.items()}
+    return Reading(
+        attack=attack,
+        group=group,
+        figures=figures,
+        bounds=bounds,
+        apparent=thresholds.level(bounds),
+        level=thresholds.level(unexplained),
+        may_be_high=thresholds.level(uppers) == HIGH,
+    )
+
+
+@dataclass(frozen=True)
+class Judgement:
+    risk: str
+    # The reading that the risk rests on.
+    reading: Reading
+    confounded: bool
+    # The sample is too small to rule out a high risk.
+    too_small: bool
+
+
+def judge(readings: Sequence[Reading], *, sized_by: Iterable[Reading]) -> Judgement:
+    """A medium or high finding stands. Anything less must also rule out a high risk."""
+    found = max(readings, key=lambda each: (each.level, not each.group, each.strength))
+    apparent = max(readings, key=lambda each: (each.apparent, not each.group, each.strength))
+    too_small = found.level < HIGH and any(reading.may_be_high for reading in sized_by)
+    if found.level >= MEDIUM:
+        return Judgement(RISKS[found.level], found, False, too_small)
+    if apparent.apparent > found.level:
+        return Judgement("inconclusive", apparent, True, False)
+    return Judgement("inconclusive" if too_small else RISKS[found.level], found, False, too_small)
