@@ -1,0 +1,67 @@
+"""Belief propagation over the trees' tallies and thresholds.
+
+A tree's factors speak of whether a row was drawn for that tree. A member is drawn with chance
+`share`, so a likelihood ratio L for being drawn is `share * L + 1 - share` for being a member.
+"""
+
+import numpy as np
+
+from rowleak.core.leaf.description import Tree
+from rowleak.core.leaf.gaps import GapFactor
+from rowleak.core.leaf.tallies import TallyFactor
+from rowleak.core.model import Floats
+
+# No single factor is believed beyond this many nats.
+CERTAIN = 12.0
+
+
+class TreeBeliefs:
+    """One tree's factors, and what they last said."""
+
+    def __init__(self, tree: Tree, *, absent: float) -> None:
+        self._share = np.minimum(tree.share, 1 - np.exp(-CERTAIN))
+        absent *= float(np.mean(tree.share))
+        self._factors: list[TallyFactor | GapFactor] = []
+        self._ruled_out = np.zeros(len(tree.leaf_of_row), dtype=bool)
+        if tree.tally is not None:
+            self._ruled_out = tree.tally.group_of_row < 0
+            if not self._ruled_out.all():
+                self._factors.append(TallyFactor(tree.tally, absent=absent))
+        if tree.margins is not None and len(tree.margins.rows):
+            self._factors.append(GapFactor(tree.margins, absent=absent))
+        self._messages = [np.zeros(len(factor.rows)) for factor in self._factors]
+        self.said = self._about_membership(self._about_drawing())
+
+    def update(self, log_odds: Floats, *, step: float) -> None:
+        """Refreshes `said`, given the log-odds of membership on all other evidence."""
+        against = np.exp(-np.clip(log_odds, -CERTAIN, CERTAIN))
+        prior = np.log(self._share / (1 - self._share + against))
+        ratios = self._about_drawing()
+        for factor, messages in zip(self._factors, self._messages, strict=True):
+            others = np.clip((prior + ratios)[factor.rows] - messages, -CERTAIN, CERTAIN)
+            change = step * (np.clip(factor.messages(others), -CERTAIN, CERTAIN) - messages)
+            messages += change
+            ratios += np.bincount(factor.rows, change, minlength=len(ratios))
+        self.said = self._about_membership(ratios)
+
+    def _about_drawing(self) -> Floats:
+        ratios = np.where(self._ruled_out, -2 * CERTAIN, 0.0)
+        for factor, messages in zip(self._factors, self._messages, strict=True):
+            ratios += np.bincount(factor.rows, messages, minlength=len(ratios))
+        return ratios
+
+    def _about_membership(self, ratios: Floats) -> Floats:
+        return np.asarray(np.log(self._share * np.exp(np.minimum(ratios, 50)) + 1 - self._share))
+
+
+def propagate(trees: list[TreeBeliefs], prior: Floats) -> Floats:
+    """The log-odds of membership. Trees take turns, since alike trees overshoot if they move at once."""
+    # A lone tree's factors hear only from each other, so they need many small steps.
+    sweeps, step = (30, 0.5) if len(trees) < 10 else (4, 1.0)
+    log_odds = prior + sum(tree.said for tree in trees)
+    for _ in range(sweeps):
+        for tree in trees:
+            log_odds -= tree.said
+            tree.update(log_odds, step=step)
+            log_odds += tree.said
+    return log_odds

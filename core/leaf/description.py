@@ -1,0 +1,64 @@
+"""What a model's leaves record about its training rows, whatever library grew them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from rowleak.core.model import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Sum:
+    """In each leaf, the `terms` of the training rows add up to the leaf's entry in `totals`."""
+
+    # Sums of one family come from one formula, and so are trusted or doubted together.
+    family: str
+    terms: Floats
+    # NaN for a leaf whose total is unknown.
+    totals: Floats
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many distinct training rows lie in each of some disjoint groups, such as leaf by class."""
+
+    # -1 for a row that the tree cannot have been grown on.
+    group_of_row: Ints
+    counts: Ints
+
+
+@dataclass(frozen=True)
+class Margins:
+    """Rows beside thresholds that lie midway between two training rows. One entry a row and split."""
+
+    rows: Ints
+    splits: Ints
+    # The row's value less the threshold.
+    offsets: Floats
+    # False where the split would have been better with this row on its other side.
+    may_border: Bools
+
+
+@dataclass(frozen=True)
+class Tree:
+    leaf_of_row: Ints
+    sums: tuple[Sum, ...] = ()
+    tally: Tally | None = None
+    margins: Margins | None = None
+    # The chance that a training row was drawn for this tree: one figure, or one for each row.
+    share: float | Floats = 1.0
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    # Made one at a time, since each holds several arrays as long as the table.
+    trees: Iterable[Tree]
+    trees_read: int
+    trees_in_model: int
+    # The number of training rows, or their total weight where the model records nothing else.
+    trained_on: float
+    # The mean and variance of the number of times that a tree draws a training row.
+    draws: float = 1.0
+    draw_variance: float = 0.0
+    # True when the sums are known to carry class or sample weights.
+    weighted: bool = False
+    notes: tuple[str, ...] = ()

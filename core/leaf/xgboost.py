@@ -1,0 +1,171 @@
+"""An XGBoost booster, read from its JSON form.
+
+A saved model does not record the learning rate or the penalties, and a loaded one reports the
+defaults in their place. They are solved for instead, from each split's gain: the sum of
+step² (H + l2) over the two children, less the same for the parent.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from rowleak.core.leaf import boosting
+from rowleak.core.leaf.boosting import Derivatives, Stage
+from rowleak.core.leaf.description import Ensemble
+from rowleak.core.model import Floats, Ints
+from rowleak.errors import NotApplicableError
+
+# Enough splits to fix the penalties.
+TREES_FOR_PENALTIES = 30
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    splits: Ints
+    left: Ints
+    right: Ints
+    gains: Floats
+    hessians: Floats
+    # Each is zero at the other kind of node.
+    leaf_values: Floats
+    split_steps: Floats
+
+    @classmethod
+    def of(cls, tree: dict[str, Any]) -> "_Nodes":
+        def floats(name: str) -> Floats:
+            return np.array(tree[name], dtype=np.float32).astype(np.float64)
+
+        left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+        splits = np.flatnonzero(left >= 0)
+        return cls(
+            splits,
+            left[splits],
+            right[splits],
+            floats("loss_changes")[splits],
+            floats("sum_hessian"),
+            floats("split_conditions") * (left < 0),
+            floats("base_weights") * (left >= 0),
+        )
+
+    def across_splits(self, values: Floats) -> Floats:
+        return values[self.left] + values[self.right] - values[self.splits]
+
+    def steps(self, l2: float) -> Floats:
+        """Every node's Newton step. The gains' total fixes the rate that shrank the leaves'."""
+        shrunk = self.across_splits(self.leaf_values**2 * (self.hessians + l2)).sum()
+        unshrunk = self.gains.sum()
+        unshrunk -= self.across_splits(self.split_steps**2 * (self.hessians + l2)).sum()
+        if shrunk <= 0 or unshrunk <= 0:
+            return np.full(len(self.hessians), np.nan)
+        return np.asarray(self.split_steps + self.leaf_values * np.sqrt(unshrunk / shrunk))
+
+    def gain_errors(self, l2: float) -> Floats:
+        scores = self.steps(l2) ** 2 * (self.hessians + l2)
+        errors = self.across_splits(scores) - self.gains
+        return np.nan_to_num(errors / (np.abs(self.gains) + scores[self.splits] + 1e-300))
+
+    def l1_estimates(self, l2: float) -> Floats:
+        """A node's gradient is -step (H + l2) - l1 sign(step), and its children's add up to it."""
+        steps = self.steps(l2)
+        usable = steps[self.left] * steps[self.right] * steps[self.splits] != 0
+        excess = self.across_splits(steps * (self.hessians + l2))[usable]
+        return np.asarray(-excess / self.across_splits(np.sign(steps))[usable])
+
+
+def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    model = _tree_model(learner)
+    ends = model["iteration_indptr"]
+    rounds = max(int(np.searchsorted(ends, most_trees, side="right")) - 1, 1)
+    trees = [_Nodes.of(tree) for tree in model["trees"][: ends[rounds]]]
+    outputs = model["tree_info"]
+    scales = learner["gradient_booster"].get("weight_drop", np.ones(len(trees)))
+    options = {"iteration_range": (0, rounds)}
+    leaves = booster.predict(matrix, pred_leaf=True, **options).reshape(len(labels), -1)
+    margins = booster.predict(matrix, output_margin=True, **options).reshape(len(labels), -1)
+    l1, l2 = _penalties(trees[:TREES_FOR_PENALTIES])
+
+    def stages(round_: int) -> Iterator[Stage]:
+        for index in range(ends[round_], ends[round_ + 1]):
+            nodes = trees[index]
+            hessians = np.where(nodes.hessians > 0, nodes.hessians, np.nan)
+            values, routed = scales[index] * nodes.leaf_values, leaves[:, index].astype(np.intp)
+            yield Stage(routed, outputs[index], values, nodes.steps(l2), hessians=hessians)
+
+    # The starting score is stored in a different form for each objective, so take it by difference.
+    rest = margins[:500].astype(np.float64)
+    for index, nodes in enumerate(trees):
+        rest[:, outputs[index]] -= scales[index] * nodes.leaf_values[leaves[:500, index].astype(int)]
+    start = np.tile(np.median(rest, axis=0), (len(labels), 1))
+    derivatives = _derivatives(learner["objective"], labels.astype(np.float32).astype(np.float64))
+    first_hessians = derivatives(start)[1][:, 0]
+    return Ensemble(
+        boosting.replay(map(stages, range(rounds)), start, derivatives, l1=l1, l2=l2),
+        trees_read=len(trees),
+        trees_in_model=len(model["trees"]),
+        trained_on=float(trees[0].hessians[0] / first_hessians.mean()),
+    )
+
+
+def _tree_model(learner: dict[str, Any]) -> dict[str, Any]:
+    booster = learner["gradient_booster"]
+    if booster["name"] == "gblinear":
+        raise NotApplicableError("This XGBoost model is linear, so it has no leaves.")
+    model: dict[str, Any] = booster.get("gbtree", booster)["model"]
+    if int(model["trees"][0]["tree_param"]["size_leaf_vector"]) > 1:
+        raise NotApplicableError(
+            "This XGBoost model's leaves hold vectors, which cannot be read. A model trained with "
+            "one output for each tree, the default, can be."
+        )
+    return model
+
+
+def _penalties(trees: list[_Nodes]) -> tuple[float, float]:
+    trees = [nodes for nodes in trees if np.isfinite(nodes.steps(1.0)).all()]
+    if not trees:
+        return 0.0, 1.0
+
+    def errors(l2: Floats) -> Floats:
+        return 1e6 * np.concatenate([nodes.gain_errors(l2[0]) for nodes in trees])
+
+    # Stumps leave the penalty free, and it then stays at XGBoost's default.
+    l2 = 1.0
+    if np.median(np.abs(errors(np.array([l2])))) > 0.5:
+        l2 = float(least_squares(errors, [l2], bounds=(0, np.inf), loss="soft_l1").x[0])
+    estimates = np.concatenate([nodes.l1_estimates(l2) for nodes in trees])
+    l1 = float(np.median(estimates)) if len(estimates) else 0.0
+    return (l1 if l1 > 1e-4 else 0.0), l2
+
+
+def _derivatives(objective: dict[str, Any], labels: Floats) -> Derivatives:
+    """An objective not listed gets a hessian of one. The solver drops whatever does not fit."""
+    options = {
+        name: value
+        for group in objective.values()
+        if isinstance(group, dict)
+        for name, value in group.items()
+    }
+    match objective["name"]:
+        case "binary:logistic" | "binary:logitraw" | "reg:logistic":
+            plain = boosting.logistic(labels)
+            weights = np.where(labels == 1, float(options.get("scale_pos_weight", 1)), 1)[:, None]
+
+            def weighted(raw: Floats) -> tuple[Floats, Floats]:
+                g, h = plain(raw)
+                return weights * g, weights * h
+
+            return weighted
+        case "multi:softprob" | "multi:softmax":
+            return boosting.multinomial(labels, hessian_factor=2)
+        case "count:poisson":
+            factor = np.exp(float(options.get("max_delta_step", 0.7)))
+            return boosting.tweedie(labels, power=1, hessian_factor=factor)
+        case "reg:gamma":
+            return boosting.tweedie(labels, power=2)
+        case "reg:tweedie":
+            return boosting.tweedie(labels, power=float(options["tweedie_variance_power"]))
+    return boosting.squared(labels)
