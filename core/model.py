@@ -44,6 +44,8 @@ class Inputs:
     # True when every input must be a number, even if the names are unknown.
     all_numbers: bool = False
     categories: Mapping[str, tuple[Label, ...]] = field(default_factory=dict)
+    # True where the library rewrote the names, putting "_" for spaces or other punctuation.
+    names_rewritten: bool = False
 
 
 @dataclass(frozen=True)
