@@ -39,7 +39,7 @@ def add_evaluation(
     outcome: Outcome,
     member: Bools,
     *,
-    label: "pd.Series[object]",
+    label: pd.Series,
     group_columns: pd.DataFrame,
     thresholds: Thresholds,
 ) -> dict[str, Curve]:
@@ -106,7 +106,7 @@ def score_tables(
     *,
     errors: Floats,
     member: Bools | None,
-    ids: "pd.Series[object] | None",
+    ids: pd.Series | None,
     seed: int,
 ) -> dict[str, pd.DataFrame]:
     size = len(errors)

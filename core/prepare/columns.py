@@ -87,7 +87,7 @@ def _refuse_claimed(names: Iterable[str], claimed: Mapping[str, str], subject: s
             )
 
 
-def _is_id(column: "pd.Series[object]") -> bool:
+def _is_id(column: pd.Series) -> bool:
     """A row number or a key follows the file's order, and says nothing about the person."""
     if len(column) < FEWEST_ROWS_TO_SPOT_IDS or column.dtype.kind not in "iuO":
         return False

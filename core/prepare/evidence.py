@@ -35,7 +35,7 @@ class Prepared:
 def prepare(
     source: Model | Predictions,
     features: pd.DataFrame,
-    label: "pd.Series[object]",
+    label: pd.Series,
     *,
     member_count: int,
     seed: int,
@@ -83,7 +83,7 @@ def _determine(same_features: Ints, outputs: Floats) -> bool:
 
 
 def _read_labels(
-    label: "pd.Series[object]", predictions: Predictions
+    label: pd.Series, predictions: Predictions
 ) -> tuple[Ints | Floats, dict[str, Any], list[str]]:
     if predictions.kind == "values":
         return read_numbers(label, "label"), {"task": "regression", "output": "values"}, []

@@ -40,7 +40,7 @@ def meaning(label: object) -> float | str:
     return number if math.isfinite(number) else text
 
 
-def read_classes(column: "pd.Series[object]", role: str = "label") -> Classes:
+def read_classes(column: pd.Series, role: str = "label") -> Classes:
     codes, distinct = pd.factorize(column)
     names = [v if isinstance(v, str | int | float) else str(v) for v in distinct.tolist()]
     blank = np.array([name == "" for name in names] + [True])[codes]
@@ -54,7 +54,7 @@ def read_classes(column: "pd.Series[object]", role: str = "label") -> Classes:
     return Classes(tuple(names[i] for i in order), np.argsort(order)[codes])
 
 
-def read_numbers(column: "pd.Series[object]", role: str) -> Floats:
+def read_numbers(column: pd.Series, role: str) -> Floats:
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
     finite = np.isfinite(numbers)
     if not finite.all():

@@ -13,7 +13,7 @@ NON_MEMBER = {0, "no", "n", "f", "test", "testing", "holdout", "out"} | {
 }
 
 
-def read_members(column: "pd.Series[object]") -> Bools:
+def read_members(column: pd.Series) -> Bools:
     codes, spellings = pd.factorize(column, use_na_sentinel=False)
     meanings = [None if pd.isna(value) else meaning(value) for value in spellings.tolist()]
     for code, value in enumerate(meanings):

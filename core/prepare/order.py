@@ -15,7 +15,7 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)
 LARGEST_EXACT_INTEGER = 2**53
 
 
-def hash_rows(columns: Iterable["pd.Series[object]"], rows: int, seed: int) -> Hashes:
+def hash_rows(columns: Iterable[pd.Series], rows: int, seed: int) -> Hashes:
     hashes = np.full(rows, np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
     for column in columns:
         hashes = pd.util.hash_array(hashes * MIXER + _hash_cells(column))
@@ -28,7 +28,7 @@ def runs(*sorted_hashes: Hashes) -> Ints:
     return np.concatenate([[0], np.cumsum(changes)])
 
 
-def _hash_cells(column: "pd.Series[object]") -> Hashes:
+def _hash_cells(column: pd.Series) -> Hashes:
     """By value, since one table comes with different dtypes from CSV, Excel and Parquet."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         # The code of a missing value is -1, which picks the last hash.

@@ -40,9 +40,7 @@ def ask_model(model: Model, shuffled: pd.DataFrame) -> Predictions:
     return _checked(replace(predictions, values=values), "The model")
 
 
-def read_predictions(
-    columns: pd.DataFrame, label: "pd.Series[object]", member: Bools | None
-) -> Predictions:
+def read_predictions(columns: pd.DataFrame, label: pd.Series, member: Bools | None) -> Predictions:
     """One column is the probability of the greater of two labels, a regressor's value, or a label.
 
     Several are one for each class: by name where their names end in the labels, or else in the
@@ -95,11 +93,11 @@ def _refuse(faulty: Bools, fault: str) -> None:
         raise MismatchError(f"{fault}, first in {where}.", code="invalid_prediction")
 
 
-def _all_numbers(column: "pd.Series[object]") -> bool:
+def _all_numbers(column: pd.Series) -> bool:
     return bool(pd.to_numeric(column.dropna(), errors="coerce").notna().all())
 
 
-def _holds_labels(column: "pd.Series[object]", labels: Classes) -> bool:
+def _holds_labels(column: pd.Series, labels: Classes) -> bool:
     """True for predicted labels that cannot be read as probabilities, such as yes/no or 1/2."""
     if pd.to_numeric(column, errors="coerce").between(0, 1).all():
         return False

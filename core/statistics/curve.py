@@ -61,7 +61,8 @@ class Curve:
     def called(self) -> Floats:
         """The share of each block among the top k rows, k being the number of members."""
         places_left = self.member_count - (self.hits + self.false_alarms)[:-1]
-        return np.clip(places_left / (self.members + self.others), 0, 1)
+        shares: Floats = np.clip(places_left / (self.members + self.others), 0, 1)
+        return shares
 
     def named_at(self, fpr: float) -> tuple[int, int]:
         """Members and others named by the best threshold within `fpr` that splits no tie."""

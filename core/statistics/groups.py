@@ -24,7 +24,7 @@ class Group:
     rows: Ints
 
 
-def split(column: "pd.Series[object]", member: Bools, *, band_numbers: bool) -> list[Group]:
+def split(column: pd.Series, member: Bools, *, band_numbers: bool) -> list[Group]:
     """Groups that together hold every row, or none if the column cannot give two."""
     codes, names = _values(column, band_numbers)
     sizes = np.bincount(codes, minlength=len(names))
@@ -48,7 +48,7 @@ def split(column: "pd.Series[object]", member: Bools, *, band_numbers: bool) -> 
     return [Group(str(column.name), *pair) for pair in zip(titles, parts, strict=True)]
 
 
-def _values(column: "pd.Series[object]", band_numbers: bool) -> tuple[Ints, "pd.Index[str]"]:
+def _values(column: pd.Series, band_numbers: bool) -> tuple[Ints, "pd.Index[str]"]:
     """Each row's value as a code. Blank cells have the last one."""
     if band_numbers and column.dtype.kind in "iufmM" and column.nunique() > MOST_NUMBERS:
         # Named by place, since the edge of a band is some person's value.

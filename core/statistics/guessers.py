@@ -32,7 +32,7 @@ class Sample:
         return Sample(self.bins[rows], self.outcome[rows], self.member[rows])
 
 
-def cut_into_bins(column: "pd.Series[object]", *, as_category: bool = False) -> Ints:
+def cut_into_bins(column: pd.Series, *, as_category: bool = False) -> Ints:
     if column.dtype.kind in "mM":
         column = column.rank()
     if as_category or column.dtype.kind not in "biuf":

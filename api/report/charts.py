@@ -1,0 +1,134 @@
+"""The report's charts."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMethodFormatter
+
+from rowleak.api.report.svg import INK, MUTED, render
+from rowleak.schemas.result import Breakdown, Result
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes do the same in grey.
+LOOKS = {
+    "error_sort": ("#0072b2", "o", (0, (1.2, 1.2))),
+    "reference": ("#009e73", "s", (0, (4, 1.5))),
+    "leaf": ("#d55e00", "D", "solid"),
+    "stored_rows": ("#cc79a7", "^", "solid"),
+}
+OTHER_LOOK = (INK, "v", "solid")
+MEMBERS, OTHERS, TIED = "#d55e00", "#0072b2", "#f6e3b4"
+LONGEST_NAME = 26
+
+Data = Mapping[str, Any]
+
+
+def draw_charts(result: Result, data: Data, breakdowns: Sequence[Breakdown]) -> dict[str, Any]:
+    pictures: dict[str, Any] = {}
+    if errors := data.get("errors"):
+        pictures["errors"] = render(partial(_errors, errors, result.rows), "Errors, sorted")
+    if scores := data.get("scores", {}).get(result.strongest_attack):
+        pictures["scores"] = render(partial(_scores, scores), "The strongest attack's scores")
+    if curves := data.get("roc"):
+        pictures["roc"] = render(partial(_roc, curves), "ROC curves", size=(7.6, 3.1))
+    pictures["groups"] = []
+    for number, breakdown in enumerate(breakdowns, 1):
+        height = 0.85 + len(breakdown.groups) * max(0.3, 0.12 * len(result.attacks))
+        pictures["groups"].append(
+            render(
+                partial(_groups, breakdown),
+                f"AUC by group, chart {number}",
+                size=(7.6, height),
+                left=1.9,
+            )
+        )
+    return pictures
+
+
+def _errors(errors: Data, rows: int, axes: Axes) -> None:
+    axes.plot(errors["rank"], errors["error"], color=INK, linewidth=1.4)
+    axes.axvline(errors["cut"], color=MEMBERS, linewidth=1.2, linestyle="--", label="the cut")
+    if errors["tied"]:
+        axes.axvspan(*errors["tied"], color=TIED, linewidth=0, zorder=0, label="tied at the cut")
+    axes.set(xlabel="Rows, smallest error first", ylabel="Error", xlim=(0, rows))
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.yaxis.set_major_formatter(
+        lambda value, _: f"{value / 1000:g}k" if abs(value) >= 1000 else f"{value:.3g}"
+    )
+
+
+def _scores(bars: Data, axes: Axes) -> None:
+    sides = {
+        "members": ("training rows", MEMBERS),
+        "others": ("other rows", OTHERS),
+        "rows": ("all rows", OTHERS),
+    }
+    for side, (label, colour) in sides.items():
+        if side in bars:
+            shares = np.array(bars[side]) / sum(bars[side])
+            edges = np.linspace(bars["range"][0], bars["range"][1], len(shares) + 1)
+            filled = side != "others"
+            axes.stairs(
+                shares,
+                edges,
+                fill=filled,
+                color=colour,
+                alpha=0.55 if filled else 1,
+                linewidth=1.4,
+                label=label,
+            )
+    axes.set(xlabel="Score (higher: likelier a training row)", ylabel="Share of rows")
+    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+
+
+def _roc(curves: Mapping[str, Data], axes: Axes) -> None:
+    floor = min(0.01, *(curve["fpr"][0] for curve in curves.values()))
+    axes.plot([floor, 1], [floor, 1], color=MUTED, linewidth=0.7, label="chance")
+    for name, curve in curves.items():
+        colour, _, dashes = LOOKS.get(name, OTHER_LOOK)
+        rates = np.maximum(curve["tpr"], floor / 10)
+        axes.plot(curve["fpr"], rates, color=colour, linestyle=dashes, linewidth=1.8, label=name)
+    axes.set(xscale="log", yscale="log", xlim=(floor, 1), ylim=(floor, 1.2))
+    axes.set(
+        xlabel="Other rows wrongly named (false-positive rate)", ylabel="Training rows identified"
+    )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(
+            lambda rate, _: np.format_float_positional(100 * rate, 7, trim="-") + "%"
+        )
+        axis.set_minor_locator(NullLocator())
+    axes.grid()
+
+
+def _groups(breakdown: Breakdown, axes: Axes) -> None:
+    groups = breakdown.groups
+    attacks, lowest = list(groups[0].attacks), 0.45
+    for place, attack in enumerate(attacks):
+        colour, marker, _ = LOOKS.get(attack, OTHER_LOOK)
+        heights = np.arange(len(groups)) + 0.66 * ((place + 0.5) / len(attacks) - 0.5)
+        figures = [group.attacks[attack] for group in groups]
+        lower, upper = np.array([each.intervals["auc"] for each in figures]).T
+        axes.hlines(heights, lower, upper, color=colour, linewidth=1.2)
+        aucs = np.array([each.auc for each in figures])
+        axes.plot(aucs, heights, marker, color=colour, markersize=4, label=attack)
+        lowest = min(lowest, lower.min() - 0.01)
+    axes.axvline(0.5, color=MUTED, linewidth=0.7)
+    axes.set_yticks(range(len(groups)), [_short(group.name) for group in groups])
+    axes.set(
+        xlabel="AUC with its 95% interval (0.5 is chance)",
+        xlim=(lowest, 1.01),
+        ylim=(len(groups) - 0.5, -0.5),
+    )
+    axes.tick_params(axis="y", length=0, labelcolor=INK)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+
+
+def _short(name: str) -> str:
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
+    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
