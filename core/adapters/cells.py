@@ -1,5 +1,6 @@
 """Turn a table's columns into the types that a model was fitted on, or say which cell will not."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.model import Floats, Inputs, Ints
-from rowleak.errors import MismatchError, RowleakError, row_name
+from rowleak.errors import MismatchError, ModelError, RowleakError, row_name
 
 T = TypeVar("T")
 
@@ -27,17 +28,36 @@ def _table_order(label: Any) -> int:
 def select(features: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     """The model's columns in the model's order."""
     if inputs.names is not None:
-        missing = [name for name in inputs.names if name not in features.columns]
+        columns = [_find(name, features.columns, inputs) for name in inputs.names]
+        missing = [name for name in columns if name not in features.columns]
         if missing:
             listed = ", ".join(map(repr, missing))
             raise MismatchError(f"The table lacks columns that the model takes: {listed}.")
-        return features[list(inputs.names)]
+        return features[columns]
     if inputs.count is not None and inputs.count != features.shape[1]:
         raise MismatchError(
             f"The model takes {inputs.count} unnamed columns and was given {features.shape[1]}. "
             "List them in feature_columns, in the order used for training."
         )
     return features
+
+
+def _find(name: str, columns: "pd.Index[Any]", inputs: Inputs) -> Any:
+    if name in columns or not inputs.names_rewritten:
+        return name
+    alike = [column for column in columns if _underscored(column) == _underscored(name)]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _underscored(name: object) -> str:
+    return re.sub(r"\W", "_", str(name))
+
+
+def several_outputs(name: str) -> ModelError:
+    return ModelError(
+        f"This {name} predicts several outputs for each row. Audit one model for each output, or "
+        "put one output in the table and name it in prediction_columns."
+    )
 
 
 def as_numbers(column: "pd.Series[Any]") -> Floats:
@@ -86,6 +106,21 @@ def as_codes(column: "pd.Series[Any]", categories: Sequence[Any]) -> Ints:
 
     positions, values = pd.factorize(column)
     return np.array([*map(code_of, values), -1], dtype=np.intp)[positions]
+
+
+def as_known_codes(
+    column: "pd.Series[Any]", categories: Sequence[Any], *, lenient: bool = False
+) -> Floats:
+    """Codes, with NaN for a missing cell.
+
+    A lenient model takes an unknown category as missing. A column with no known category at all is
+    still refused: it is spelt or coded in another way than at training.
+    """
+    codes = as_codes(column, categories)
+    unknown = (codes < 0) & column.notna().to_numpy()
+    if unknown.any() and not (lenient and (codes >= 0).any()):
+        raise refusal(column, unknown, "a category absent from training")
+    return np.where(codes < 0, np.nan, codes)
 
 
 def as_categories(

@@ -11,6 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from rowleak.core.adapters.boosters import BoosterModel, as_booster
 from rowleak.core.adapters.steps import members, unwrap
 
 # For each column that a step receives, the position of the input that it still is, or None.
@@ -78,6 +79,8 @@ def _follow(step: Any, sources: Sources, columns: Columns) -> Sources:
     elif inner_models := members(step):
         for inner in inner_models:
             _follow(inner, sources, columns)
+    elif booster := as_booster(step):
+        _record_booster(booster, sources, columns)
     elif getattr(step, "_preprocessor", None) is not None:
         # Histogram boosting encodes its categorical features itself.
         _follow(step._preprocessor, sources, columns)
@@ -102,6 +105,15 @@ def _record_categories(source: int | None, categories: list[Any], columns: Colum
     if any(category is None for category in categories):
         columns.none_is_missing.add(source)
     columns.categories[source] = [category for category in categories if not pd.isna(category)]
+
+
+def _record_booster(booster: BoosterModel, sources: Sources, columns: Columns) -> None:
+    for position, source in enumerate(sources):
+        if source is not None and position in booster.categories:
+            columns.categories[source] = list(booster.categories[position])
+            columns.native.add(source)
+        elif source is not None and position not in booster.categorical:
+            columns.numbers.add(source)
 
 
 def _branches(step: ColumnTransformer) -> list[tuple[str, Any, list[int]]]:

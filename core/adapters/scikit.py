@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
 from rowleak.core.adapters import cells, margins, steps
+from rowleak.core.adapters.boosters import as_booster
 from rowleak.core.adapters.columns import Columns, first_step, trace
 from rowleak.core.model import Description, Inputs, Internals, Label, Model, Predictions
 from rowleak.errors import ModelError
@@ -41,10 +42,10 @@ class ScikitModel(Model):
             output = margins.squeeze(output)
         if self._method != "predict":
             if output.shape != (len(features), len(self._classes)):
-                raise several_outputs(self.description.type)
+                raise cells.several_outputs(self.description.type)
             return Predictions("probabilities", output.astype(np.float64), self._classes)
         if output.size != len(features):
-            raise several_outputs(self.description.type)
+            raise cells.several_outputs(self.description.type)
         if not self._classes:
             return Predictions("values", output.ravel().astype(np.float64))
         chosen = output.reshape(-1, 1) == np.array(self._classes, dtype=object)
@@ -69,7 +70,9 @@ class ScikitModel(Model):
                 matrix = step.transform(matrix)
             return matrix
 
-        return Internals(final, self._run(transform, features))
+        matrix = self._run(transform, features)
+        booster = as_booster(final)
+        return Internals(final, matrix) if booster is None else booster.internals_after(matrix)
 
     def _run(self, call: Any, features: pd.DataFrame) -> Any:
         frame = cells.select(features, self.inputs)
@@ -94,6 +97,10 @@ class ScikitModel(Model):
         known = self._columns
         missing = None if position in known.none_is_missing else np.nan
         categories = known.categories.get(position)
+        if position in known.native:
+            codes = cells.as_codes(column, known.categories[position])
+            kinds = pd.CategoricalDtype(known.categories[position])
+            return pd.Series(pd.Categorical.from_codes(codes, dtype=kinds), index=column.index)
         if categories is not None:
             cast = cells.as_categories(column, categories, missing=missing)
             if missing is None or any(isinstance(category, str) for category in categories):
@@ -128,13 +135,6 @@ def _one_thread() -> Iterator[None]:
         yield
 
 
-def several_outputs(name: str) -> ModelError:
-    return ModelError(
-        f"This {name} predicts several outputs for each row. Audit one model for each output, or "
-        "put one output in the table and name it in prediction_columns."
-    )
-
-
 def _check_usable(estimator: Any) -> None:
     name = type(estimator).__name__
     if isinstance(estimator, type):
@@ -161,16 +161,16 @@ def _classes(estimator: Any) -> tuple[Label, ...]:
     if (
         getattr(final, "n_outputs_", 1) > 1 and not hasattr(final, "out_activation_")
     ) or name.startswith(("MultiOutput", "ClassifierChain", "RegressorChain")):
-        raise several_outputs(name)
+        raise cells.several_outputs(name)
     binarizer = getattr(final, "_label_binarizer", getattr(final, "label_binarizer_", None))
     if getattr(binarizer, "y_type_", "").startswith("multilabel"):
-        raise several_outputs(name)
+        raise cells.several_outputs(name)
     if classes is None:
         if isinstance(estimator, BaseEstimator) and not is_regressor(estimator):
             raise ModelError(f"A {name} is neither a classifier nor a regressor.")
         return ()
     if np.ndim(classes[0]):
-        raise several_outputs(name)
+        raise cells.several_outputs(name)
     return tuple(label.item() if isinstance(label, np.generic) else label for label in classes)
 
 

@@ -11,6 +11,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
+from rowleak.core.adapters.boosters import as_booster
+
 # Settings that change how an estimator runs and not what it has learnt.
 _QUIET = {"n_jobs": 1, "verbose": False, "memory": None}
 
@@ -84,6 +86,8 @@ def unfitted(estimator: Any, names: list[str] | None) -> Any:
     estimator = unwrap(estimator)
     if not hasattr(estimator, "get_params"):
         return estimator
+    if getattr(estimator, "_Booster", None) is not None and (booster := as_booster(estimator)):
+        return booster.blueprint()
     twin = copy.copy(estimator)
     if isinstance(twin, Pipeline):
         twin.steps = [(name, unfitted(step, names)) for name, step in twin.steps]

@@ -1,0 +1,81 @@
+"""Work out which column each of LightGBM's category lists belongs to.
+
+A model keeps one list for each column that had pandas' category dtype, in column order, without the
+columns' names. Those need not be the columns that it splits as categories: ordered ones are split
+as numbers, constant ones not at all, and plain integers may be declared categorical.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core.adapters.cells import as_codes
+from rowleak.core.model import Floats, Label
+from rowleak.errors import ModelError
+
+
+def place_categories(
+    lists: Sequence[Sequence[Label]], ranges: Sequence[str], frame: pd.DataFrame | None
+) -> tuple[dict[int, Sequence[Label]], frozenset[int]]:
+    """The lists whose column is certain, by position, and the columns that remain in doubt.
+
+    `ranges` is the model's `feature_infos`. A table settles most doubts.
+    """
+    if not lists:
+        return {}, frozenset()
+    fits = np.array([[_fit(categories, seen) for seen in ranges] for categories in lists])
+    if frame is not None and not _settled(fits, ranges):
+        for number, position in np.argwhere(np.isfinite(fits)):
+            fits[number, position] += _evidence(lists[number], frame.iloc[:, position])
+    # The best total of any placement in column order that puts list i at column j.
+    totals = _best_before(fits) + fits + _best_before(fits[::-1, ::-1])[::-1, ::-1]
+    if not np.isfinite(totals.max()):
+        raise ModelError("This LightGBM model's category lists do not fit its columns.")
+    placed: dict[int, Sequence[Label]] = {}
+    unsure: set[int] = set()
+    for categories, best in zip(lists, totals == totals.max(), strict=True):
+        positions = np.flatnonzero(best).tolist()
+        if len(positions) == 1:
+            placed[positions[0]] = categories
+        elif list(categories) != list(range(len(categories))):
+            # Categories 0..k-1 are their own codes, so their column makes no difference.
+            unsure.update(positions)
+    if frame is None and not _settled(fits, ranges):
+        return {}, frozenset(np.flatnonzero(np.isfinite(totals).any(axis=0)).tolist())
+    return placed, frozenset(unsure)
+
+
+def _settled(fits: Floats, ranges: Sequence[str]) -> bool:
+    """The usual case: one list for each column that is split as a category."""
+    declared = [position for position, seen in enumerate(ranges) if seen[0] not in "[n"]
+    return len(declared) == len(fits) and bool(np.isfinite(fits[:, declared].diagonal()).all())
+
+
+def _fit(categories: Sequence[Label], seen: str) -> float:
+    """1 for a categorical column, 0 for another that held only such codes, or minus infinity."""
+    if seen == "none":
+        return 0.0
+    values = [float(value) for value in seen.strip("[]").split(":")]
+    if not all(value.is_integer() and -1 <= value < len(categories) for value in values):
+        return -np.inf
+    return 0.0 if seen.startswith("[") else 1.0
+
+
+def _evidence(categories: Sequence[Label], column: "pd.Series[Any]") -> float:
+    """Whole points, so that ties are exact: text that matches outweighs everything else."""
+    values = column.dropna().drop_duplicates()
+    known = as_codes(values, categories) >= 0
+    if not known.any():
+        return -4.0
+    return 2.0 * known.all() + 4.0 * (not pd.api.types.is_numeric_dtype(column))
+
+
+def _best_before(fits: Floats) -> Floats:
+    """The best total for the lists before i, placed in columns before j."""
+    best = np.full(fits.shape, -np.inf)
+    best[0] = 0
+    for number in range(1, len(fits)):
+        best[number, 1:] = np.maximum.accumulate(best[number - 1] + fits[number - 1])[:-1]
+    return best

@@ -1,0 +1,143 @@
+"""How an XGBoost booster was trained. Its JSON and UBJSON files keep only the trees and objective."""
+
+import json
+from typing import Any
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from rowleak.core.model import Floats
+
+_DEFAULTS = {
+    "learning_rate": 0.3,
+    "max_depth": 6,
+    "max_leaves": 0,
+    "max_bin": 256,
+    "min_child_weight": 1.0,
+    "gamma": 0.0,
+    "reg_lambda": 1.0,
+    "reg_alpha": 0.0,
+    "max_delta_step": 0.0,
+    "subsample": 1.0,
+    "colsample_bytree": 1.0,
+    "colsample_bylevel": 1.0,
+    "colsample_bynode": 1.0,
+    "max_cat_to_onehot": 4,
+    "max_cat_threshold": 64,
+    "grow_policy": "depthwise",
+    "monotone_constraints": "()",
+    "interaction_constraints": "",
+}
+# The equations of this many trees are plenty for three unknowns.
+_TREES_SOLVED = 30
+
+
+def training_parameters(booster: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """Arguments for the scikit-learn wrapper, and a note if any had to be inferred."""
+    learner = json.loads(booster.save_config())["learner"]
+    boosting = learner["gradient_booster"]
+    parameters: dict[str, Any] = {"booster": boosting["name"], **_objective(learner["objective"])}
+    if boosting["name"] == "gblinear":
+        return parameters, ()
+    boosting = boosting.get("gbtree", boosting)
+    parameters["num_parallel_tree"] = int(boosting["gbtree_model_param"]["num_parallel_tree"])
+    parameters["tree_method"] = boosting["gbtree_train_param"]["tree_method"]
+    recorded = {
+        name: _rounded(float(text), 6) if isinstance(default, float) else type(default)(text)
+        for name, default in _DEFAULTS.items()
+        for text in [boosting["tree_train_param"][name]]
+    }
+    changed = {name: value for name, value in recorded.items() if value != _DEFAULTS[name]}
+    # A booster that was loaded from a file reports the defaults, whatever it was trained with.
+    if changed:
+        return parameters | changed, ()
+    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
+    trees = model.get("gbtree", model)["model"]["trees"]
+    inferred = _limits(trees) | _shrinkage(trees[:_TREES_SOLVED])
+    listed = ", ".join(f"{name}={value}" for name, value in inferred.items())
+    note = (
+        f"XGBoost files omit the training parameters. The trees imply {listed}. The rest, such as "
+        "subsampling, were taken at their defaults. A pickled XGBClassifier or XGBRegressor "
+        "records them all."
+    )
+    return parameters | inferred, (note,)
+
+
+def _objective(objective: dict[str, Any]) -> dict[str, Any]:
+    settings = {
+        name: json.loads(text)
+        for group in objective.values()
+        if isinstance(group, dict)
+        for name, text in group.items()
+        if name not in ("num_class", "quantile_alpha")
+    }
+    if "quantile_loss_param" in objective:
+        settings["quantile_alpha"] = float(
+            objective["quantile_loss_param"]["quantile_alpha"].strip("()[]")
+        )
+    return {"objective": objective["name"], **settings}
+
+
+def _rounded(value: float, digits: int = 3) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def _limits(trees: list[dict[str, Any]]) -> dict[str, Any]:
+    """A limit shows where many trees or nodes press against it."""
+    depths, leaves, weights, gains = [], [], [], []
+    for tree in trees:
+        left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+        level, depth, splits = np.array([0]), 0, 0
+        while len(level := level[left[level] >= 0]) and depth < len(left):
+            gains.extend(np.array(tree["loss_changes"])[level])
+            depth, splits = depth + 1, splits + len(level)
+            level = np.concatenate([left[level], right[level]])
+            weights.extend(np.array(tree["sum_hessian"])[level])
+        depths.append(depth)
+        leaves.append(splits + 1)
+    limits: dict[str, Any] = {"max_depth": max(1, *depths)}
+    if 2 < max(leaves) < 2 ** max(depths) and leaves.count(max(leaves)) > max(4, len(leaves) / 2):
+        limits |= {"max_leaves": max(leaves), "grow_policy": "lossguide"}
+    for name, values in (("min_child_weight", weights), ("gamma", gains)):
+        if values and np.sum(np.array(values) <= 1.1 * min(values)) >= 5 and min(values) > 1e-3:
+            limits[name] = _rounded(min(values), 2)
+    if weights and min(weights) < 0.99:
+        limits["min_child_weight"] = _rounded(min(weights), 2)
+    return limits
+
+
+def _shrinkage(trees: list[dict[str, Any]]) -> dict[str, float]:
+    """Solve for the rate and the penalties.
+
+    A node of weight w has the gradient sum -(w (H + lambda) + alpha sign w), which is the sum of
+    its children's. A leaf records rate * w, and any other node w itself.
+    """
+    families = np.concatenate([_families(tree) for tree in trees], axis=1)
+    weight, hessian, is_leaf = families[:, (families[0] != 0).all(axis=1)]
+    if len(weight) < 4:
+        return {}
+
+    def misfit(unknowns: Floats) -> Floats:
+        rate, l2, l1 = unknowns
+        sums = np.where(is_leaf, weight / rate, weight) * (hessian + l2) + l1 * np.sign(weight)
+        return np.asarray((sums[:, 0] - sums[:, 1] - sums[:, 2]) / np.abs(weight * hessian).sum(1))
+
+    solved = least_squares(misfit, [0.3, 1.0, 0.1], bounds=([1e-5, 0, 0], np.inf), x_scale="jac")
+    # Objectives that refit their leaves, and capped steps, do not obey the equation.
+    if np.median(np.abs(solved.fun)) > 1e-3:
+        return {}
+    rate, l2, l1 = solved.x
+    return {
+        "learning_rate": _rounded(rate),
+        "reg_lambda": _rounded(round(l2, 2)),
+        "reg_alpha": _rounded(round(l1, 2)),
+    }
+
+
+def _families(tree: dict[str, Any]) -> Floats:
+    """Weight, hessian sum and leafhood of each split's node and its two children: (3, splits, 3)."""
+    left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+    is_leaf = left < 0
+    weight = np.where(is_leaf, tree["split_conditions"], tree["base_weights"])
+    nodes = np.column_stack([np.arange(len(left)), left, right])[~is_leaf]
+    return np.array([weight, tree["sum_hessian"], is_leaf], dtype=np.float64)[:, nodes]

@@ -1,0 +1,83 @@
+"""Models that another version of scikit-learn saved."""
+
+import inspect
+from collections import UserList
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import sklearn
+from sklearn.base import BaseEstimator
+
+from rowleak.core.adapters.cells import UnplacedRefusalError
+from rowleak.core.model import Internals, Model, Predictions
+from rowleak.errors import ModelError, NotApplicableError, RowleakError
+
+# Types that scikit-learn has dropped, and what does their job.
+_DROPPED = {("sklearn.compose._column_transformer", "_RemainderColsList"): UserList}
+
+
+def renamed(module: str, name: str) -> type | None:
+    return _DROPPED.get((module, name))
+
+
+def differs(version: str | None) -> bool:
+    return version not in (None, sklearn.__version__)
+
+
+def advice(version: str | None) -> str:
+    return (
+        f"The model was saved with scikit-learn {version}, and the worker has "
+        f"{sklearn.__version__}. Train it with that version, run a worker with {version}, or "
+        "export the model to ONNX."
+    )
+
+
+def upgrade(obj: Any) -> None:
+    """Give an estimator what later versions added."""
+    if not isinstance(obj, BaseEstimator) or not type(obj).__module__.startswith("sklearn."):
+        return
+    state = vars(obj)
+    for name, parameter in inspect.signature(type(obj).__init__).parameters.items():
+        if parameter.default is not parameter.empty:
+            state.setdefault(name, parameter.default)
+
+
+class OtherVersion(Model):
+    """Names both versions when the model turns out not to work under this one."""
+
+    def __init__(self, model: Model, version: str) -> None:
+        self._model, self._version = model, version
+        self.inputs = model.inputs
+        note = (
+            f"The model was saved with scikit-learn {version} and run with {sklearn.__version__}. "
+            "scikit-learn does not promise the same predictions across versions."
+        )
+        self.description = replace(model.description, notes=(*model.description.notes, note))
+
+    @contextmanager
+    def _blamed(self, kind: type[RowleakError]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            placed = isinstance(error, RowleakError) and not isinstance(error, UnplacedRefusalError)
+            if placed or isinstance(error, MemoryError):
+                raise
+            raise kind(f"The model fails when it is run. {advice(self._version)}") from None
+
+    def predict(self, features: pd.DataFrame) -> Predictions:
+        with self._blamed(ModelError):
+            return self._model.predict(features)
+
+    def matrix(self, features: pd.DataFrame) -> Any:
+        return self._model.matrix(features)
+
+    def blueprint(self) -> Any:
+        with self._blamed(NotApplicableError):
+            return self._model.blueprint()
+
+    def internals(self, features: pd.DataFrame) -> Internals:
+        with self._blamed(NotApplicableError):
+            return self._model.internals(features)
