@@ -1,0 +1,5 @@
+"""The `reference` attack: compare each row with itself, under models trained with and without it."""
+
+from rowleak.core.reference.attack import reference
+
+__all__ = ["reference"]
