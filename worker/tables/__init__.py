@@ -1,14 +1,21 @@
 """Tables as people really save them, recognised by content."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from rowleak.errors import TableError
+from rowleak.errors import InputError, TableError
 from rowleak.worker.limits import Limits
-from rowleak.worker.tables.types import Hints, Table
-from rowleak.worker.unpack import gunzip
+from rowleak.worker.tables.columns import Column
+from rowleak.worker.tables.files import File
+from rowleak.worker.tables.header import listed
+from rowleak.worker.tables.texts import count_unknown, join_texts
+from rowleak.worker.tables.types import Hints, Options, Table
 
 __all__ = ["Hints", "Table", "preview_columns", "read_table"]
 
@@ -21,21 +28,80 @@ def read_table(
     limits: Limits,
     object_name: str | None = None,
 ) -> Table:
-    frames = [_read(gunzip(path, scratch=scratch, limits=limits), hints) for path in sources]
-    frame = pd.concat(frames, ignore_index=True)
-    if missing := [name for name in hints.required if name not in frame]:
-        raise TableError(f"The table has no column {missing[0]!r}.")
-    return Table(frame, tuple(map(len, frames)), {})
+    """Read one table, or the members' and then the non-members', typed together."""
+    options = Options(hints, scratch, limits, object_name)
+    files: list[File] = []
+    for at, path in enumerate(sources):
+        with _naming_file(at, len(sources)):
+            file = File(path, options, earlier=files[0].names if files else ())
+            file.check_required()
+            file.read(rows_before=sum(earlier.rows for earlier in files))
+        files.append(file)
+    for at, file in enumerate(files):
+        with _naming_file(at, len(files)):
+            file.finish(files)
+    columns = _shared_columns(files, hints)
+    texts = {name for name, parts in columns.items() if not all(one.readings for one in parts)}
+    for file in files:
+        file.read_as_text(texts)
+
+    data: dict[str, Any] = {}
+    unknown = {}
+    for name, parts in columns.items():
+        if name not in texts:
+            data[name] = _join_numbers(parts)
+            continue
+        text = join_texts(name, [array for one in parts for array in one.arrays or ()], hints)
+        data[name] = pd.array(text, dtype="str")
+        if hints.categories(name) and (count := count_unknown(text, hints.categories(name))):
+            unknown[name] = count
+    reading = {
+        "files": [file.reading() for file in files],
+        "text_columns": [name for name in columns if name in texts],
+        "unknown_categories": unknown,
+    }
+    return Table(pd.DataFrame(data, copy=False), tuple(file.rows for file in files), reading)
 
 
 def preview_columns(
     path: Path, *, scratch: Path, limits: Limits, object_name: str | None = None
 ) -> list[str]:
-    return list(read_table([path], hints=Hints(), scratch=scratch, limits=limits).frame)
+    """The table's column names, from no more of the file than its format demands."""
+    file = File(path, Options(Hints(), scratch, limits, object_name, names_only=True))
+    return [column.name for at, column in file.columns.items() if file.source.header[at].strip()]
 
 
-def _read(path: Path, hints: Hints) -> pd.DataFrame:
-    with path.open("rb") as file:
-        if file.read(4) == b"PAR1":
-            return pd.read_parquet(path)
-    return pd.read_csv(path, dtype=dict.fromkeys(hints.text, "str"), float_precision="round_trip")
+def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[Column]]:
+    """Drop any column that a file lacks: its gaps would give membership away."""
+    named = [file.by_name() for file in files]
+    shared = set(named[0]).intersection(*named)
+    needed = [name for name in hints.features or () if any(name in one for one in named)]
+    for at, file in enumerate(files):
+        if missing := [name for name in needed if name not in named[at]]:
+            with _naming_file(at, len(files)):
+                raise TableError(
+                    f"The table has no column {listed(missing)}, which the model takes. "
+                    f"Its columns are {listed(named[at])}."
+                )
+        file.columns = {key: one for key, one in file.columns.items() if one.name in shared}
+    return {name: [one[name] for one in named] for name in named[0] if name in shared}
+
+
+def _join_numbers(parts: list[Column]) -> Any:
+    """Each column's batches are freed as it is joined, so the table is never held twice."""
+    values = np.concatenate([batch for one in parts for batch in one.readings.popitem()[1]])
+    pa.default_memory_pool().release_unused()
+    return values
+
+
+@contextmanager
+def _naming_file(at: int, count: int) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if count == 1:
+            raise
+        file = (
+            ("the members' file", "the non-members' file")[at] if count == 2 else f"file {at + 1}"
+        )
+        raise type(error)(f"In {file}: {error.message}", code=error.code) from None

@@ -1,0 +1,110 @@
+"""Cells as numbers, under each decimal mark that they allow."""
+
+from collections.abc import Collection
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Values = NDArray[Any]
+
+MARKS = (".", ",")
+# The spellings that pandas reads as missing, since most models learnt from tables that it read.
+MISSING = frozenset(
+    {"", "NA", "N/A", "n/a", "<NA>", "#N/A", "#N/A N/A", "#NA", "NULL", "null", "None"}
+    | {"NaN", "-NaN", "nan", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+)
+_MISSING = pa.array(sorted(MISSING))
+_BOOLEANS = pa.array(["True", "TRUE", "true", "False", "FALSE", "false"])
+# Spaces of three widths and two apostrophes also group thousands.
+_GROUPERS = " \u00a0\u202f'\u2019"
+_GROUPER = {".": f"[,{_GROUPERS}]", ",": f"[.{_GROUPERS}]"}
+_NOTATION = {
+    mark: rf"^[-+]?((\d*|[1-9]\d{{0,2}}({grouper}\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?|[iI]nf)$"
+    for mark, grouper in _GROUPER.items()
+}
+# Arrow's cast goes on to the end after a failure, slowly, so a few cells are tried first.
+_PROBE = 8
+
+
+def parse(cells: pa.Array, marks: Collection[str]) -> dict[str, Values]:
+    """The values under each of `marks` that reads every cell. Missing values are NaN."""
+    plain = _cast(cells)
+    if plain is None:
+        cells = _tidy(cells)
+        plain = _cast(cells)
+    if plain is None:
+        plain = _booleans(cells)
+        if plain is not None:
+            return dict.fromkeys(marks, plain)
+    elif plain.dtype.kind == "i":
+        return dict.fromkeys(marks, plain)
+    readings = {
+        mark: plain if mark == "." and plain is not None else _localised(cells, mark)
+        for mark in marks
+    }
+    return {mark: values for mark, values in readings.items() if values is not None}
+
+
+def first_refused(cells: pa.Array, marks: Collection[str]) -> int:
+    """The position of the cell at which `parse` runs out of marks."""
+    good, bad = 0, len(cells)
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if parse(cells[:middle], marks) else (good, middle)
+    return good
+
+
+def as_values(array: pa.Array) -> Values:
+    """Typed values in NumPy, where only floats can be missing."""
+    if array.null_count:
+        array = array.cast(pa.float64(), safe=False)
+    values: Values = array.to_numpy(zero_copy_only=False)
+    return values
+
+
+def _tidy(cells: pa.Array) -> pa.Array:
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+
+
+def _cast(cells: pa.Array) -> Values | None:
+    """Plain numbers. Arrow rounds correctly, so a float comes back as it was written."""
+    floats = _try_cast(cells, pa.float64())
+    if floats is None:
+        return None
+    integers = _try_cast(cells, pa.int64())
+    return as_values(floats if integers is None else integers)
+
+
+def _try_cast(cells: pa.Array, to: pa.DataType) -> pa.Array | None:
+    try:
+        cells[:_PROBE].cast(to)
+        return cells.cast(to)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _booleans(cells: pa.Array) -> Values | None:
+    if not _all(pc.or_(pc.is_in(cells, _BOOLEANS), cells.is_null())):
+        return None
+    return as_values(pc.starts_with(cells, "t", ignore_case=True))
+
+
+def _localised(cells: pa.Array, mark: str) -> Values | None:
+    """Numbers with a decimal comma, grouped thousands or a typographic minus."""
+    if mark == "," and not pc.any(pc.match_substring(cells, ".")).as_py():
+        values = _cast(pc.replace_substring(cells, ",", "."))
+        if values is not None:
+            return values
+    for part in (cells[:_PROBE], cells):
+        signed = pc.replace_substring(part, "\u2212", "-")
+        if not _all(pc.match_substring_regex(signed, _NOTATION[mark])):
+            return None
+    ungrouped = pc.replace_substring_regex(signed, _GROUPER[mark], "")
+    return _cast(pc.replace_substring(ungrouped, ",", "."))
+
+
+def _all(mask: pa.Array) -> bool:
+    return bool(pc.all(mask, min_count=0).as_py())
