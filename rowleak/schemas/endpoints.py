@@ -2,11 +2,12 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from rowleak.schemas.base import Name, Request, SecretName, Url
 
 Protocol = Literal["mlflow", "kserve-v1", "kserve-v2", "tf-serving"]
+RESERVED_HEADERS = ("host", "content-", "transfer-", "accept", "connection", "upgrade", "expect")
 
 
 class Endpoint(Request):
@@ -22,9 +23,29 @@ class Endpoint(Request):
     credential: SecretName | None = Field(
         default=None, description="The worker's variable that holds the credential."
     )
+    credential_header: str | None = Field(
+        default=None,
+        pattern=r"^[A-Za-z][A-Za-z0-9-]{0,99}$",
+        description="A header to carry the credential as it is, in place of a bearer token.",
+        examples=["X-API-Key"],
+    )
     batch_size: int = Field(default=256, ge=1, le=100_000)
     concurrency: int = Field(default=4, ge=1, le=32)
     timeout_seconds: float = Field(default=30, gt=0, le=600)
+
+    @field_validator("classes")
+    @classmethod
+    def _distinct(cls, classes: list[object] | None) -> list[object] | None:
+        if classes and len(set(classes)) < len(classes):
+            raise ValueError("a class is listed twice")
+        return classes
+
+    @field_validator("credential_header")
+    @classmethod
+    def _free_header(cls, header: str | None) -> str | None:
+        if header and header.lower().startswith(RESERVED_HEADERS):
+            raise ValueError("this header steers the request and cannot carry a credential")
+        return header
 
 
 class EndpointCreate(Endpoint):

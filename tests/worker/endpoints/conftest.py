@@ -1,0 +1,29 @@
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+
+from rowleak.schemas.endpoints import Endpoint
+from rowleak.worker.endpoints import query, transport
+from tests.worker.endpoints.mock_server import MockServer
+
+
+@pytest.fixture(autouse=True)
+def short_backoff(monkeypatch):
+    monkeypatch.setattr(transport, "FIRST_BACKOFF_SECONDS", 0.002)
+
+
+@pytest.fixture
+def serve():
+    with ExitStack() as stack:
+        yield lambda *estimator, **options: stack.enter_context(MockServer(*estimator, **options))
+
+
+@pytest.fixture
+def ask():
+    def ask(server, features=None, *, protocol="mlflow", seed=0, progress=float, **fields):
+        features = pd.DataFrame({"x": [0.25, 0.5, 0.75]}) if features is None else features
+        endpoint = Endpoint(**server.registration(protocol) | fields)
+        return query(endpoint, features, allowed_hosts=[server.host], seed=seed, progress=progress)
+
+    return ask
