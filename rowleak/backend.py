@@ -10,11 +10,12 @@ from rowleak.queue import RUN_JOB, Queue
 from rowleak.schemas.artifacts import ArtifactRead, Kind
 from rowleak.schemas.endpoints import EndpointCreate
 from rowleak.schemas.jobs import JobRead, JobRequest
+from rowleak.schemas.schedules import ScheduleChange, ScheduleCreate, ScheduleRead
 from rowleak.settings import Settings
 from rowleak.store import artifacts, jobs, schedules
 from rowleak.store.blobs import Blobs
 from rowleak.store.database import Database
-from rowleak.store.tables import Job
+from rowleak.store.tables import Job, utc_now
 
 
 @dataclass(frozen=True)
@@ -60,10 +61,24 @@ class Backend:
             )
         return self._announce(job)
 
+    def create_schedule(self, fields: ScheduleCreate) -> ScheduleRead:
+        self._check_webhook(fields.webhook_url)
+        with self.database.write() as session:
+            return ScheduleRead.model_validate(schedules.create(session, fields, now=utc_now()))
+
+    def change_schedule(self, id: str, fields: ScheduleChange) -> ScheduleRead:
+        self._check_webhook(fields.webhook_url)
+        with self.database.write() as session:
+            return ScheduleRead.model_validate(schedules.change(session, id, fields, now=utc_now()))
+
     def run_schedule_now(self, schedule_id: str) -> JobRead:
         with self.database.write() as session:
             job = schedules.run_now(session, schedule_id)
         return self._announce(job)
+
+    def _check_webhook(self, url: str | None) -> None:
+        if url is not None:
+            allowed_url(url, self.settings.allowed_hosts)
 
     def _announce(self, job: Job) -> JobRead:
         """Only after the commit, or a worker could look for the job and not find it."""

@@ -4,6 +4,9 @@ A message is read by people who may not see per-row data, so it names columns an
 quotes a feature's or an id's value.
 """
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 
 class RowleakError(Exception):
     """An error with a stable `code` for programs and a `message` for people."""
@@ -84,6 +87,36 @@ class UnavailableError(RowleakError):
     code = "unavailable"
 
 
+class AuditFailedError(RowleakError):
+    """A job ended with no result. Its code is that of the job's error."""
+
+
+# The HTTP status of each kind of error, the most specific first.
+STATUSES: dict[type[RowleakError], int] = {
+    AuthenticationError: 401,
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    LimitError: 413,
+    InputError: 422,
+    QueueFullError: 429,
+    UnavailableError: 503,
+}
+
+
 def row_name(row: int) -> str:
     """Name a row by the number that its score carries."""
     return f"data row {row} (counting from 0)"
+
+
+def describe_invalid(problems: Sequence[Mapping[str, Any]]) -> str:
+    """Word pydantic's validation errors for people, naming each field and quoting no value."""
+
+    def describe(problem: Mapping[str, Any]) -> str:
+        field = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            return f"{field}: there is no such field"
+        text = problem["msg"].removeprefix("Value error, ").removesuffix(".")
+        return f"{field}: {text}" if field and problem["type"] != "json_invalid" else text
+
+    return "; ".join(map(describe, problems[:10])) + "."

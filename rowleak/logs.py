@@ -37,3 +37,4 @@ def configure_logging(level: int = logging.INFO) -> None:
     # Libraries log URLs at INFO, and a webhook's URL can hold a token.
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
     logging.getLogger("rowleak").setLevel(level)
+    logging.captureWarnings(True)

@@ -21,14 +21,14 @@ PAUSE_AFTER_FAILURE_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-class EmbeddedTransport(sql_transport.Transport):  # type: ignore[misc]
+class EmbeddedTransport(sql_transport.Transport):
     """Kombu's SQL transport, made quick. Its options go to SQLAlchemy, so they cannot do this."""
 
     polling_interval = 0.05
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, **_: Any) -> None:
         # Celery acknowledges finished tasks between these calls, and takes no more until it has.
-        super().drain_events(connection, timeout=self.polling_interval)
+        super().drain_events(connection, timeout=self.polling_interval)  # type: ignore[no-untyped-call]
 
 
 class Queue:
@@ -65,6 +65,11 @@ class Queue:
             log.warning("could not reach the broker", extra={"id": id}, exc_info=True)
             return False
         return True
+
+    def prepare(self) -> None:
+        """Make the embedded broker's tables, before several processes race to."""
+        if self.embedded:
+            self.is_reachable()
 
     def is_reachable(self) -> bool:
         try:

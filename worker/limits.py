@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from rowleak.settings import Settings
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -10,3 +12,7 @@ class Limits:
     max_unpacked_bytes: int
     max_rows: int
     max_columns: int
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Limits":
+        return cls(settings.max_unpacked_bytes, settings.max_rows, settings.max_columns)

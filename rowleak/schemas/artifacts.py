@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rowleak.schemas.base import Failure
+from rowleak.schemas.base import Failure, Name, PageQuery
 from rowleak.schemas.endpoints import Endpoint
 
 Kind = Literal["dataset", "model"]
@@ -24,6 +24,10 @@ class ArtifactRead(ArtifactVersion):
     size_bytes: int
     created_at: datetime
     endpoint: Endpoint | None = None
+
+
+class ArtifactQuery(PageQuery):
+    name: Name | None = None
 
 
 class Columns(BaseModel):

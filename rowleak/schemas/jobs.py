@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from rowleak.errors import AuditFailedError, InputError
 from rowleak.schemas.artifacts import ArtifactVersion, Kind
 from rowleak.schemas.base import Column, Failure, Id, Name, PageQuery, Request
 from rowleak.schemas.result import Result, Risk
@@ -54,13 +55,11 @@ class AuditOptions(Request):
     dataset_object: Name | None = Field(default=None, description="A sheet or an R data frame.")
 
     def check_against(self, *, has_model: bool, two_tables: bool) -> None:
-        """Raise ValueError unless the predictions, and the membership, each have one source."""
+        """Refuse the options unless the predictions, and the membership, each have one source."""
         if has_model == (self.prediction_columns is not None):
-            raise ValueError("Give one of a model and prediction_columns.")
-        if [two_tables, self.member_column is not None, self.member_count is not None].count(
-            True
-        ) != 1:
-            raise ValueError(
+            raise InputError("Give one of a model and prediction_columns.")
+        if two_tables + (self.member_column is not None) + (self.member_count is not None) != 1:
+            raise InputError(
                 "Say who trained the model in one way: member_column, member_count, or one table "
                 "of members and one of non-members."
             )
@@ -104,10 +103,10 @@ class JobRequest(AuditOptions):
         files = self.files()
         for role, pair in files.items():
             if all(pair):
-                raise ValueError(f"Give {role}_id or {role}_name, not both.")
+                raise InputError(f"Give {role}_id or {role}_name, not both.")
         tables = set(files) - {"model"}
         if tables not in ({"dataset"}, {"members_dataset", "non_members_dataset"}):
-            raise ValueError(
+            raise InputError(
                 "Give dataset_id, or both members_dataset_id and non_members_dataset_id."
             )
         self.check_against(has_model="model" in files, two_tables=len(tables) == 2)
@@ -153,6 +152,13 @@ class JobRead(BaseModel):
     def finished(self) -> bool:
         return self.status not in ACTIVE
 
+    def require_result(self) -> Result:
+        if self.error is not None:
+            raise AuditFailedError(self.error.message, code=self.error.code)
+        if self.result is None:
+            raise AuditFailedError(f"The job is {self.status}.", code=self.status)
+        return self.result
+
     @property
     def title(self) -> str:
         """The model's name, or the table's where that holds the predictions."""
@@ -182,22 +188,9 @@ class Score(BaseModel):
     member: bool | None
 
 
-class AuditPoint(BaseModel):
-    """A succeeded job, as a point in a history."""
-
-    job_id: str
-    created_at: datetime
-    inputs: dict[Role, ArtifactVersion]
-    risk: Risk | None
+class AttackQuery(Request):
+    attack: AttackName | None = Field(default=None, description="By default, the strongest.")
 
 
-class RiskPoint(AuditPoint):
-    attack: str = Field(description="The strongest attack, whose figures follow.")
-    auc: float | None
-    tpr_at_1pct_fpr: float | None
-    intervals: dict[str, tuple[float, float]]
-
-
-class RecordAudit(AuditPoint):
-    rows: int
-    scores: dict[str, list[Score]] = Field(description="By attack, the rows that have this id.")
+class ScoreQuery(AttackQuery, PageQuery):
+    pass

@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from rowleak.schemas.base import Name, Request
+
 
 class Scope(StrEnum):
     """No scope implies another."""
@@ -10,3 +12,8 @@ class Scope(StrEnum):
     SCORES = "scores"
     SUBMIT = "submit"
     ADMIN = "admin"
+
+
+class KeyCreate(Request):
+    name: Name
+    scopes: set[Scope]

@@ -5,10 +5,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rowleak.schemas.base import Name, Request, SecretName, Url
+from rowleak.schemas.base import Id, Name, PageQuery, Request, SecretName, Url
 from rowleak.schemas.jobs import JobRequest
 
 Threshold = Literal["low", "medium", "high"]
+# "inconclusive" has no place in this order.
+SEVERITY = {"none_found": 0, "low": 1, "medium": 2, "high": 3}
 Reason = Literal["threshold_reached", "leakage_grew", "audit_failed"]
 
 
@@ -45,6 +47,10 @@ class ScheduleRead(ScheduleCreate):
     id: str
     next_run_at: datetime | None = Field(description="Null while paused.")
     created_at: datetime
+
+
+class AlertQuery(PageQuery):
+    schedule_id: Id | None = None
 
 
 class AlertRead(BaseModel):

@@ -5,14 +5,13 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from rowleak.schemas.base import Page, PageQuery
+from rowleak.schemas.base import Page
 from rowleak.schemas.jobs import Comparison, Growth
 from rowleak.schemas.result import Result
-from rowleak.schemas.schedules import AlertRead, Reason
+from rowleak.schemas.schedules import SEVERITY, AlertQuery, AlertRead, Reason
 from rowleak.store.lookup import newest_first
 from rowleak.store.tables import Alert, Job, Schedule, utc_now
 
-SEVERITY = {"none_found": 0, "low": 1, "medium": 2, "high": 3}
 # What an attack that knows nothing scores.
 CHANCE = {"auc": 0.5, "tpr_at_1pct_fpr": 0.01}
 # Seconds from each attempt at delivery to the next: about three days in all.
@@ -65,10 +64,10 @@ def growth(before: Result, after: Result) -> list[Growth]:
     return grown
 
 
-def page(session: Session, query: PageQuery, *, schedule_id: str | None) -> Page[AlertRead]:
+def page(session: Session, query: AlertQuery) -> Page[AlertRead]:
     statement = select(Alert)
-    if schedule_id is not None:
-        statement = statement.where(Alert.schedule_id == schedule_id)
+    if query.schedule_id is not None:
+        statement = statement.where(Alert.schedule_id == query.schedule_id)
     return newest_first(session, Alert, statement, query, AlertRead.model_validate)
 
 

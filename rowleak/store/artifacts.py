@@ -4,8 +4,8 @@ from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session
 
 from rowleak.errors import ConflictError, NotFoundError
-from rowleak.schemas.artifacts import ArtifactRead, Kind
-from rowleak.schemas.base import Page, PageQuery
+from rowleak.schemas.artifacts import ArtifactQuery, ArtifactRead, Kind
+from rowleak.schemas.base import Page
 from rowleak.schemas.jobs import ACTIVE, KIND_OF_ROLE, JobRequest, Role
 from rowleak.store.database import lock
 from rowleak.store.lookup import newest_first
@@ -13,7 +13,7 @@ from rowleak.store.tables import Artifact, Job, Json, Schedule, VersionCounter
 
 
 def lock_catalogue(session: Session) -> None:
-    """Taken by whatever adds, removes or comes to depend on an artifact, so that none interleave."""
+    """Taken by whatever adds, removes or comes to depend on an artifact, so none interleave."""
     lock(session, "catalogue")
 
 
@@ -70,10 +70,10 @@ def resolve(session: Session, request: JobRequest) -> dict[Role, Artifact]:
     }
 
 
-def page(session: Session, kind: Kind, query: PageQuery, *, name: str | None) -> Page[ArtifactRead]:
+def page(session: Session, kind: Kind, query: ArtifactQuery) -> Page[ArtifactRead]:
     statement = select(Artifact).where(Artifact.kind == kind)
-    if name is not None:
-        statement = statement.where(Artifact.name == name)
+    if query.name is not None:
+        statement = statement.where(Artifact.name == query.name)
     return newest_first(session, Artifact, statement, query, ArtifactRead.model_validate)
 
 

@@ -36,7 +36,7 @@ class Blobs:
     def put(self, source: BinaryIO) -> tuple[str, int]:
         """Store a seekable stream, and return its hash and size."""
         source.seek(0)
-        sha256 = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[arg-type]
+        sha256 = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[call-overload]
         size = source.seek(0, 2)
         source.seek(0)
         with _as_unavailable("refused the file"):

@@ -4,7 +4,8 @@ from sqlalchemy import and_, select
 from sqlalchemy.orm import Session
 
 from rowleak.schemas.base import Page
-from rowleak.schemas.jobs import JobQuery, RecordAudit, RiskPoint, Score
+from rowleak.schemas.history import RecordAudit, RecordQuery, RiskPoint
+from rowleak.schemas.jobs import JobQuery, Score
 from rowleak.schemas.result import Result
 from rowleak.store import jobs
 from rowleak.store.lookup import newest_first
@@ -29,8 +30,9 @@ def risk_over_time(session: Session, query: JobQuery) -> Page[RiskPoint]:
     return newest_first(session, Job, statement, query, point)
 
 
-def record_audits(session: Session, row_id: str, query: JobQuery) -> Page[RecordAudit]:
+def record_audits(session: Session, query: RecordQuery) -> Page[RecordAudit]:
     """The audits that scored a row with this id, each with the row's scores."""
+    row_id = query.row_id
     has_id = and_(RecordRank.set_number == ScoreSet.number, RecordRank.row_id == row_id)
 
     def scores_in(score_set: ScoreSet) -> list[Score]:

@@ -1,6 +1,5 @@
 """Schedules, and the jobs that their ticks make."""
 
-from collections.abc import Collection
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -9,7 +8,6 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from rowleak.errors import ConflictError, InputError
-from rowleak.hosts import allowed_url
 from rowleak.schemas.base import Page, PageQuery
 from rowleak.schemas.jobs import ACTIVE, JobRequest
 from rowleak.schemas.schedules import ScheduleChange, ScheduleCreate, ScheduleRead
@@ -39,11 +37,7 @@ def next_tick(cron: str, timezone: str, *, after: datetime) -> datetime:
         ) from None
 
 
-def create(
-    session: Session, fields: ScheduleCreate, *, allowed_hosts: Collection[str], now: datetime
-) -> Schedule:
-    if fields.webhook_url is not None:
-        allowed_url(fields.webhook_url, allowed_hosts)
+def create(session: Session, fields: ScheduleCreate, *, now: datetime) -> Schedule:
     schedule = Schedule(**fields.model_dump(mode="json"))
     _plan(schedule, now)
     artifacts.resolve(session, fields.job)
@@ -52,17 +46,8 @@ def create(
     return schedule
 
 
-def change(
-    session: Session,
-    id: str,
-    fields: ScheduleChange,
-    *,
-    allowed_hosts: Collection[str],
-    now: datetime,
-) -> Schedule:
+def change(session: Session, id: str, fields: ScheduleChange, *, now: datetime) -> Schedule:
     schedule = _locked(session, id)
-    if fields.webhook_url is not None:
-        allowed_url(fields.webhook_url, allowed_hosts)
     if fields.job is not None:
         artifacts.resolve(session, fields.job)
     changed = set()
@@ -83,6 +68,10 @@ def change(
 def delete(session: Session, id: str) -> None:
     """Its past jobs stay."""
     session.delete(_locked(session, id))
+
+
+def read(session: Session, id: str) -> ScheduleRead:
+    return ScheduleRead.model_validate(get(session, Schedule, id))
 
 
 def page(session: Session, query: PageQuery) -> Page[ScheduleRead]:

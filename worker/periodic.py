@@ -1,0 +1,29 @@
+"""Duties that recur in the background."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+log = logging.getLogger(__name__)
+
+
+def attempt(duty: Callable[[], object]) -> None:
+    """A duty that fails is logged, and gets another chance at its next turn."""
+    try:
+        duty()
+    except Exception:
+        log.warning("a recurring duty failed", exc_info=True)
+
+
+def every(
+    seconds: float, duty: Callable[[], object], *, until: threading.Event, at_once: bool = True
+) -> None:
+    """Repeat a duty in a thread of its own, so that a slow one holds up no other."""
+
+    def repeat() -> None:
+        if at_once:
+            attempt(duty)
+        while not until.wait(seconds):
+            attempt(duty)
+
+    threading.Thread(target=repeat, daemon=True).start()

@@ -1,0 +1,7 @@
+"""The limited child process, which is the only place where an uploaded file is opened.
+
+    worker slot --(socket: folder, exit code)-- zygote --(fork)-- child --(fork)-- refits
+
+The zygote starts with no credentials and does the slow imports once. The worker and the child
+exchange plain data through the files of a scratch folder, never a pickle.
+"""

@@ -1,0 +1,108 @@
+"""What the child does with an order."""
+
+import errno
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from rowleak.core.model import Model
+from rowleak.errors import RowleakError
+from rowleak.logs import describe_exception
+from rowleak.schemas.artifacts import Columns
+from rowleak.schemas.base import Failure
+from rowleak.schemas.jobs import AuditOptions
+from rowleak.worker.examine import examine
+from rowleak.worker.models import load_model
+from rowleak.worker.sandbox.confinement import confine
+from rowleak.worker.sandbox.exchange import Answer, Exchange, Order, Progress, Share
+from rowleak.worker.sandbox.parallel import fork_map
+from rowleak.worker.sandbox.remote import RemoteModel
+from rowleak.worker.tables import preview_columns
+
+
+def carry_out(folder: Path) -> None:
+    exchange = Exchange(folder)
+    order = exchange.peek(Order)
+    assert order is not None
+    scratch = folder / "work"
+    scratch.mkdir()
+    os.chdir(scratch)
+    tempfile.tempdir = str(scratch)
+    protections = confine(
+        inputs=[*order.tables, *([order.model] if order.model else [])],
+        scratch=folder,
+        max_memory_bytes=order.max_memory_bytes,
+    )
+    try:
+        if order.options is None:
+            names = preview_columns(order.tables[0], scratch=scratch, limits=order.limits)
+            answer = Answer(columns=Columns(names=names))
+        else:
+            answer = _audit(order, order.options, exchange, scratch, protections)
+    except Exception as error:
+        answer = Answer(failure=_explain(error, order), details=describe_exception(error))
+    exchange.post(answer)
+
+
+def _audit(
+    order: Order, options: AuditOptions, exchange: Exchange, scratch: Path, protections: list[str]
+) -> Answer:
+    def cores() -> int:
+        return share.cores if (share := exchange.peek(Share)) else 1
+
+    exchange.post(Progress(stage="reading the model", done=0))
+    found = examine(
+        _model(order, options, exchange, scratch),
+        order.tables,
+        options,
+        scratch=scratch,
+        limits=order.limits,
+        thresholds=order.thresholds,
+        parallel_map=partial(fork_map, cores=cores),
+        progress=lambda stage, done: exchange.post(Progress(stage=stage, done=done)),
+    )
+    for attack, scores in found.scores.items():
+        exchange.write_table(attack, pa.Table.from_pandas(scores, preserve_index=False, nthreads=1))
+    found.result["parameters"]["confinement"] = protections
+    return Answer.model_validate(
+        {"result": found.result, "charts": found.charts, "scored": list(found.scores)}
+    )
+
+
+def _model(order: Order, options: AuditOptions, exchange: Exchange, scratch: Path) -> Model | None:
+    if order.protocol is not None:
+        return RemoteModel(exchange, order.protocol)
+    if order.model is None:
+        return None
+    return load_model(
+        order.model,
+        scratch=scratch,
+        limits=order.limits,
+        object_name=options.model_object,
+        extra_types=order.extra_model_types,
+    )
+
+
+def _explain(error: BaseException, order: Order) -> Failure:
+    # A reader may have taken a lack of memory or disk for a damaged file.
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, MemoryError):
+            return Failure(
+                code="out_of_memory",
+                message=f"The job needed more than {order.max_memory_bytes:,} bytes of memory "
+                "(ROWLEAK_MAX_MEMORY_BYTES).",
+            )
+        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
+            return Failure(code="disk_full", message="The worker's disk is full.")
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(error, RowleakError):
+        return Failure(code=error.code, message=error.message)
+    return Failure(
+        code="internal_error",
+        message=f"The audit stopped on an unexpected {type(error).__name__}. The worker's log "
+        "shows where, under this job's id.",
+    )

@@ -1,0 +1,103 @@
+"""Taking from the child everything that an audit does not need."""
+
+import errno
+import os
+import resource
+import signal
+import sys
+import sysconfig
+import zoneinfo
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from celery.platforms import set_pdeathsig
+
+import rowleak.core
+import rowleak.worker
+
+# Shared libraries, and what numerical libraries read to size themselves.
+SYSTEM_PATHS = (
+    *("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache"),
+    *("/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/dev/urandom"),
+    *("/sys/devices/system/cpu", "/sys/fs/cgroup", "/etc/localtime", *zoneinfo.TZPATH),
+)
+DENIED_CALLS = (
+    # The network, and io_uring, which can reach it without these calls.
+    *("socket", "socketcall", "connect", "bind", "io_uring_setup"),
+    # Other programs and other processes.
+    *("execve", "execveat", "ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd"),
+    *("kill", "tkill", "pidfd_send_signal", "rt_sigqueueinfo", "rt_tgsigqueueinfo"),
+    # Leaving the process group, by which the worker ends the child and all that it forked.
+    *("setsid", "setpgid"),
+    # Changes to files that Landlock does not cover, and the kernel's wider doors.
+    *("chmod", "fchmodat", "chown", "lchown", "fchownat", "setxattr", "lsetxattr", "truncate"),
+    *("mount", "unshare", "setns", "bpf", "keyctl", "add_key", "setrlimit"),
+)
+
+
+def confine(*, inputs: Iterable[Path], scratch: Path, max_memory_bytes: int) -> list[str]:
+    """Limit this process for good. Returns the names of the protections that hold."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform != "linux":
+        return []
+    _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    if ceiling != resource.RLIM_INFINITY:
+        max_memory_bytes = min(max_memory_bytes, ceiling)
+    resource.setrlimit(resource.RLIMIT_DATA, (max_memory_bytes, max_memory_bytes))
+    with suppress(OSError):
+        # If the machine runs out of memory, the kernel should end this and not the service.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    applied = ["memory_limit"]
+    if _restrict_files(inputs, scratch):
+        applied.append("landlock")
+    if (calls := call_filter()) is not None:
+        calls.load()
+        applied.append("seccomp")
+    return applied
+
+
+def die_with_parent() -> None:
+    set_pdeathsig(signal.SIGKILL.name)
+
+
+@cache
+def call_filter() -> Any:
+    """The seccomp filter, or None without libseccomp. Slow, so the zygote builds it once."""
+    try:
+        import pyseccomp
+    except (ImportError, RuntimeError):
+        return None
+    calls = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+    for name in DENIED_CALLS:
+        calls.add_rule(pyseccomp.ERRNO(errno.EPERM), name)
+    return calls
+
+
+def _restrict_files(inputs: Iterable[Path], scratch: Path) -> bool:
+    from landlock import FSAccess, LandlockError, Ruleset
+
+    try:
+        rules = Ruleset()
+    # Where the kernel lacks Landlock, the library can fail while wording its own error.
+    except (LandlockError, ValueError):
+        return False
+    for path in filter(Path.exists, (*inputs, *_python_paths(), *map(Path, SYSTEM_PATHS))):
+        read = FSAccess.READ_FILE | FSAccess.READ_DIR if path.is_dir() else FSAccess.READ_FILE
+        rules.allow(path, rules=read)
+    rules.allow(os.devnull, rules=FSAccess.all_file() & ~FSAccess.EXECUTE)
+    # No symbolic links: the worker, which reads this folder, would follow them.
+    special = FSAccess.MAKE_SYM | FSAccess.MAKE_FIFO | FSAccess.MAKE_CHAR | FSAccess.MAKE_BLOCK
+    rules.allow(scratch, rules=FSAccess.all() & ~(special | FSAccess.EXECUTE))
+    rules.apply()
+    return True
+
+
+def _python_paths() -> list[Path]:
+    # In a checkout, each of these packages is a link to a folder of its own.
+    ours = [
+        path for package in (rowleak, rowleak.core, rowleak.worker) for path in package.__path__
+    ]
+    return [Path(path) for path in (*sys.path, *ours, sysconfig.get_config_var("LIBDIR")) if path]
