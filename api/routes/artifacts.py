@@ -1,0 +1,76 @@
+"""Datasets and models, which are uploaded, listed and deleted alike."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+
+from rowleak.api.auth import TheBackend, needs
+from rowleak.api.uploads import store_upload, upload_form
+from rowleak.api.waiting import Wait, dataset_columns
+from rowleak.errors import InputError
+from rowleak.schemas.artifacts import ArtifactQuery, ArtifactRead, Columns, Kind
+from rowleak.schemas.base import Id, Page
+from rowleak.schemas.endpoints import EndpointCreate
+from rowleak.schemas.keys import Scope
+from rowleak.store import artifacts, removal
+
+# Written by hand, as the route reads its own form once the key's scope has been checked.
+UPLOAD_SCHEMA = {
+    "type": "object",
+    "required": ["file"],
+    "additionalProperties": False,
+    "properties": {
+        "file": {"type": "string", "format": "binary"},
+        "name": {"type": "string", "maxLength": 200, "examples": ["churn"]},
+    },
+}
+UPLOAD_BODY = {"required": True, "content": {"multipart/form-data": {"schema": UPLOAD_SCHEMA}}}
+
+
+def _router(kind: Kind) -> APIRouter:
+    router = APIRouter(prefix=f"/v1/{kind}s", tags=[f"{kind}s"])
+
+    @router.post(
+        "",
+        name=f"upload_{kind}",
+        status_code=201,
+        dependencies=needs(Scope.SUBMIT),
+        openapi_extra={"requestBody": UPLOAD_BODY},
+    )
+    async def upload(request: Request, backend: TheBackend) -> ArtifactRead:
+        """A name that exists gets a new version. The default is the file's own name."""
+        async with upload_form(request, backend, files=1) as form:
+            if unknown := sorted(form.keys() - {"file", "name"}):
+                raise InputError(f"{unknown[0]}: there is no such field.", code="invalid_request")
+            return await store_upload(backend, kind, form.get("file"), form.get("name"))
+
+    @router.get("", name=f"list_{kind}s", dependencies=needs(Scope.READ))
+    def page(query: Annotated[ArtifactQuery, Query()], backend: TheBackend) -> Page[ArtifactRead]:
+        with backend.database.read() as session:
+            return artifacts.page(session, kind, query)
+
+    @router.get("/{id}", name=f"get_{kind}", dependencies=needs(Scope.READ))
+    def get(id: Id, backend: TheBackend) -> ArtifactRead:
+        with backend.database.read() as session:
+            return ArtifactRead.model_validate(artifacts.get(session, kind, id))
+
+    @router.delete("/{id}", name=f"delete_{kind}", status_code=204, dependencies=needs(Scope.ADMIN))
+    def delete(id: Id, backend: TheBackend) -> None:
+        """Erases the file, and the per-row scores of its jobs. Their summaries stay."""
+        removal.delete_artifact(backend.database, backend.blobs, kind, id)
+
+    return router
+
+
+datasets, models = _router("dataset"), _router("model")
+
+
+@datasets.get("/{id}/columns", dependencies=needs(Scope.SUBMIT))
+async def get_columns(id: Id, backend: TheBackend, wait: Wait = 10) -> Columns:
+    return await dataset_columns(backend, id, wait)
+
+
+@models.post("/endpoints", status_code=201, dependencies=needs(Scope.SUBMIT))
+def register_endpoint(fields: EndpointCreate, backend: TheBackend) -> ArtifactRead:
+    """Register a deployed model. Its host must be in `ROWLEAK_ALLOWED_HOSTS`."""
+    return backend.register_endpoint(fields)

@@ -1,0 +1,67 @@
+"""Submitting, following and finding jobs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import HTMLResponse
+
+from rowleak.api.auth import TheBackend, TheCaller, needs
+from rowleak.api.job_report import report_response
+from rowleak.api.waiting import Wait, poll
+from rowleak.schemas.base import Id, Name, Page
+from rowleak.schemas.jobs import JobQuery, JobRead, JobRequest
+from rowleak.schemas.keys import Scope
+from rowleak.store import jobs, lifecycle, removal
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+UNREAD = dict.fromkeys(("result", "risk", "error"))
+
+
+@router.post("", status_code=202, dependencies=needs(Scope.SUBMIT))
+def submit_job(
+    request: JobRequest,
+    backend: TheBackend,
+    caller: TheCaller,
+    response: Response,
+    idempotency_key: Annotated[Name | None, Header()] = None,
+) -> JobRead:
+    """The same `Idempotency-Key` from the same API key returns the same job."""
+    key = idempotency_key and f"{caller.key_id}:{idempotency_key}"
+    job = backend.submit(request, idempotency_key=key)
+    response.headers["Location"] = f"{router.prefix}/{job.id}"
+    # A repeated request must not show a result to a key that may not read one.
+    return job if Scope.READ in caller.scopes else job.model_copy(update=UNREAD)
+
+
+@router.get("", dependencies=needs(Scope.READ))
+def list_jobs(query: Annotated[JobQuery, Query()], backend: TheBackend) -> Page[JobRead]:
+    """Newest first."""
+    with backend.database.read() as session:
+        return jobs.page(session, query)
+
+
+@router.get("/{job_id}", dependencies=needs(Scope.READ))
+async def get_job(job_id: Id, backend: TheBackend, wait: Wait = 0) -> JobRead:
+    def read() -> JobRead:
+        with backend.database.read() as session:
+            return jobs.read(session, job_id)
+
+    return await poll(read, lambda job: job.finished, wait)
+
+
+@router.get("/{job_id}/report", response_class=HTMLResponse, dependencies=needs(Scope.READ))
+def get_report(job_id: Id, backend: TheBackend, caller: TheCaller) -> HTMLResponse:
+    """One self-contained page. It lists the most exposed rows only for a key with `scores`."""
+    return report_response(backend, caller, job_id)
+
+
+@router.post("/{job_id}/cancel", dependencies=needs(Scope.SUBMIT))
+def cancel_job(job_id: Id, backend: TheBackend) -> JobRead:
+    with backend.database.write() as session:
+        return JobRead.model_validate(lifecycle.cancel(session, job_id))
+
+
+@router.delete("/{job_id}", status_code=204, dependencies=needs(Scope.ADMIN))
+def delete_job(job_id: Id, backend: TheBackend) -> None:
+    """Erases the job, its result and its scores."""
+    removal.delete_job(backend.database, job_id)

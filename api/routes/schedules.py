@@ -1,0 +1,62 @@
+"""Schedules and their alerts."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from rowleak.api.auth import TheBackend, needs
+from rowleak.schemas.base import Id, Page, PageQuery
+from rowleak.schemas.jobs import JobRead
+from rowleak.schemas.keys import Scope
+from rowleak.schemas.schedules import (
+    AlertQuery,
+    AlertRead,
+    ScheduleChange,
+    ScheduleCreate,
+    ScheduleRead,
+)
+from rowleak.store import alerts, schedules
+
+router = APIRouter(prefix="/v1", tags=["schedules"])
+
+
+@router.post("/schedules", status_code=201, dependencies=needs(Scope.SUBMIT))
+def create_schedule(fields: ScheduleCreate, backend: TheBackend) -> ScheduleRead:
+    return backend.create_schedule(fields)
+
+
+@router.get("/schedules", dependencies=needs(Scope.READ))
+def list_schedules(query: Annotated[PageQuery, Query()], backend: TheBackend) -> Page[ScheduleRead]:
+    with backend.database.read() as session:
+        return schedules.page(session, query)
+
+
+@router.get("/schedules/{schedule_id}", dependencies=needs(Scope.READ))
+def get_schedule(schedule_id: Id, backend: TheBackend) -> ScheduleRead:
+    with backend.database.read() as session:
+        return schedules.read(session, schedule_id)
+
+
+@router.patch("/schedules/{schedule_id}", dependencies=needs(Scope.SUBMIT))
+def change_schedule(schedule_id: Id, fields: ScheduleChange, backend: TheBackend) -> ScheduleRead:
+    """`{"paused": true}` pauses it. Ticks that pass meanwhile are not made up for."""
+    return backend.change_schedule(schedule_id, fields)
+
+
+@router.post("/schedules/{schedule_id}/run", status_code=202, dependencies=needs(Scope.SUBMIT))
+def run_schedule_now(schedule_id: Id, backend: TheBackend) -> JobRead:
+    """Refused while one of the schedule's jobs is unfinished."""
+    return backend.run_schedule_now(schedule_id)
+
+
+@router.delete("/schedules/{schedule_id}", status_code=204, dependencies=needs(Scope.ADMIN))
+def delete_schedule(schedule_id: Id, backend: TheBackend) -> None:
+    """Its past jobs stay."""
+    with backend.database.write() as session:
+        schedules.delete(session, schedule_id)
+
+
+@router.get("/alerts", dependencies=needs(Scope.READ))
+def list_alerts(query: Annotated[AlertQuery, Query()], backend: TheBackend) -> Page[AlertRead]:
+    with backend.database.read() as session:
+        return alerts.page(session, query)

@@ -1,0 +1,43 @@
+"""Long polls. They hold no thread and no connection while they wait."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+from fastapi import Query
+from starlette.concurrency import run_in_threadpool
+
+from rowleak.backend import Backend
+from rowleak.queue import READ_COLUMNS
+from rowleak.schemas.artifacts import Columns
+from rowleak.store import artifacts
+
+Value = TypeVar("Value")
+Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for it to finish.")]
+
+
+async def poll(read: Callable[[], Value], done: Callable[[Value], bool], seconds: float) -> Value:
+    """Read until the value is done or the time is up, less often as the wait grows."""
+    started = time.monotonic()
+    while True:
+        value = await run_in_threadpool(read)
+        waited = time.monotonic() - started
+        if done(value) or waited >= seconds:
+            return value
+        await asyncio.sleep(min(0.04 + waited / 20, 0.5, seconds - waited))
+
+
+async def dataset_columns(backend: Backend, dataset_id: str, seconds: float) -> Columns:
+    """Have a worker look at the file, since the API never opens one."""
+
+    def read() -> Columns:
+        with backend.database.read() as session:
+            return Columns(**(artifacts.get(session, "dataset", dataset_id).columns or {}))
+
+    def known(columns: Columns) -> bool:
+        return columns != Columns()
+
+    if not known(await run_in_threadpool(read)):
+        await run_in_threadpool(backend.queue.ring, READ_COLUMNS, dataset_id)
+    return await poll(read, known, seconds)
