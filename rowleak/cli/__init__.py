@@ -1,0 +1,40 @@
+"""The `rowleak` command. Each command imports what it needs, so that the others start quickly."""
+
+import sys
+
+import click
+
+from rowleak.cli import artifacts, audit, demo, jobs, keys, schedules, services
+from rowleak.cli.audit import Exit
+from rowleak.cli.terminal import printable
+from rowleak.errors import RowleakError
+
+COMMANDS = (
+    audit.audit,
+    demo.demo,
+    jobs.jobs,
+    jobs.report,
+    schedules.schedules,
+    artifacts.datasets,
+    artifacts.models,
+    keys.keys,
+    services.serve,
+    services.api,
+    services.worker,
+    services.scheduler,
+    services.migrate,
+)
+
+
+@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="rowleak")
+def cli() -> None:
+    """Find out whether a model gives away who was in its training data."""
+
+
+def main() -> None:
+    try:
+        cli(prog_name="rowleak")
+    except (RowleakError, OSError) as error:
+        click.echo(f"Error: {printable(str(error))}", err=True)
+        sys.exit(Exit.COULD_NOT_RUN)

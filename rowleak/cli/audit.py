@@ -1,0 +1,126 @@
+"""`rowleak audit`, which is also the release gate."""
+
+import sys
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from rowleak.cli import options
+from rowleak.cli.connection import connect
+from rowleak.cli.display import follow, show_job
+from rowleak.cli.files import save_report, save_scores
+from rowleak.cli.terminal import show_json
+from rowleak.client import Client
+from rowleak.errors import NotFoundError
+from rowleak.schemas.artifacts import ArtifactRead
+from rowleak.schemas.jobs import JobRead
+from rowleak.schemas.result import Access, Result
+from rowleak.schemas.schedules import SEVERITY, Threshold
+
+READABLE = click.Path(exists=True, path_type=Path)
+WRITABLE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+class Exit(IntEnum):
+    """2 is a mistake in the command line. A crash exits with 1, so it never reads as a verdict."""
+
+    PASSED = 0
+    COULD_NOT_RUN = 1
+    LEAKS = 3
+    INCONCLUSIVE = 4
+
+
+@click.command()
+@click.argument("files", nargs=-1, metavar="MODEL DATA", type=READABLE)
+@click.option("--train", type=READABLE, help="The rows that trained the model, in place of DATA.")
+@click.option("--test", type=READABLE, help="Rows of the same kind that it never saw.")
+@options.audit_options()
+@click.option("--name", help="Store the model under this name. By default, its file's name.")
+@click.option("--model-name", help="Audit a stored or deployed model, in place of MODEL.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(get_args(Threshold)),
+    help="Exit with 3 at this risk or above, and with 4 if the audit is inconclusive.",
+)
+@click.option(
+    "--access",
+    type=click.Choice(get_args(Access)),
+    help="Let --fail-on judge only serving the model (query), or publishing it (file).",
+)
+@click.option("--report", "report_path", type=WRITABLE, help="Write the HTML report here.")
+@click.option("--scores", "scores_path", type=WRITABLE, help="Write the scores: .csv or .parquet.")
+@options.as_json
+def audit(
+    files: tuple[Path, ...],
+    train: Path | None,
+    test: Path | None,
+    label_column: str,
+    member_column: str | None,
+    model_name: str | None,
+    fail_on: Threshold | None,
+    access: Access | None,
+    report_path: Path | None,
+    scores_path: Path | None,
+    as_json: bool,
+    **fields: Any,
+) -> None:
+    """Audit a model, on the configured server or on one started for this run.
+
+    \b
+      rowleak audit model.joblib table.csv --label churned --member in_training
+      rowleak audit model.joblib --train train.csv --test test.csv --label churned
+      rowleak audit table.csv --predictions p --label churned --member in_training
+    """
+    if (train is None) != (test is None):
+        raise click.UsageError("Give both --train and --test.")
+    has_model_file = not (model_name or fields["prediction_columns"])
+    expected = ["MODEL"] * has_model_file + ["DATA"] * (train is None)
+    if len(files) != len(expected):
+        raise click.UsageError(f"With these options, give {' and '.join(expected) or 'no file'}.")
+    with connect(with_worker=True) as client:
+        model = files[0] if has_model_file else model_name and _latest_model(client, model_name)
+        job = client.start_audit(
+            model,
+            train or files[-1],
+            test,
+            label=label_column,
+            member=member_column,
+            **options.chosen(fields),
+        )
+        job = see_through(client, job)
+        if as_json:
+            show_json(job)
+        elif job.result is not None:
+            show_job(job)
+        result = job.require_result()
+        if report_path:
+            save_report(client, job.id, report_path)
+        if scores_path:
+            save_scores(client, job.id, scores_path)
+    sys.exit(gate(result, fail_on, access))
+
+
+def see_through(client: Client, job: JobRead) -> JobRead:
+    """Follow a job to its end. Ctrl-C cancels it, or it would run when a worker next starts."""
+    try:
+        return follow(client, job)
+    except KeyboardInterrupt:
+        client.cancel(job.id)
+        raise
+
+
+def gate(result: Result, fail_on: Threshold | None, access: Access | None) -> Exit:
+    if fail_on is None:
+        return Exit.PASSED
+    verdict = result.verdict.by_access.get(access) if result.verdict and access else result.verdict
+    if verdict is None or verdict.risk not in SEVERITY:
+        return Exit.INCONCLUSIVE
+    return Exit.LEAKS if SEVERITY[verdict.risk] >= SEVERITY[fail_on] else Exit.PASSED
+
+
+def _latest_model(client: Client, name: str) -> ArtifactRead:
+    for model in client.stored("model", name=name):
+        return model
+    raise NotFoundError(f"There is no model named {name!r}.")

@@ -1,0 +1,52 @@
+"""`rowleak demo`."""
+
+from pathlib import Path
+
+import click
+
+from rowleak.cli.audit import WRITABLE, see_through
+from rowleak.cli.connection import connect
+from rowleak.cli.display import show_job
+from rowleak.cli.files import save_report
+from rowleak.cli.terminal import say
+from rowleak.schemas.result import Result
+
+
+@click.command()
+@click.option("--report", "report_path", type=WRITABLE, default="rowleak-report.html")
+def demo(report_path: Path) -> None:
+    """Train a model on scikit-learn's breast cancer table, and audit it."""
+    with connect(with_worker=True) as client:
+        from sklearn.datasets import load_breast_cancer
+        from sklearn.ensemble import HistGradientBoostingClassifier
+        from sklearn.model_selection import train_test_split
+
+        patients = load_breast_cancer(as_frame=True).frame
+        train, test = train_test_split(patients, test_size=0.5, random_state=0)
+        say(f"Training a boosted model on {len(train)} of {len(patients)} breast cancer patients.")
+        model = HistGradientBoostingClassifier(random_state=0)
+        model.fit(train.drop(columns="target"), train["target"])
+        say("Uploading it, and auditing it through HTTP and the queue.")
+        job = client.start_audit(
+            model,
+            client.upload_dataset(train, name="demo-train"),
+            client.upload_dataset(test, name="demo-test"),
+            label="target",
+            name="demo",
+        )
+        job = see_through(client, job)
+        result = job.require_result()
+        say()
+        show_job(job)
+        _compare(result)
+        save_report(client, job.id, report_path)
+
+
+def _compare(result: Result) -> None:
+    say()
+    say(f"Patients identified, of the {result.members} that trained the model:", style="bold")
+    for name, found in result.attacks.items():
+        if named := found.named_at_1pct_fpr:
+            wrong = f"{named.non_members} of {result.rows - result.members}"
+            say(f"  {name:12}{named.members:4}, wrongly naming {wrong} others")
+    say()

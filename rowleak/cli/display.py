@@ -1,0 +1,100 @@
+"""A job, for people to read."""
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from rowleak.cli.terminal import printable, say, show_table
+from rowleak.client import Client
+from rowleak.schemas.jobs import JobRead
+from rowleak.schemas.result import Access, Figures, Result, Risk
+
+STYLES: dict[Risk, str] = {
+    "high": "bold red",
+    "medium": "bold dark_orange",
+    "low": "bold yellow",
+    "inconclusive": "bold magenta",
+    "none_found": "bold",
+}
+DECISIONS: dict[Access, str] = {"query": "Serving the model", "file": "Publishing its file"}
+
+
+def follow(client: Client, job: JobRead) -> JobRead:
+    """Wait for a job, with its progress on standard error."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("queued", total=1)
+
+        def update(job: JobRead) -> None:
+            stage = printable(job.stage or job.status)
+            if not console.is_terminal and stage != bar.tasks[0].description:
+                console.print(f"{job.progress:4.0%} {stage}", markup=False)
+            bar.update(task, description=stage, completed=job.progress)
+
+        return client.wait(job.id, on_progress=update)
+
+
+def show_job(job: JobRead) -> None:
+    say(f"{job.title}, job {job.id}: {job.status}", style="dim")
+    if job.error is not None:
+        say(job.error.message)
+    if job.result is not None:
+        _show_verdict(job.result)
+        _show_attacks(job.result)
+        _show_notes(job.result)
+
+
+def _show_verdict(result: Result) -> None:
+    say(f"{result.rows:,} rows, of which {result.members:,} trained the model.", style="dim")
+    say()
+    if result.verdict is None:
+        say("No verdict: membership is unknown, so the rows are only ranked.", style="bold")
+        return
+    say(f"Risk: {result.verdict.risk.replace('_', ' ')}", style=STYLES[result.verdict.risk])
+    say(result.verdict.summary)
+    say()
+    for access, verdict in result.verdict.by_access.items():
+        say(f"  {DECISIONS[access] + ':':21}{verdict.risk.replace('_', ' ')}")
+    say()
+
+
+def _show_attacks(result: Result) -> None:
+    if result.verdict is None:
+        say(f"Attacks: {', '.join(result.attacks)}.")
+        return
+    show_table(
+        ["Attack", "Access", "AUC", "TPR at 1% FPR", "Accuracy"],
+        [
+            [
+                name,
+                found.access,
+                *(_figure(found, f) for f in ("auc", "tpr_at_1pct_fpr", "accuracy")),
+            ]
+            for name, found in result.attacks.items()
+        ],
+    )
+    chance = result.attacks[result.strongest_attack].chance_accuracy
+    say(f"In brackets, 95% intervals. Guessing gives 0.5, 0.01 and {chance:.3f}.", style="dim")
+
+
+def _figure(figures: Figures, name: str) -> str:
+    if (value := getattr(figures, name)) is None:
+        return "too few rows"
+    if name not in figures.intervals:
+        return f"{value:.3f}"
+    low, high = figures.intervals[name]
+    return f"{value:.3f} ({low:.2f}-{high:.2f})"
+
+
+def _show_notes(result: Result) -> None:
+    notes = [
+        *result.notes,
+        *(f"{name}: {note}" for name, found in result.attacks.items() for note in found.notes),
+        *(f"{name} did not run: {reason}" for name, reason in result.skipped.items()),
+    ]
+    if notes:
+        say()
+    for note in notes:
+        say(f"- {note}")

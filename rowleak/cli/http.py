@@ -1,0 +1,51 @@
+"""Running the API in this process."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from rowleak.api.app import create_app
+from rowleak.backend import Backend
+from rowleak.errors import UnavailableError
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """A listening socket, and the URL at which this machine reaches it."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise UnavailableError(f"Cannot listen on {host} port {port}: {error}") from error
+    # Accepted sockets inherit this. Without it, each reply on a reused connection waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return listener, f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+
+
+def http_server(backend: Backend) -> uvicorn.Server:
+    config = uvicorn.Config(
+        create_app(backend),
+        log_config=None,
+        # It would log each URL's query, which can hold a person's id.
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=3,
+    )
+    return uvicorn.Server(config)
+
+
+@contextmanager
+def background_api(backend: Backend) -> Iterator[str]:
+    """The API on a free loopback port, for the length of one command."""
+    listener, url = listen("127.0.0.1", 0)
+    server = http_server(backend)
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
+    try:
+        yield url
+    finally:
+        server.should_exit = True
+        thread.join()

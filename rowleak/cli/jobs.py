@@ -1,0 +1,110 @@
+"""Past results."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from rowleak.cli import options
+from rowleak.cli.audit import WRITABLE
+from rowleak.cli.connection import connect
+from rowleak.cli.display import show_job
+from rowleak.cli.files import save_report, save_scores
+from rowleak.cli.terminal import say, show_json, show_table
+from rowleak.schemas.jobs import AttackName, Status
+from rowleak.schemas.result import Risk
+
+
+class JobsGroup(click.Group):
+    """`rowleak jobs ID` is short for `rowleak jobs show ID`."""
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        return super().resolve_command(ctx, args if args[0] in self.commands else ["show", *args])
+
+
+filters = options.combine(
+    click.option("--model-name"),
+    click.option("--model-id"),
+    click.option("--schedule-id"),
+    click.option("--status", type=click.Choice(get_args(Status))),
+    click.option("--risk", type=click.Choice(get_args(Risk))),
+    click.option("--since", metavar="DATE", help="Such as 2027-01-31, in UTC."),
+    click.option("--until", metavar="DATE"),
+    click.option("--limit", default=20, type=click.IntRange(1), show_default=True),
+    options.as_json,
+)
+
+
+@click.group(cls=JobsGroup, invoke_without_command=True)
+@filters
+@click.pass_context
+def jobs(context: click.Context, /, **arguments: Any) -> None:
+    """List past audits, or show one by its id."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_jobs, **arguments)
+
+
+@jobs.command("list")
+@filters
+def list_jobs(limit: int, as_json: bool, **query: Any) -> None:
+    """List audits, newest first."""
+    with connect() as client:
+        found = list(islice(client.jobs(**query), limit))
+    if as_json:
+        show_json(found)
+    elif not found:
+        say("No audits found.")
+    else:
+        show_table(
+            ["Id", "Created", "Model", "Status", "Risk"],
+            [[job.id, job.created_at, job.title, job.status, job.risk] for job in found],
+        )
+
+
+@jobs.command()
+@click.argument("job_id")
+@options.as_json
+def show(job_id: str, as_json: bool) -> None:
+    """Show an audit's result."""
+    with connect() as client:
+        job = client.job(job_id)
+    (show_json if as_json else show_job)(job)
+
+
+@jobs.command()
+@click.argument("job_id")
+@click.argument("path", type=WRITABLE)
+@click.option("--attack", type=click.Choice(get_args(AttackName)), help="Default: the strongest.")
+def scores(job_id: str, path: Path, attack: str | None) -> None:
+    """Write every row's score to PATH, as .csv or .parquet."""
+    with connect() as client:
+        save_scores(client, job_id, path, attack=attack)
+
+
+@jobs.command()
+@click.argument("job_id")
+def cancel(job_id: str) -> None:
+    """Stop a queued or running audit."""
+    with connect() as client:
+        show_job(client.cancel(job_id))
+
+
+@jobs.command()
+@click.argument("job_id")
+def delete(job_id: str) -> None:
+    """Erase an audit and its scores."""
+    with connect() as client:
+        client.delete("job", job_id)
+
+
+@click.command()
+@click.argument("job_id", required=False)
+@click.option("-o", "--output", type=WRITABLE, default="rowleak-report.html", show_default=True)
+def report(job_id: str | None, output: Path) -> None:
+    """Write an audit's HTML report. By default, that of the latest one that succeeded."""
+    with connect() as client:
+        job_id = job_id or next((job.id for job in client.jobs(status="succeeded", limit=1)), None)
+        if job_id is None:
+            raise click.ClickException("No audit has succeeded yet.")
+        save_report(client, job_id, output)

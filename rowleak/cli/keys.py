@@ -1,0 +1,66 @@
+"""API keys. These commands work on the database itself, so they are for its operator."""
+
+import click
+
+from rowleak.cli.services import migrated_backend
+from rowleak.cli.terminal import show_table
+from rowleak.client.inputs import build
+from rowleak.errors import InputError
+from rowleak.schemas.keys import KeyCreate, Scope
+from rowleak.settings import load_settings
+
+
+@click.group()
+def keys() -> None:
+    """Create, list and revoke API keys."""
+    if load_settings().url is not None:
+        raise InputError(
+            "ROWLEAK_URL is set, but keys are managed in the server's database. Run this where "
+            "the server runs, with its settings."
+        )
+
+
+@keys.command()
+@click.argument("name")
+@click.option(
+    "--scope",
+    "scopes",
+    type=click.Choice([scope.value for scope in Scope]),
+    multiple=True,
+    default=["read", "submit"],
+    show_default=True,
+    help="Repeat. read: summaries. scores: per-row scores. submit: audits. admin: deleting.",
+)
+def create(name: str, scopes: tuple[str, ...]) -> None:
+    """Print a new key. It is shown only this once."""
+    from rowleak.store import keys
+
+    fields = build(KeyCreate, name=name, scopes=scopes)
+    with migrated_backend().database.write() as session:
+        key, secret = keys.create(session, name=fields.name, scopes=fields.scopes)
+    click.echo(f"Key {key.id}, with the scopes {', '.join(key.scopes)}:", err=True)
+    click.echo(secret)
+
+
+@keys.command("list")
+def list_keys() -> None:
+    """List the keys, apart from the owner's, which has every scope."""
+    from rowleak.store import keys
+
+    with migrated_backend().database.read() as session:
+        found = keys.all_keys(session)
+    show_table(
+        ["Id", "Name", "Scopes", "Created", "Revoked"],
+        [[key.id, key.name, " ".join(key.scopes), key.created_at, key.revoked_at] for key in found],
+    )
+
+
+@keys.command()
+@click.argument("key_id")
+def revoke(key_id: str) -> None:
+    """End a key, and the browser sessions opened with it."""
+    from rowleak.store import keys
+
+    with migrated_backend().database.write() as session:
+        keys.revoke(session, key_id)
+    click.echo(f"Revoked {key_id}.")

@@ -1,0 +1,121 @@
+"""Scheduled audits."""
+
+from typing import Any, get_args
+
+import click
+
+from rowleak.cli import options
+from rowleak.cli.audit import see_through
+from rowleak.cli.connection import connect
+from rowleak.cli.display import show_job
+from rowleak.cli.terminal import show_json, show_table
+from rowleak.schemas.jobs import JobRequest
+from rowleak.schemas.schedules import ScheduleRead, Threshold
+
+schedule_options = options.combine(
+    click.option("--timezone", help="Such as Europe/Amsterdam. Default: UTC."),
+    click.option("--model-name", help="Each run takes the latest version of these."),
+    click.option("--dataset-name"),
+    click.option("--train-name", "members_dataset_name"),
+    click.option("--test-name", "non_members_dataset_name"),
+    click.option("--alert-on", "alert_threshold", type=click.Choice(get_args(Threshold))),
+    click.option("--webhook", "webhook_url", metavar="URL"),
+    click.option("--webhook-secret", metavar="VARIABLE", help="Default: ROWLEAK_SECRET_WEBHOOK."),
+    options.as_json,
+)
+
+
+@click.group()
+def schedules() -> None:
+    """Audit models on a schedule."""
+
+
+@schedules.command()
+@click.argument("name")
+@click.option("--cron", required=True, help='Such as "0 3 * * mon".')
+@options.audit_options()
+@schedule_options
+def create(as_json: bool, **given: Any) -> None:
+    """Add a schedule."""
+    fields, job = _split(given)
+    with connect() as client:
+        (show_json if as_json else _show)(client.create_schedule(**fields, job=job))
+
+
+@schedules.command()
+@click.argument("schedule_id")
+@click.option("--name")
+@click.option("--cron")
+@options.audit_options(label_required=False)
+@schedule_options
+@click.option("--no-webhook", is_flag=True, help="Remove the webhook.")
+def change(schedule_id: str, no_webhook: bool, as_json: bool, **given: Any) -> None:
+    """Change the given parts of a schedule."""
+    fields, job = _split(given)
+    if no_webhook:
+        fields["webhook_url"] = None
+    with connect() as client:
+        if job:
+            replaced_ids = {f"{key.removesuffix('_name')}_id" for key in job}
+            fields["job"] = client.schedule(schedule_id).job.model_dump(exclude=replaced_ids) | job
+        (show_json if as_json else _show)(client.change_schedule(schedule_id, **fields))
+
+
+@schedules.command("list")
+@options.as_json
+def list_schedules(as_json: bool) -> None:
+    """List the schedules."""
+    with connect() as client:
+        found = list(client.schedules())
+    if as_json:
+        show_json(found)
+    else:
+        _show(*found)
+
+
+@schedules.command()
+@click.argument("schedule_id")
+def pause(schedule_id: str) -> None:
+    """Stop running a schedule for now."""
+    with connect() as client:
+        _show(client.change_schedule(schedule_id, paused=True))
+
+
+@schedules.command()
+@click.argument("schedule_id")
+def resume(schedule_id: str) -> None:
+    """Run a paused schedule again, from its next tick."""
+    with connect() as client:
+        _show(client.change_schedule(schedule_id, paused=False))
+
+
+@schedules.command()
+@click.argument("schedule_id")
+def run(schedule_id: str) -> None:
+    """Run a schedule's audit now."""
+    with connect(with_worker=True) as client:
+        job = see_through(client, client.run_schedule(schedule_id))
+    job.require_result()
+    show_job(job)
+
+
+@schedules.command()
+@click.argument("schedule_id")
+def delete(schedule_id: str) -> None:
+    """Remove a schedule. Its past audits stay."""
+    with connect() as client:
+        client.delete("schedule", schedule_id)
+
+
+def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The schedule's own fields, and those of its job request."""
+    fields = options.chosen(given)
+    job = {name: fields.pop(name) for name in JobRequest.model_fields if name in fields}
+    return fields, job
+
+
+def _show(*found: ScheduleRead) -> None:
+    show_table(
+        ["Id", "Name", "Cron", "Next run"],
+        [[s.id, s.name, f"{s.cron} {s.timezone}", s.next_run_at or "paused"] for s in found],
+    )

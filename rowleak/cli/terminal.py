@@ -1,0 +1,47 @@
+"""Printing, such that a user's text can neither move the cursor nor pass for markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import click
+from pydantic import BaseModel
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+# Wide enough that output to a file or a pipe keeps each row on one line.
+PIPE_WIDTH = 250
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def say(text: str = "", *, style: str = "") -> None:
+    console = Console()
+    console.print(Text(printable(text), style=style), soft_wrap=not console.is_terminal)
+
+
+def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in headers:
+        # An id is of no use unless it can be copied whole.
+        table.add_column(header, overflow="fold", no_wrap=header == "Id")
+    for row in rows:
+        table.add_row(*(Text(printable(_cell(value))) for value in row))
+    Console(width=None if Console().is_terminal else PIPE_WIDTH).print(table)
+
+
+def show_json(value: BaseModel | Sequence[BaseModel]) -> None:
+    if isinstance(value, BaseModel):
+        click.echo(json.dumps(value.model_dump(mode="json"), indent=2))
+    else:
+        click.echo(json.dumps([item.model_dump(mode="json") for item in value], indent=2))
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, datetime):
+        return f"{value.astimezone():%Y-%m-%d %H:%M %Z}"
+    return "-" if value is None else str(value)

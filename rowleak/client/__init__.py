@@ -1,0 +1,6 @@
+"""The Python client."""
+
+from rowleak.client.client import Client
+from rowleak.client.result import AuditResult
+
+__all__ = ["AuditResult", "Client"]

@@ -1,0 +1,211 @@
+"""A typed client for the HTTP API."""
+
+import io
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
+from urllib.parse import quote
+
+from rowleak.client import inputs
+from rowleak.client.connection import Connection, given
+from rowleak.client.inputs import Options, TableLike, build
+from rowleak.client.result import AuditResult
+from rowleak.discovery import running_server
+from rowleak.errors import InputError, UnavailableError
+from rowleak.schemas.artifacts import ArtifactRead, ArtifactVersion, Kind
+from rowleak.schemas.base import Page
+from rowleak.schemas.endpoints import EndpointCreate
+from rowleak.schemas.history import RecordAudit, RiskPoint
+from rowleak.schemas.jobs import JobRead, JobRequest
+from rowleak.schemas.schedules import AlertRead, ScheduleChange, ScheduleCreate, ScheduleRead
+from rowleak.settings import load_settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A job outlives a restart of the server, so waiting for one does too.
+OUTAGE_PATIENCE_SECONDS = 60
+
+
+class Client:
+    """By default, talks to `ROWLEAK_URL`, or else to the `rowleak serve` of this user."""
+
+    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+        settings = load_settings()
+        url = url or settings.url or running_server(settings)
+        if url is None:
+            raise UnavailableError(
+                "No server is running. Start `rowleak serve`, set ROWLEAK_URL, or use "
+                "rowleak.audit(), which needs none."
+            )
+        if api_key is None and settings.api_key is None and not settings.owner_key_path.exists():
+            raise InputError("No key was given. Set ROWLEAK_API_KEY.", code="unauthorized")
+        self._server = Connection(url, api_key or settings.owner_key())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.close()
+
+    def audit(
+        self,
+        model: Any,
+        train: "TableLike | ArtifactVersion",
+        test: "TableLike | ArtifactVersion | None" = None,
+        *,
+        label: str,
+        member: str | None = None,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> AuditResult:
+        """Upload, submit and wait. The arguments are those of `rowleak.audit`.
+
+        A model or a table may also be one that is already stored. `name` names a new model.
+        """
+        job = self.start_audit(model, train, test, label=label, member=member, name=name, **options)
+        return self.result(job.id)
+
+    def start_audit(
+        self,
+        model: Any,
+        train: "TableLike | ArtifactVersion",
+        test: "TableLike | ArtifactVersion | None" = None,
+        *,
+        label: str,
+        member: str | None = None,
+        name: str | None = None,
+        **options: Unpack[Options],
+    ) -> JobRead:
+        """As `audit`, without the wait."""
+        two_tables = test is not None
+        fields = inputs.audit_options(
+            options, label=label, member=member, has_model=model is not None, two_tables=two_tables
+        ).model_dump()
+        if model is not None:
+            stored = isinstance(model, ArtifactVersion)
+            fields["model_id"] = (model if stored else self.upload_model(model, name=name)).id
+        roles = {"members_dataset": train, "non_members_dataset": test}
+        for role, table in (roles if two_tables else {"dataset": train}).items():
+            assert table is not None
+            file = table if isinstance(table, ArtifactVersion) else self.upload_dataset(table)
+            fields[f"{role}_id"] = file.id
+        return self.submit(**fields)
+
+    def upload_dataset(self, table: TableLike, *, name: str | None = None) -> ArtifactRead:
+        return self._upload("dataset", table, inputs.table_file, name)
+
+    def upload_model(self, model: Any, *, name: str | None = None) -> ArtifactRead:
+        """A fitted estimator, a model's file, or an MLflow model's folder."""
+        return self._upload("model", model, inputs.model_file, name)
+
+    def register_endpoint(self, **fields: Any) -> ArtifactRead:
+        body = build(EndpointCreate, **fields).model_dump(mode="json")
+        return self._server.call("POST", "/v1/models/endpoints", ArtifactRead, json=body)
+
+    def stored(self, kind: Kind, *, name: str | None = None) -> Iterator[ArtifactRead]:
+        """The datasets or the models, newest first."""
+        return self._server.each(f"/v1/{kind}s", Page[ArtifactRead], name=name)
+
+    def delete(self, kind: Kind | Literal["job", "schedule"], id: str) -> None:
+        self._server.send("DELETE", _path(kind, id))
+
+    def submit(self, *, idempotency_key: str | None = None, **fields: Any) -> JobRead:
+        body = build(JobRequest, **fields).model_dump(mode="json")
+        headers = given({"Idempotency-Key": idempotency_key})
+        return self._server.call("POST", "/v1/jobs", JobRead, json=body, headers=headers)
+
+    def job(self, id: str, *, wait: float = 0) -> JobRead:
+        return self._server.call("GET", _path("job", id), JobRead, params={"wait": wait})
+
+    def jobs(self, **filters: Any) -> Iterator[JobRead]:
+        return self._server.each("/v1/jobs", Page[JobRead], **filters)
+
+    def cancel(self, id: str) -> JobRead:
+        return self._server.call("POST", f"{_path('job', id)}/cancel", JobRead)
+
+    def wait(self, id: str, *, on_progress: Callable[[JobRead], object] | None = None) -> JobRead:
+        """The job once it has ended, in whatever way."""
+        last_answer = time.monotonic()
+        while True:
+            try:
+                job = self.job(id, wait=0.5 if on_progress else 20)
+            except UnavailableError:
+                if time.monotonic() - last_answer > OUTAGE_PATIENCE_SECONDS:
+                    raise
+                time.sleep(0.5)
+                continue
+            last_answer = time.monotonic()
+            if job.finished:
+                return job
+            if on_progress:
+                on_progress(job)
+
+    def result(self, id: str) -> AuditResult:
+        """Wait for a job. Raises AuditFailedError unless it succeeds."""
+        summary = self.wait(id).require_result()
+        return AuditResult(summary, lambda attack: self._scores(id, attack), id)
+
+    def download_scores(
+        self, id: str, target: BinaryIO, *, format: str = "csv", attack: str | None = None
+    ) -> None:
+        self._server.download(f"{_path('job', id)}/scores.{format}", target, attack=attack)
+
+    def report(self, id: str) -> str:
+        """The job's report, as HTML."""
+        return self._server.send("GET", f"{_path('job', id)}/report").decode()
+
+    def risk_over_time(self, **filters: Any) -> Iterator[RiskPoint]:
+        return self._server.each("/v1/history/risk", Page[RiskPoint], **filters)
+
+    def record_audits(self, row_id: str, **filters: Any) -> Iterator[RecordAudit]:
+        return self._server.each("/v1/history/record", Page[RecordAudit], row_id=row_id, **filters)
+
+    def create_schedule(self, **fields: Any) -> ScheduleRead:
+        body = build(ScheduleCreate, **fields).model_dump(mode="json")
+        return self._server.call("POST", "/v1/schedules", ScheduleRead, json=body)
+
+    def change_schedule(self, id: str, **fields: Any) -> ScheduleRead:
+        body = build(ScheduleChange, **fields).model_dump(mode="json", exclude_unset=True)
+        return self._server.call("PATCH", _path("schedule", id), ScheduleRead, json=body)
+
+    def schedule(self, id: str) -> ScheduleRead:
+        return self._server.call("GET", _path("schedule", id), ScheduleRead)
+
+    def schedules(self) -> Iterator[ScheduleRead]:
+        return self._server.each("/v1/schedules", Page[ScheduleRead])
+
+    def run_schedule(self, id: str) -> JobRead:
+        return self._server.call("POST", f"{_path('schedule', id)}/run", JobRead)
+
+    def alerts(self, *, schedule_id: str | None = None) -> Iterator[AlertRead]:
+        return self._server.each("/v1/alerts", Page[AlertRead], schedule_id=schedule_id)
+
+    def _upload(
+        self, kind: Kind, source: Any, to_file: Callable[[Any, Path], Path], name: str | None
+    ) -> ArtifactRead:
+        name = name or (Path(source).name if inputs.is_path(source) else type(source).__name__)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            to_file(source, Path(folder) / kind).open("rb") as file,
+        ):
+            return self._server.call(
+                "POST",
+                f"/v1/{kind}s",
+                ArtifactRead,
+                files={"file": (kind, file)},
+                data={"name": name},
+            )
+
+    def _scores(self, id: str, attack: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        file = io.BytesIO()
+        self.download_scores(id, file, format="parquet", attack=attack)
+        return pd.read_parquet(file)
+
+
+def _path(kind: str, id: str) -> str:
+    return f"/v1/{kind}s/{quote(id, safe='')}"
