@@ -19,3 +19,40 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"Skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    from tests.harness.servers import Postgres
+
+    server = Postgres(tmp_path_factory.mktemp("postgres")).start()
+    yield server
+    server.teardown()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request):
+    """None stands for the default: SQLite in the home."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database()
+    return None
+
+
+@pytest.fixture
+def backend(tmp_path, database_url):
+    """A migrated database, a storage folder and the embedded broker, with no worker."""
+    from tests.harness.fabricate import new_backend
+
+    backend = new_backend(tmp_path, database_url=database_url)
+    yield backend
+    backend.database.engine.dispose()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_user_settings(tmp_path_factory):
+    """Whatever the person running the tests has set, their own server and data are not touched."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("ROWLEAK_")]:
+            patch.delenv(name)
+        patch.setenv("ROWLEAK_HOME", str(tmp_path_factory.mktemp("home")))
+        yield

@@ -1,0 +1,96 @@
+"""Small inputs, and finished jobs made without a worker."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from fastapi.testclient import TestClient
+
+from rowleak.api.app import create_app
+from rowleak.backend import Backend
+from rowleak.core import audit
+from rowleak.migrations import upgrade
+from rowleak.schemas.jobs import JobRequest
+from rowleak.schemas.result import Result
+from rowleak.settings import Settings
+from rowleak.store import lifecycle
+from rowleak.store.lifecycle import Claim
+from rowleak.store.score_writer import write_scores
+
+COLUMNS = {"label_column": "y", "member_column": "member"}
+PREDICTED = COLUMNS | {"prediction_columns": ["p"], "id_column": "id", "attacks": ["error_sort"]}
+
+
+def people(rows=400, *, features=4, seed=0):
+    """Features x0.., a noisy label y, and `member` for the first half."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(rows, features))).add_prefix("x")
+    table["y"] = (table["x0"] + 2 * random.normal(size=rows) > 0).astype(int)
+    table["member"] = (np.arange(rows) < rows // 2).astype(int)
+    return table
+
+
+def fit(estimator, table):
+    members = table[table["member"] == 1]
+    return estimator.fit(members.filter(regex=r"^x\d+$"), members["y"])
+
+
+def predicted(rows=400, *, leak=0.0, seed=0):
+    """A table with ids and predictions, which are exact for a share `leak` of the members."""
+    table = people(rows, seed=seed)
+    table["id"] = [f"{row:06}" for row in range(rows)]
+    table["p"] = 1 / (1 + np.exp(-table["x0"]))
+    remembered = table.index < leak * table["member"].sum()
+    table.loc[remembered, "p"] = table["y"]
+    return table
+
+
+def new_backend(folder, **settings):
+    backend = Backend.connect(Settings(home=folder / "home", **settings))
+    upgrade(backend.database)
+    return backend
+
+
+def api_client(backend, key=None):
+    headers = {"Authorization": f"Bearer {key or backend.settings.owner_key()}"}
+    return TestClient(create_app(backend), headers=headers)
+
+
+def store(backend, kind="dataset", content=b"a,b\n1,2\n", name="file"):
+    return backend.store_file(kind, io.BytesIO(content), name=name)
+
+
+def submit(backend, **files):
+    """A queued job. Its files are never read."""
+    files = files or {"dataset_id": store(backend).id}
+    has_model = "model_id" in files or "model_name" in files
+    return backend.submit(JobRequest(**files, **(COLUMNS if has_model else PREDICTED)))
+
+
+def claim(backend, job_id):
+    with backend.database.write() as session:
+        job = lifecycle.claim(session, job_id)
+        return job and Claim.of(job)
+
+
+def write_audit(backend, held, table=None):
+    """Audit a table from `predicted`, and write its scores under a claim."""
+    found = audit(None, predicted() if table is None else table, **PREDICTED)
+    for attack, scores in found.scores.items():
+        rows = pa.Table.from_pandas(scores)
+        write_scores(backend.database, held, attack, rows, progress=lambda done: None)
+    return found
+
+
+def succeed(backend, held, found):
+    with backend.database.write() as session:
+        result = Result.model_validate(found.result)
+        return lifecycle.succeed(session, held, result=result, charts=found.charts)
+
+
+def finish(backend, job_id, table=None):
+    """Do a worker's part for a queued job."""
+    held = claim(backend, job_id)
+    assert succeed(backend, held, write_audit(backend, held, table))
+    return job_id

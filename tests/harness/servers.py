@@ -1,0 +1,126 @@
+"""Redis, PostgreSQL and an S3 server. Without the program, whatever needs it skips."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import httpx
+import psycopg
+import pytest
+import redis
+
+from tests.harness.processes import Process, eventually, free_port
+
+
+def find_program(name, *folders):
+    path = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+    return path or pytest.skip(f"{name} is not installed")
+
+
+def answers(request, *errors):
+    try:
+        request()
+    except errors:
+        return False
+    return True
+
+
+class Redis(Process):
+    """Keeps nothing on disk, so that a restart loses every message."""
+
+    def __init__(self, folder):
+        port = free_port()
+        options = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", folder]
+        super().__init__("redis", [find_program("redis-server"), *options], folder)
+        self.url = f"redis://127.0.0.1:{port}/0"
+        self.celeryconfig = {"url": self.url, "host_url": self.url}
+        self.client = redis.Redis.from_url(self.url)
+
+    def start(self):
+        super().start()
+        eventually(lambda: answers(self.client.ping, redis.ConnectionError), what="Redis")
+        return self
+
+
+class Postgres(Process):
+    def __init__(self, folder):
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        initdb, postgres = find_program("initdb", *debian), find_program("postgres", *debian)
+        # PostgreSQL refuses to run as root, and another user cannot enter pytest's folders.
+        self.data = Path(tempfile.mkdtemp(prefix="rowleak-postgres-"))
+        account = {"cwd": self.data}
+        if os.geteuid() == 0:
+            shutil.chown(self.data, "nobody")
+            account["user"] = "nobody"
+        setup = [initdb, "-D", self.data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        subprocess.run([*setup, "--no-locale"], check=True, capture_output=True, **account)
+        port = free_port()
+        command = [postgres, "-D", self.data, "-h", "127.0.0.1", "-p", port, "-k", ""]
+        super().__init__("postgres", command, folder, **account)
+        self._address = f"postgresql://test@127.0.0.1:{port}"
+
+    def start(self):
+        super().start()
+        eventually(
+            lambda: answers(lambda: self._run("SELECT 1"), psycopg.OperationalError),
+            what="PostgreSQL",
+        )
+        return self
+
+    def stop(self):
+        """Its fast shutdown, which drops every connection."""
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait(60)
+
+    def teardown(self):
+        if self.running:
+            self.stop()
+        shutil.rmtree(self.data)
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        self._run(f"CREATE DATABASE {name}")
+        return f"{self._address}/{name}"
+
+    def _run(self, statement):
+        with psycopg.connect(f"{self._address}/postgres", autocommit=True) as connection:
+            connection.execute(statement)
+
+
+class S3(Process):
+    """SeaweedFS, with one bucket."""
+
+    def __init__(self, folder):
+        ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
+        options = [f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
+        options += ["-master.volumeSizeLimitMB=64", "-volume.max=100", "-master.telemetry=false"]
+        for part, port in ports.items():
+            options += [f"-{part}.port={port}", f"-{part}.port.grpc={free_port()}"]
+        keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": uuid.uuid4().hex}
+        command = [find_program("weed"), "server", *options]
+        super().__init__("s3", command, folder, cwd=folder, env=os.environ | keys)
+        self.endpoint = f"http://127.0.0.1:{ports['s3']}"
+        self.environment = keys | {
+            "AWS_ENDPOINT_URL": self.endpoint,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "ROWLEAK_STORAGE_URL": "s3://audits/files",
+        }
+
+    def start(self):
+        import s3fs
+
+        super().start()
+        eventually(lambda: answers(lambda: httpx.get(self.endpoint), httpx.TransportError))
+        self.files = s3fs.S3FileSystem(
+            key=self.environment["AWS_ACCESS_KEY_ID"],
+            secret=self.environment["AWS_SECRET_ACCESS_KEY"],
+            endpoint_url=self.endpoint,
+            use_listings_cache=False,
+        )
+        self.files.mkdir("audits")
+        return self
