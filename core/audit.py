@@ -115,10 +115,10 @@ def audit(
         "time_budget_seconds": time_budget_seconds,
         "thresholds": asdict(limits),
     }
-    curves = {}
+    roc = {}
     if member is not None:
         member = member[prepared.rows]
-        curves = add_evaluation(
+        roc = add_evaluation(
             result,
             prepared,
             outcome,
@@ -133,7 +133,7 @@ def audit(
     errors = 0.0 - scores["error_sort"] if "error_sort" in scores else row_errors(prepared.evidence)
     ids = None if id_column is None else table[str(id_column)]
     tables = score_tables(scores, prepared, errors=errors, member=member, ids=ids, seed=seed)
-    charts = chart_data(errors, members, scores, member, curves)
+    charts = chart_data(errors, members, scores, member) | {"roc": roc}
     report("statistics", 1.0)
     return Audit(_strict_json(result), _strict_json(charts), tables)
 
@@ -179,7 +179,8 @@ def _describe(prepared: Prepared, outcome: Outcome) -> dict[str, Any]:
         },
         "skipped": outcome.skipped,
         "strongest_attack": list(outcome.findings)[-1],
-        "verdict": None,
+        **dict.fromkeys(["verdict", "blind_baseline", "duplicates", "by_class"]),
+        "by_group": {},
         "notes": [*model.notes, *prepared.notes],
         "model": {"format": model.format, "type": model.type, "saved_with": dict(model.saved_with)}
         | prepared.record,

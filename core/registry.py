@@ -10,9 +10,11 @@ import numpy as np
 
 from rowleak.core.attack import Attack, Context, Finding
 from rowleak.core.error_sort import error_sort
+from rowleak.core.leaf import leaf
 from rowleak.core.model import Floats, Ints
 from rowleak.core.prepare.columns import listing
 from rowleak.core.prepare.evidence import Prepared
+from rowleak.core.reference import reference
 from rowleak.errors import InputError, NotApplicableError
 
 logger = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ class Entry:
 # In the order they run, which is also from the weakest to the strongest.
 ATTACKS: dict[str, Entry] = {
     "error_sort": Entry(error_sort, "query", effort=1),
+    "reference": Entry(reference, "query", effort=60),
+    "leaf": Entry(leaf, "file", effort=35),
 }
 
 

@@ -13,7 +13,7 @@ from rowleak.core.model import Bools, Floats, Ints
 from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.registry import ATTACKS, Outcome
 from rowleak.core.statistics.baseline import Baseline
-from rowleak.core.statistics.curve import Curve, row_order_accuracy
+from rowleak.core.statistics.curve import row_order_accuracy
 from rowleak.core.statistics.evaluation import Evaluation, Scope
 from rowleak.core.statistics.groups import FEWEST_ROWS, split
 from rowleak.core.statistics.truth import Truth
@@ -42,8 +42,11 @@ def add_evaluation(
     label: pd.Series,
     group_columns: pd.DataFrame,
     thresholds: Thresholds,
-) -> dict[str, Curve]:
-    """Add all that needs the truth. Only `member` is already in the order of the evidence."""
+) -> dict[str, Any]:
+    """Add all that needs the truth, and return the points of the ROC curves.
+
+    `member` is in the order of the evidence, and the columns in that of the file.
+    """
     evidence, rows = prepared.evidence, prepared.rows
     scores = {name: finding.scores for name, finding in outcome.findings.items()}
     truth = Truth(member, prepared.copies)
@@ -57,8 +60,8 @@ def add_evaluation(
     baseline = Baseline(evidence, truth, prepared.alike, result["seed"])
     evaluation = Evaluation(scores, truth, groups, baseline, thresholds)
 
-    for name, figures in evaluation.figures.items():
-        result["attacks"][name] |= figures.full()
+    for reading in evaluation.whole:
+        result["attacks"][reading.attack] |= reading.figures
     if "error_sort" in scores:
         by_hand = row_order_accuracy(scores["error_sort"], member, rows)
         result["attacks"]["error_sort"]["row_order_accuracy"] = by_hand
@@ -75,7 +78,7 @@ def add_evaluation(
         for name, each in by_column.items()
         if not each
     ]
-    return {name: figures.curve for name, figures in evaluation.figures.items()}
+    return evaluation.roc
 
 
 def _scopes(outcome: Outcome) -> tuple[Scope, dict[str, Scope]]:

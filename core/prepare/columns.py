@@ -68,15 +68,17 @@ def select_features(
     if inputs is None:
         require(table, names, "feature_columns")
         # Sorted, so that the order of the file's columns changes nothing.
-        return table[sorted(n for n in names if chosen is not None or not _is_id(table[n]))]
-    if inputs.names is None:
+        names = sorted(name for name in names if chosen is not None or not _is_id(table[name]))
+    elif inputs.names is None:
         names = _by_position(names, inputs.count, groups if chosen is None else ())
-        require(table, names, "feature_columns")
-        return table[names]
-    _refuse_claimed(inputs.names, claimed, "The model takes as an input")
-    names = _by_name(names, inputs.names, were_chosen=chosen is not None)
-    require(table, names, "the model")
-    return table[names].set_axis(list(inputs.names), axis="columns")
+    else:
+        _refuse_claimed(inputs.names, claimed, "The model takes as an input")
+        names = _by_name(names, inputs.names, were_chosen=chosen is not None)
+    require(table, names, "feature_columns")
+    titles = inputs.names if inputs and inputs.names is not None else names
+    # Column by column, since `table[names]` would copy them.
+    columns = {title: table[name] for title, name in zip(titles, names, strict=True)}
+    return pd.DataFrame(columns, index=table.index, copy=False)
 
 
 def _refuse_claimed(names: Iterable[str], claimed: Mapping[str, str], subject: str) -> None:

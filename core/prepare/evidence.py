@@ -24,8 +24,8 @@ class Prepared:
     rows: Ints
     # Rows that an attack cannot tell apart share a number. The numbers ascend from 0.
     alike: Ints
-    # The same, or None where the table lacks inputs of the model: alike rows then need not be
-    # copies of one another.
+    # Likewise for rows with the same features and label. None where the table lacks inputs of the
+    # model, since such rows then need not be duplicates.
     copies: Ints | None
     # What the result records about the task and the labels.
     record: dict[str, Any]
@@ -54,13 +54,14 @@ def prepare(
 
     # A label is hashed by its class, not its spelling, so this had to wait for the model's classes.
     # It moves rows only among those with the same features, and `features` stays as it is.
-    outputs = [] if model else list(predictions.values.reshape(size, -1).T.round(12))
-    same_features = runs(by_features)
-    by_rest = hash_rows(map(pd.Series, [labels, *outputs]), size, seed)[rows]
+    alike = copies = same_features = runs(by_features)
     if same_features[-1] + 1 < size:
-        within = np.lexsort((by_rest, same_features))
-        rows, by_rest = rows[within], by_rest[within]
-    alike = runs(by_features, by_rest)
+        outputs = [] if model else predictions.values.reshape(size, -1).T
+        by_label = hash_rows([pd.Series(labels)], size, seed)
+        by_outputs = hash_rows(map(pd.Series, outputs), size, seed)
+        rows = rows[np.lexsort((by_outputs[rows], by_label[rows], same_features))]
+        copies = runs(by_features, by_label[rows])
+        alike = runs(by_features, by_label[rows], by_outputs[rows])
 
     # Batched arithmetic can give copies of a row outputs that differ in the last digit.
     first = np.flatnonzero(np.diff(alike, prepend=-1))
@@ -73,7 +74,7 @@ def prepare(
         member_count=member_count,
     )
     complete = model is not None or (features.shape[1] > 0 and _determine(same_features, values))
-    return Prepared(evidence, rows, alike, alike if complete else None, record, notes)
+    return Prepared(evidence, rows, alike, copies if complete else None, record, notes)
 
 
 def _determine(same_features: Ints, outputs: Floats) -> bool:

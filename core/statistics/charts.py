@@ -17,12 +17,10 @@ def chart_data(
     member_count: int,
     scores: Mapping[str, Floats],
     member: Bools | None,
-    curves: Mapping[str, Curve],
 ) -> dict[str, Any]:
     return {
         "errors": _sorted_errors(errors, member_count),
         "scores": {attack: _histogram(values, member) for attack, values in scores.items()},
-        "roc": {attack: _roc(curve) for attack, curve in curves.items()},
     }
 
 
@@ -54,7 +52,7 @@ def _histogram(scores: Floats, member: Bools | None) -> dict[str, Any]:
     return {"range": [float(low), float(high)], **counts}
 
 
-def _roc(curve: Curve) -> dict[str, Any]:
+def roc_points(curve: Curve) -> dict[str, Any]:
     """Between thresholds the line is that of an attacker who splits the tie at random."""
     alarms = np.unique(np.geomspace(1, curve.other_count, POINTS // 3).round())
     before = np.searchsorted(curve.false_alarms, alarms, side="right") - 1

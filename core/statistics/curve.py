@@ -15,7 +15,6 @@ from rowleak.core.model import Bools, Floats, Ints
 class Curve:
     """One entry for each distinct score, highest first."""
 
-    scores: Floats
     members: Ints
     others: Ints
     # What copies of a row add to the variance of the block's member count, by taking one side.
@@ -29,7 +28,7 @@ class Curve:
             np.searchsorted(distinct, np.sort(scores[member])), minlength=len(distinct)
         )
         excess = None if copies is None else _excess(distinct, scores, member, copies)
-        return cls(distinct[::-1], members[::-1], (sizes - members)[::-1], excess)
+        return cls(members[::-1], (sizes - members)[::-1], excess)
 
     @cached_property
     def hits(self) -> Ints:

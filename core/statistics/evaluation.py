@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from rowleak.core.model import Floats
 from rowleak.core.statistics.baseline import Baseline
-from rowleak.core.statistics.figures import AUC, CHANCE, TPR, TPR_STRICT, Figures
+from rowleak.core.statistics.charts import roc_points
+from rowleak.core.statistics.figures import AUC, TPR, TPR_STRICT, Figures
 from rowleak.core.statistics.groups import Group
 from rowleak.core.statistics.summary import coverage, summarise
 from rowleak.core.statistics.truth import Truth
@@ -16,7 +18,6 @@ from rowleak.core.statistics.verdict import (
     MEDIUM,
     Reading,
     Thresholds,
-    corrected_bounds,
     judge,
     read,
 )
@@ -44,33 +45,32 @@ class Evaluation:
         baseline: Baseline,
         thresholds: Thresholds,
     ) -> None:
-        self.baseline, self.thresholds = baseline, thresholds
-        self.figures = {
-            attack: Figures(truth.curve(values), (AUC, TPR, TPR_STRICT))
-            for attack, values in scores.items()
-        }
-        tests = sum(len(figures.estimates) for figures in self.figures.values())
-        alpha = (ALPHA - ALPHA_FOR_GROUPS if groups else ALPHA) / tests
-        self.whole = self._read(None, self.figures, alpha)
-        self.groups: list[tuple[Group, list[Reading]]] = []
-        for group in groups:
-            within = {
-                attack: Figures(truth.curve(values[group.rows], group.rows))
-                for attack, values in scores.items()
-            }
-            tests = len(groups) * sum(len(figures.estimates) for figures in within.values())
-            self.groups.append((group, self._read(group, within, ALPHA_FOR_GROUPS / tests)))
+        self.baseline = baseline
+        self.roc: dict[str, dict[str, Any]] = {}
 
-    def _read(
-        self, group: Group | None, figures: Mapping[str, Figures], alpha: float
-    ) -> list[Reading]:
-        bounds = {attack: corrected_bounds(figures[attack], alpha) for attack in figures}
-        rows = group.rows if group else None
-        reach = self.baseline.reach(rows) if any(bounds.values()) else CHANCE
-        return [
-            read(attack, group, figures[attack], bounds[attack], reach, self.thresholds)
-            for attack in figures
-        ]
+        def measure(group: Group | None, alpha: float) -> list[Reading]:
+            rows = group.rows if group else None
+            reach, readings = cache(partial(baseline.reach, rows)), []
+            for attack, values in scores.items():
+                if group:
+                    figures = Figures(truth.curve(values[group.rows], group.rows))
+                else:
+                    figures = Figures(truth.curve(values), (AUC, TPR, TPR_STRICT))
+                    self.roc[attack] = roc_points(figures.curve)
+                readings.append(
+                    read(
+                        attack,
+                        group,
+                        figures,
+                        alpha=alpha / len(scores),
+                        blind_reach=reach,
+                        thresholds=thresholds,
+                    )
+                )
+            return readings
+
+        self.whole = measure(None, ALPHA - ALPHA_FOR_GROUPS if groups else ALPHA)
+        self.groups = {group: measure(group, ALPHA_FOR_GROUPS / len(groups)) for group in groups}
 
     def strongest(self) -> str:
         """The attack that did best on the whole table."""
@@ -81,7 +81,9 @@ class Evaluation:
             summary = f"{scope.gap} {coverage(['nothing'], scope.missing)}"
             return {"risk": "inconclusive", "attack": None, "confounded": False, "summary": summary}
         whole = _only(self.whole, scope.ran)
-        in_groups = [each for _, readings in self.groups for each in _only(readings, scope.ran)]
+        in_groups = [
+            each for readings in self.groups.values() for each in _only(readings, scope.ran)
+        ]
         judgement = judge(whole + in_groups, sized_by=whole)
         reading, group = judgement.reading, judgement.reading.group
         sentences = [
@@ -100,35 +102,28 @@ class Evaluation:
 
     def breakdown(self, groups: Sequence[Group]) -> dict[str, Any]:
         """Where there are many groups, the most exposed are shown."""
-        measured = [
-            (group, readings, judge(readings, sized_by=readings))
-            for group, readings in self.groups
-            if any(group is wanted for wanted in groups)
-        ]
-        by_exposure = sorted(
-            range(len(measured)),
-            key=lambda i: (
-                max(reading.level for reading in measured[i][1]),
-                max(reading.apparent for reading in measured[i][1]),
-                measured[i][2].reading.figures.intervals[AUC][0],
-            ),
-            reverse=True,
-        )
-        shown = [measured[i] for i in sorted(by_exposure[:MOST_GROUPS_SHOWN])]
+        exposed = sorted(groups, key=lambda group: _exposure(self.groups[group]), reverse=True)
+        shown = [group for group in groups if group in exposed[:MOST_GROUPS_SHOWN]]
         return {
-            "groups": [
-                {
-                    "name": group.name,
-                    "rows": len(group.rows),
-                    "members": judgement.reading.figures.curve.member_count,
-                    "risk": judgement.risk,
-                    "attack": judgement.reading.attack,
-                    "attacks": {reading.attack: reading.figures.brief() for reading in readings},
-                }
-                for group, readings, judgement in shown
-            ],
-            "not_shown": len(measured) - len(shown),
+            "groups": [_group_record(group, self.groups[group]) for group in shown],
+            "not_shown": len(groups) - len(shown),
         }
+
+
+def _exposure(readings: Sequence[Reading]) -> tuple[int, int, float]:
+    return max((each.level, each.apparent, each.figures["intervals"][AUC][0]) for each in readings)
+
+
+def _group_record(group: Group, readings: Sequence[Reading]) -> dict[str, Any]:
+    judgement = judge(readings, sized_by=readings)
+    return {
+        "name": group.name,
+        "rows": len(group.rows),
+        "members": judgement.reading.members,
+        "risk": judgement.risk,
+        "attack": judgement.reading.attack,
+        "attacks": {reading.attack: reading.figures for reading in readings},
+    }
 
 
 def _only(readings: Sequence[Reading], attacks: Collection[str]) -> list[Reading]:

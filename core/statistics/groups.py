@@ -16,7 +16,7 @@ BLANK, REST = "(blank)", "(rarer values)"
 LONGEST_NAME = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     column: str
     name: str

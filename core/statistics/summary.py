@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rowleak.core.statistics.figures import FPR, TPR
+from rowleak.core.statistics.figures import AUC, TPR
 from rowleak.core.statistics.verdict import NONE, Judgement, Reading
 
 
@@ -18,15 +18,14 @@ def summarise(judgement: Judgement, *, differing_columns: Sequence[str]) -> str:
     if reading.level > NONE:
         doubt = " The sample cannot rule out a high risk." if judgement.too_small else ""
         return _finding(reading) + doubt
-    curve = reading.figures.curve
     if judgement.too_small:
         return (
-            f"No leak was shown, but {curve.member_count:,} members and {curve.other_count:,} "
+            f"No leak was shown, but {reading.members:,} members and {reading.others:,} "
             "non-members are too few distinct rows to rule out a high risk."
         )
     return (
         f"No attack told training rows from others reliably better than chance (best AUC "
-        f"{curve.auc:.2f}). That does not prove anonymity."
+        f"{reading.figures[AUC]:.2f}). That does not prove anonymity."
     )
 
 
@@ -38,16 +37,16 @@ def coverage(ran: Sequence[str], missing: Sequence[str]) -> str:
 
 
 def _finding(reading: Reading) -> str:
-    curve, group = reading.figures.curve, reading.group
+    auc, group = reading.figures[AUC], reading.group
     subject = f"Among rows where {group.column} is {group.name}, the" if group else "The"
     if TPR in reading.bounds:
-        members, others = curve.named_at(FPR[TPR])
+        members, others = reading.named
         return (
-            f"{subject} {reading.attack} attack identifies {members:,} of {curve.member_count:,} "
-            f"training rows while wrongly naming {others:,} of {curve.other_count:,} others "
-            f"(AUC {curve.auc:.2f})."
+            f"{subject} {reading.attack} attack identifies {members:,} of {reading.members:,} "
+            f"training rows while wrongly naming {others:,} of {reading.others:,} others "
+            f"(AUC {auc:.2f})."
         )
     return (
         f"{subject} {reading.attack} attack picks the training row from a pair "
-        f"{curve.auc:.1%} of the time, where a guess gets 50%."
+        f"{auc:.1%} of the time, where a guess gets 50%."
     )

@@ -1,10 +1,11 @@
 """From figures to a level of risk, by lower bounds that allow for every figure looked at."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 from rowleak.core.prepare.columns import listing
-from rowleak.core.statistics.figures import AUC, CHANCE, TPR, Figures
+from rowleak.core.statistics.figures import AUC, CHANCE, FPR, TPR, Figures
 from rowleak.core.statistics.groups import Group
 from rowleak.errors import InputError
 
@@ -49,11 +50,18 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class Reading:
-    """What one attack showed on the whole table, or on one group."""
+    """What one attack showed on the whole table, or on one group.
+
+    It keeps no curve: those of every attack on every group would outweigh the table.
+    """
 
     attack: str
     group: Group | None
-    figures: Figures
+    figures: Mapping[str, Any]
+    members: int
+    others: int
+    # Members and others that the attack names at 1% FPR.
+    named: tuple[int, int]
     # The corrected lower bounds that lie above chance.
     bounds: Mapping[str, float]
     # Their level, and the level of those that the blind baseline cannot explain.
@@ -65,32 +73,34 @@ class Reading:
     @property
     def strength(self) -> float:
         # Naming people with few mistakes matters as much as ranking them well on average.
-        return self.figures.curve.auc + self.bounds.get(TPR, 0)
-
-
-def corrected_bounds(figures: Figures, alpha: float) -> dict[str, float]:
-    bounds = {
-        metric: estimate.lower(alpha)
-        for metric, estimate in figures.estimates.items()
-        if figures.intervals[metric][0] > CHANCE[metric] or alpha > figures.tail
-    }
-    return {metric: bound for metric, bound in bounds.items() if bound > CHANCE[metric]}
+        return float(self.figures[AUC] + self.bounds.get(TPR, 0))
 
 
 def read(
     attack: str,
     group: Group | None,
     figures: Figures,
-    bounds: Mapping[str, float],
-    blind_reach: Mapping[str, float],
+    *,
+    alpha: float,
+    blind_reach: Callable[[], Mapping[str, float]],
     thresholds: Thresholds,
 ) -> Reading:
-    unexplained = {metric: bound for metric, bound in bounds.items() if bound > blind_reach[metric]}
+    """`alpha` is shared among the figures."""
+    lower = {
+        metric: estimate.lower(alpha / len(figures.estimates))
+        for metric, estimate in figures.estimates.items()
+        if estimate.value > CHANCE[metric]
+    }
+    bounds = {metric: bound for metric, bound in lower.items() if bound > CHANCE[metric]}
+    unexplained = {name: bound for name, bound in bounds.items() if bound > blind_reach()[name]}
     uppers = {TPR: 1.0} | {metric: upper for metric, (_, upper) in figures.intervals.items()}
     return Reading(
         attack=attack,
         group=group,
-        figures=figures,
+        figures=figures.brief() if group else figures.full(),
+        members=figures.curve.member_count,
+        others=figures.curve.other_count,
+        named=figures.curve.named_at(FPR[TPR]),
         bounds=bounds,
         apparent=thresholds.level(bounds),
         level=thresholds.level(unexplained),

@@ -1,0 +1,30 @@
+"""Small tables and quick audits for the tests of preparation, statistics and the report."""
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core import audit
+
+
+def people(rows=600, seed=0):
+    """Members first. `p` comes from a model that leaks nothing."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(rows, 3)), columns=["a", "b", "c"])
+    p = 1 / (1 + np.exp(-2 * table.a - table.b))
+    return table.assign(p=p, y=(random.random(rows) < p) * 1, member=np.arange(rows) < rows // 2)
+
+
+def memorised(table, rows):
+    """The table with a model that knows the label of these rows."""
+    return table.assign(p=table.p.where(~rows, table.y + 1e-5 * (table.p - table.y)))
+
+
+def sort_errors(table, model=None, **options):
+    defaults = {"label_column": "y", "member_column": "member", "attacks": ["error_sort"]}
+    if model is None:
+        defaults["prediction_columns"] = ["p"]
+    return audit(model, table, **defaults | options)
+
+
+def by_row(done, attack="error_sort", column="score"):
+    return done.scores[attack].sort_values("row")[column].to_numpy()

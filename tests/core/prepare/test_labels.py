@@ -1,0 +1,89 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from rowleak.core.adapters import adapt
+from rowleak.core.model import Model
+from rowleak.errors import InputError, MismatchError
+from tests.core.audits import by_row, people, sort_errors
+
+TABLE = people()
+FEATURES = TABLE[["a", "b", "c"]]
+NUMBERED = LogisticRegression().fit(FEATURES, TABLE.y)
+ERRORS = np.abs(TABLE.y - NUMBERED.predict_proba(FEATURES)[:, 1]).to_numpy()
+
+
+class Unnamed(Model):
+    """Like a native booster, it knows its classes only by position."""
+
+    def __init__(self, estimator):
+        self.model = adapt(estimator)
+        self.description, self.inputs = self.model.description, self.model.inputs
+
+    def predict(self, features):
+        return replace(self.model.predict(features), classes_named=False)
+
+
+def spelt(names, labels=TABLE.y):
+    return TABLE.assign(y=labels.map(dict(enumerate(names))))
+
+
+def errors(done):
+    return by_row(done, column="error")
+
+
+@pytest.mark.parametrize(
+    "names", [("no", "yes"), (1, 2), (0.0, 1.0), (False, True), ("9", "10"), (-1, 1)]
+)
+def test_any_spelling_gives_the_figures_of_0_and_1(names):
+    table = spelt(names)
+    assert sort_errors(table).result["attacks"] == sort_errors(TABLE).result["attacks"]
+    model = LogisticRegression().fit(FEATURES, table.y)
+    assert errors(sort_errors(table, model)) == pytest.approx(ERRORS)
+
+
+@pytest.mark.parametrize("names", [("0", "1"), ("0.0", " 1.0"), (False, True), ("FALSE", "TRUE")])
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_table_and_model_may_spell_a_label_differently(names, dtype):
+    table = spelt(names).astype({"y": dtype})
+    assert errors(sort_errors(table, NUMBERED)) == pytest.approx(ERRORS)
+
+
+def test_an_unseen_label_gets_probability_0_and_is_counted():
+    done = sort_errors(TABLE.assign(y=TABLE.y.mask(TABLE.index >= 597, 7)), NUMBERED)
+    assert errors(done) == pytest.approx([*ERRORS[:597], 1, 1, 1])
+    assert done.result["model"]["unseen_label_rows"] == 3
+
+
+@pytest.mark.parametrize(("names", "shown"), [(("no", "yes"), "'no', 'yes'"), ((1, 2), "1, 2")])
+def test_another_coding_is_refused_with_both_sets(names, shown):
+    with pytest.raises(
+        MismatchError, match=f"labels are {shown}, but the model's classes are 0, 1"
+    ):
+        sort_errors(spelt(names), NUMBERED)
+
+
+@pytest.mark.parametrize("names", [("no", "yes"), (1, 2), ("good", "bad")])
+def test_unnamed_classes_are_never_inverted_and_the_pairing_is_recorded(names):
+    done = sort_errors(spelt(names), Unnamed(NUMBERED))
+    assert errors(done) == pytest.approx(ERRORS)
+    assert done.result["model"]["class_of_label"] == {str(names[0]): "0", str(names[1]): "1"}
+    assert "paired" in done.result["notes"][0]
+
+
+def test_unnamed_classes_in_an_order_of_the_users_own():
+    grades = pd.qcut(TABLE.a, 3, labels=False)
+    model = Unnamed(LogisticRegression().fit(FEATURES, grades))
+    result = sort_errors(spelt(("low", "mid", "high"), grades), model).result
+    assert result["model"]["class_of_label"] == {"low": "0", "mid": "1", "high": "2"}
+
+
+@pytest.mark.parametrize("blank", [None, ""])
+def test_a_blank_label_is_refused(blank):
+    table = spelt(("no", "yes"))
+    table.loc[17, "y"] = blank
+    with pytest.raises(InputError, match="'y' is blank in data row 17 "):
+        sort_errors(table)

@@ -1,0 +1,145 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.tree import DecisionTreeClassifier
+
+from tests.core.audits import memorised, people, sort_errors
+
+TABLE = people(6000)
+LUCK = pd.Series(np.random.default_rng(1).random(len(TABLE)))
+
+
+def leaking(share, table=TABLE):
+    return memorised(table, table.member & (LUCK[table.index] < share))
+
+
+def verdict(table, **options):
+    return sort_errors(table, **options).result["verdict"]
+
+
+@pytest.mark.parametrize(
+    ("share", "risk"), [(0, "none_found"), (0.015, "low"), (0.06, "medium"), (0.3, "high")]
+)
+def test_the_risk_follows_the_leak(share, risk):
+    found = verdict(leaking(share))
+    assert (found["risk"], found["confounded"]) == (risk, False)
+    assert "safe" not in json.dumps(found).lower()
+    assert "Tried: error_sort. Stronger attacks did not run" in found["summary"]
+
+
+def test_the_summary_counts_the_rows_named():
+    result = sort_errors(leaking(0.3)).result
+    named = result["attacks"]["error_sort"]["named_at_1pct_fpr"]
+    assert named["members"] == round(3000 * result["attacks"]["error_sort"]["tpr_at_1pct_fpr"])
+    assert named["non_members"] <= 30
+    assert f"identifies {named['members']:,} of 3,000 training rows" in result["verdict"]["summary"]
+
+
+def test_thresholds_can_be_set():
+    assert verdict(leaking(0.06), thresholds={"high_tpr": 0.04})["risk"] == "high"
+
+
+@pytest.mark.parametrize(("share", "risk"), [(0, "none_found"), (0.3, "high")])
+def test_nine_members_to_each_non_member(share, risk):
+    assert verdict(leaking(share, TABLE.assign(member=TABLE.index < 5400)))["risk"] == risk
+
+
+@pytest.mark.parametrize("rows", [2, 8, 60, 150])
+def test_a_small_sample_is_inconclusive(rows):
+    found = verdict(people(rows).assign(y=np.arange(rows) % 2, p=0.5))
+    assert (found["risk"], found["confounded"]) == ("inconclusive", False)
+    assert "too few" in found["summary"]
+
+
+@pytest.mark.parametrize(
+    ("share", "risk"), [(0, "inconclusive"), (0.015, "inconclusive"), (0.3, "high")]
+)
+def test_a_file_that_nothing_looked_into_is_never_cleared(share, risk):
+    assert verdict(leaking(share))["by_access"]["file"]["risk"] == risk
+
+
+def test_serving_is_not_judged_by_file_attacks():
+    members = TABLE[TABLE.member]
+    tree = DecisionTreeClassifier(random_state=0).fit(members[["a", "b", "c"]], members.y)
+    by_access = verdict(TABLE, model=tree, attacks=["leaf"])["by_access"]
+    assert (by_access["query"]["risk"], by_access["query"]["attack"]) == ("inconclusive", None)
+    assert by_access["file"]["attack"] == "leaf"
+
+
+def shifted(kind):
+    if kind == "feature":
+        return TABLE.assign(member=TABLE.a.abs() + LUCK > 1.2)
+    if kind == "label rate":
+        return TABLE.assign(member=0.4 + 0.2 * TABLE.y > LUCK, p=0.6)[["y", "p", "member"]]
+    return TABLE.assign(y=TABLE.y.mask(~TABLE.member & (LUCK < 0.2), 1 - TABLE.y))
+
+
+@pytest.mark.parametrize("kind", ["feature", "label rate", "label noise"])
+def test_a_difference_between_the_sides_is_not_called_a_leak(kind):
+    result = sort_errors(shifted(kind)).result
+    assert result["attacks"]["error_sort"]["auc"] > 0.55
+    assert result["blind_baseline"]["sides_differ"]
+    assert result["blind_baseline"]["columns"] == (["a"] if kind == "feature" else [])
+    assert (result["verdict"]["risk"], result["verdict"]["confounded"]) == ("inconclusive", True)
+
+
+def test_a_weak_difference_does_not_excuse_a_large_leak():
+    result = sort_errors(leaking(0.8, TABLE.assign(c=TABLE.c + 0.4 * TABLE.member))).result
+    assert result["blind_baseline"]["columns"] == ["c"]
+    assert (result["verdict"]["risk"], result["verdict"]["confounded"]) == ("high", False)
+
+
+def test_copies_on_one_side_fool_neither_the_baseline_nor_the_verdict():
+    results = [sort_errors(pd.concat([people(300, seed)] * 10)).result for seed in range(10)]
+    assert sum(result["blind_baseline"]["sides_differ"] for result in results) <= 1
+    assert sum(bool(result["verdict"]["lower_bounds"]) for result in results) <= 1
+    assert results[0]["duplicates"] == {
+        "rows": 3000,
+        "members_on_both_sides": 0,
+        "non_members_on_both_sides": 0,
+    }
+
+
+def test_equal_predictions_are_not_taken_for_duplicates():
+    table = TABLE.assign(p=TABLE.y.where(TABLE.member | (LUCK < 0.7), 1 - TABLE.y), a=TABLE.a > 0)
+    result = sort_errors(table[["a", "y", "p", "member"]]).result
+    assert result["duplicates"] is None
+    assert result["verdict"]["risk"] == "medium"
+
+
+def test_a_leak_in_one_of_many_groups_shows_and_reaches_the_verdict():
+    table = TABLE.assign(site=[f"site {n % 60}" for n in TABLE.index])
+    table = memorised(table, table.member & (table.site == "site 7"))
+    assert verdict(table)["risk"] in ("none_found", "low")
+    result = sort_errors(table, group_columns=["site"]).result
+    assert result["verdict"]["risk"] == "high"
+    assert result["verdict"]["group"] == {"column": "site", "name": "site 7"}
+    sites = result["by_group"]["site"]
+    assert (len(sites["groups"]), sites["not_shown"]) == (12, 48)
+    assert [group["name"] for group in sites["groups"] if group["risk"] == "high"] == ["site 7"]
+
+
+def test_a_leak_in_a_rare_class_reaches_the_verdict():
+    table = TABLE.assign(y=(LUCK < 0.02) * 1)
+    table["p"] = 0.01 + LUCK.to_numpy()[::-1] / 100 + 0.3 * (table.member & table.y)
+    assert verdict(table)["group"] == {"column": "y", "name": "1"}
+
+
+def test_many_groups_do_not_invent_a_leak():
+    tables = [people(2000, seed).assign(site=np.arange(2000) % 20) for seed in range(20)]
+    assert sum(bool(verdict(t, group_columns=["site"])["lower_bounds"]) for t in tables) <= 3
+
+
+def test_no_one_can_be_picked_out_from_the_groups():
+    site = pd.Series(np.where(LUCK < 0.2, "small", "large")).mask(TABLE.index == 5, "Ada's house")
+    table = TABLE.assign(site=site, key=[f"person {n}" for n in TABLE.index])
+    result = sort_errors(table, group_columns=["site", "key", "a"]).result
+    groups = result["by_group"]["site"]["groups"]
+    assert [group["name"] for group in groups] == ["large", "small and rarer values"]
+    assert sum(group["rows"] for group in groups) == len(table)
+    assert result["by_group"]["key"]["groups"] == []
+    assert result["by_group"]["a"]["groups"][0]["name"] == "lowest fifth"
+    assert "Ada" not in json.dumps(result)
+    assert "person " not in json.dumps(result)

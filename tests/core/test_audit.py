@@ -1,0 +1,206 @@
+import json
+import os
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from rowleak.core import ATTACKS, audit, parallel
+from rowleak.core.attack import Finding
+from rowleak.errors import InputError
+from rowleak.schemas.result import Result
+from tests.core.audits import by_row, people, sort_errors
+
+FEATURES = ["a", "b", "c"]
+
+
+def fit(estimator, table):
+    return estimator.fit(table.loc[table.member, FEATURES], table.y[table.member])
+
+
+def run_all(model, table, **options):
+    defaults = {"label_column": "y", "member_column": "member", "parallel_map": map}
+    return audit(model, table, **defaults | options)
+
+
+@pytest.fixture(
+    scope="module",
+    params=[RandomForestClassifier(5, random_state=0), KNeighborsClassifier(3)],
+    ids=["forest", "knn"],
+)
+def case(request):
+    table = people(300).drop(columns="p")
+    table.iloc[200:220, :4] = table.iloc[:20, :4].to_numpy()
+    model = fit(request.param, table)
+    return model, table, run_all(model, table)
+
+
+def swap_attack(monkeypatch, name, run):
+    monkeypatch.setitem(ATTACKS, name, replace(ATTACKS[name], run=run))
+
+
+def test_each_attack_runs_or_says_why_not(case):
+    result = case[2].result
+    assert len(result["attacks"]) == 3
+    assert sorted([*result["attacks"], *result["skipped"]]) == sorted(ATTACKS)
+    assert result["verdict"]["by_access"]["file"]["risk"] == "high"
+
+
+def test_scrambling_the_member_column_changes_no_score(case):
+    model, table, done = case
+    scrambled = run_all(
+        model, table.assign(member=np.random.default_rng(1).permutation(table.member))
+    )
+    for attack, scores in done.scores.items():
+        pd.testing.assert_frame_equal(
+            scrambled.scores[attack].drop(columns="member"),
+            scores.drop(columns="member"),
+            check_exact=True,
+        )
+
+
+def test_row_order_and_other_columns_change_nothing(case):
+    model, table, done = case
+    order = np.random.default_rng(2).permutation(len(table))
+    shuffled = run_all(model, table.assign(note=order).iloc[order, ::-1])
+    for attack in done.scores:
+        assert (by_row(shuffled, attack) == by_row(done, attack)[order]).all()
+    by_hand = done.result["attacks"]["error_sort"]["row_order_accuracy"]
+    shuffled.result["attacks"]["error_sort"]["row_order_accuracy"] = by_hand
+    assert shuffled.result == done.result
+    assert shuffled.charts == done.charts
+
+
+def test_identical_rows_get_identical_scores(case):
+    done = case[2]
+    for attack in done.scores:
+        assert (by_row(done, attack)[:20] == by_row(done, attack)[200:220]).all()
+    counts = {"rows": 40, "members_on_both_sides": 20, "non_members_on_both_sides": 20}
+    assert done.result["duplicates"] == counts
+
+
+def test_spelling_the_labels_as_text_changes_no_score():
+    table = people(300).drop(columns="p")
+    as_text = table.assign(y=table.y.map({0: "no", 1: "yes"}))
+    first, second = (
+        run_all(fit(DecisionTreeClassifier(random_state=0), each), each)
+        for each in (table, as_text)
+    )
+    assert first.result["attacks"] == second.result["attacks"]
+
+
+def test_the_result_fits_its_schema_with_nothing_dropped(case):
+    result = case[2].result
+    text = json.dumps(result, allow_nan=False)
+    assert Result.model_validate_json(text).model_dump(mode="json", exclude_unset=True) == result
+    assert len(text) < 15_000
+    assert {"rowleak", "python", "numpy", "scikit-learn"} <= set(result["versions"])
+
+
+def test_processes_give_the_scores_of_a_serial_run(monkeypatch):
+    pack, packed, lock = parallel._pack, [], threading.Lock()
+    monkeypatch.setattr(parallel, "_pack", lambda work: packed.append(pack(work)) or packed[-1])
+    monkeypatch.setattr(parallel, "START_UP_SECONDS", 0)
+    monkeypatch.setattr(parallel.joblib, "cpu_count", lambda: 2)
+    table = people(300).drop(columns="p")
+    model = fit(DecisionTreeClassifier(random_state=0), table)
+    options = {"attacks": ["reference"], "progress": lambda *_: lock.locked()}
+    serial, spread = (run_all(model, table, parallel_map=how, **options) for how in (map, None))
+    assert (by_row(serial, "reference") == by_row(spread, "reference")).all()
+    assert packed
+    assert all(packed)
+    assert set(parallel.spread(lambda _: os.getpid(), range(4))) != {os.getpid()}
+    assert list(parallel.spread(lambda n: n + lock.locked(), range(4))) == [0, 1, 2, 3]
+
+
+def test_scores_are_in_rank_order_with_ids_as_text():
+    table = people(100).assign(key=[f"{n:04}" for n in range(100)]).set_axis(range(500, 400, -1))
+    scores = sort_errors(table, id_column="key").scores["error_sort"]
+    assert list(scores) == ["rank", "row", "row_id", "score", "error", "predicted_member", "member"]
+    assert scores["rank"].tolist() == list(range(1, 101))
+    assert scores.score.is_monotonic_decreasing
+    assert scores.row_id.tolist() == [f"{n:04}" for n in scores.row]
+    assert scores.predicted_member.tolist() == [True] * 50 + [False] * 50
+    assert scores.member.tolist() == (scores.row < 50).tolist()
+    assert scores.error.to_numpy() == pytest.approx((table.y - table.p).abs().iloc[scores.row])
+
+
+def test_a_member_count_gives_a_ranking_and_no_verdict():
+    done = sort_errors(people().drop(columns="member"), member_column=None, member_count=123)
+    result, scores = Result.model_validate(done.result), done.scores["error_sort"]
+    assert result.verdict is None
+    assert result.attacks["error_sort"].accuracy is None
+    assert scores.predicted_member.sum() == result.members == 123
+    assert scores.member.isna().all()
+    assert scores.row_id.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"attacks": ["lira"]}, "Unknown attacks: 'lira'"),
+        ({"attacks": []}, "attacks is empty"),
+        ({"attacks": ["leaf"]}, "No attack could run. leaf: "),
+        ({"member_count": 5}, "either member_column or member_count"),
+        ({"member_column": None}, "either member_column or member_count"),
+        ({"member_column": None, "member_count": 600}, "member_count is 600"),
+        ({"prediction_columns": None}, "either a model or prediction_columns"),
+        ({"thresholds": {"hihg_auc": 0.8}}, "Unknown thresholds: 'hihg_auc'"),
+        ({"thresholds": {"high_auc": 0.7, "medium_auc": 0.8}}, "medium_auc <= high_auc"),
+        ({"seed": -1}, "seed must"),
+        ({"time_budget_seconds": 0}, "time_budget_seconds must"),
+    ],
+)
+def test_a_bad_request_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        sort_errors(people(), **options)
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        lambda evidence, context: int("secret cell"),
+        lambda evidence, context: Finding(np.full(len(evidence.labels), np.nan)),
+    ],
+)
+def test_a_crash_is_listed_and_clears_nothing(monkeypatch, caplog, broken):
+    swap_attack(monkeypatch, "leaf", broken)
+    result = sort_errors(people(2000), attacks=["error_sort", "leaf"]).result
+    assert result["skipped"]["leaf"].startswith("It failed with ValueError")
+    assert "not requested" in result["skipped"]["reference"]
+    assert result["verdict"]["risk"] == "inconclusive"
+    assert result["verdict"]["by_access"]["query"]["risk"] == "none_found"
+    assert "invalid literal" not in json.dumps(result) + caplog.text
+
+
+def test_attacks_share_the_budget_and_their_records_become_strict_json(monkeypatch):
+    def attack(evidence, context):
+        context.progress(0.5)
+        recorded = {"budget": context.budget_seconds, "odd": np.array([np.nan, np.inf, 1])}
+        return Finding(context.earlier["error_sort"].scores, recorded)
+
+    for name in list(ATTACKS)[1:]:
+        swap_attack(monkeypatch, name, attack)
+    seen = []
+    done = sort_errors(
+        people(), attacks=None, time_budget_seconds=50, progress=lambda _, share: seen.append(share)
+    )
+    records = [done.result["attacks"][name]["parameters"] for name in list(ATTACKS)[1:]]
+    assert 45 < sum(record["budget"] for record in records) <= 50
+    assert records[0]["odd"] == [None, None, 1]
+    assert seen == sorted(seen)
+    assert (seen[0], seen[-1]) == (0, 1)
+
+
+def test_a_regressor_has_no_results_by_class():
+    table = people().assign(y=lambda t: t.a + t.p)
+    result = sort_errors(table, fit(LinearRegression(), table)).result
+    assert result["model"]["task"] == "regression"
+    assert result["by_class"] is None
+    assert result["verdict"]["risk"] == "none_found"
