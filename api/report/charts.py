@@ -19,7 +19,7 @@ LOOKS = {
     "stored_rows": ("#cc79a7", "^", "solid"),
 }
 OTHER_LOOK = (INK, "v", "solid")
-MEMBERS, OTHERS, TIED = "#d55e00", "#0072b2", "#f6e3b4"
+MEMBERS, OTHERS, TIED, BAND = "#d55e00", "#0072b2", "#f6e3b4", "#f4f6f8"
 LONGEST_NAME = 26
 
 Data = Mapping[str, Any]
@@ -35,13 +35,14 @@ def draw_charts(result: Result, data: Data, breakdowns: Sequence[Breakdown]) -> 
         pictures["roc"] = render(partial(_roc, curves), "ROC curves", size=(7.6, 3.1))
     pictures["groups"] = []
     for number, breakdown in enumerate(breakdowns, 1):
-        height = 0.85 + len(breakdown.groups) * max(0.3, 0.12 * len(result.attacks))
+        longest = max(len(_short(group.name)) for group in breakdown.groups)
+        height = 0.85 + len(breakdown.groups) * max(0.3, 0.15 * len(result.attacks))
         pictures["groups"].append(
             render(
                 partial(_groups, breakdown),
                 f"AUC by group, chart {number}",
                 size=(7.6, height),
-                left=1.9,
+                left=0.4 + 0.08 * longest,
             )
         )
     return pictures
@@ -127,6 +128,8 @@ def _groups(breakdown: Breakdown, axes: Axes) -> None:
     axes.tick_params(axis="y", length=0, labelcolor=INK)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
+    for band in range(0, len(groups), 2):
+        axes.axhspan(band - 0.5, band + 0.5, color=BAND, linewidth=0, zorder=0)
 
 
 def _short(name: str) -> str:

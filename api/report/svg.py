@@ -44,7 +44,7 @@ def render(
     description: str,
     *,
     size: tuple[float, float] = (3.7, 2.7),
-    left: float = 0.58,
+    left: float = 0.64,
 ) -> Markup:
     """Sizes are in inches. Margins are fixed, since fitting them means drawing everything twice."""
     width, height = size
