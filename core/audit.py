@@ -25,8 +25,12 @@ from rowleak.core.statistics.truth import count_duplicates
 from rowleak.core.statistics.verdict import Thresholds
 from rowleak.errors import InputError, TableError
 
-MOST_GROUP_COLUMNS = 20
+MOST_GROUP_COLUMNS = 10
 MOST_FEATURES_RECORDED = 100
+GUESSED_FEATURES = (
+    "The table's other columns were taken for the model's features. If the sides differ only in "
+    "columns that the model does not use, name the real features in feature_columns."
+)
 # The progress shown when the attacks start, and when they end.
 ATTACKS_START, ATTACKS_END = 0.05, 0.95
 
@@ -127,6 +131,12 @@ def audit(
             group_columns=table[groups],
             thresholds=limits,
         )
+        if (
+            not target
+            and feature_columns is None
+            and (result["blind_baseline"] or {}).get("columns")
+        ):
+            result["notes"].append(GUESSED_FEATURES)
     if prepared.copies is not None:
         result["duplicates"] = count_duplicates(prepared.copies, member)
     scores = {name: finding.scores for name, finding in outcome.findings.items()}

@@ -73,7 +73,9 @@ def select_features(
         names = _by_position(names, inputs.count, groups if chosen is None else ())
     else:
         _refuse_claimed(inputs.names, claimed, "The model takes as an input")
-        names = _by_name(names, inputs.names, were_chosen=chosen is not None)
+        names = _by_name(
+            names, inputs.names, inputs.names_rewritten, were_chosen=chosen is not None
+        )
     require(table, names, "feature_columns")
     titles = inputs.names if inputs and inputs.names is not None else names
     # Column by column, since `table[names]` would copy them.
@@ -106,12 +108,18 @@ def _by_position(names: list[str], count: int | None, groups: Collection[str]) -
     )
 
 
-def _by_name(offered: list[str], wanted: Sequence[str], *, were_chosen: bool) -> list[str]:
+def _by_name(
+    offered: list[str], wanted: Sequence[str], rewritten: bool, *, were_chosen: bool
+) -> list[str]:
+    def plain(name: str) -> str:
+        # LightGBM records "day mins" as "day_mins", and R as "day.mins".
+        return re.sub(r"\W" if rewritten else r"\s", "_", name.strip()).casefold()
+
     exact = set(offered)
     alike: dict[str, list[str]] = {}
     for name in offered:
-        alike.setdefault(_plain(name), []).append(name)
-    matches = {name: [name] if name in exact else alike.get(_plain(name), []) for name in wanted}
+        alike.setdefault(plain(name), []).append(name)
+    matches = {name: [name] if name in exact else alike.get(plain(name), []) for name in wanted}
     missing = [name for name, found in matches.items() if len(found) != 1]
     if not missing:
         return [matches[name][0] for name in wanted]
@@ -120,8 +128,3 @@ def _by_name(offered: list[str], wanted: Sequence[str], *, were_chosen: bool) ->
         return offered
     where = "feature_columns" if were_chosen else "the table"
     raise MismatchError(f"The model needs columns that {where} lacks: {listing(missing)}.")
-
-
-def _plain(name: str) -> str:
-    # LightGBM records "day mins" as "day_mins".
-    return re.sub(r"\s", "_", name.strip()).casefold()

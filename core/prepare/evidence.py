@@ -56,7 +56,7 @@ def prepare(
     # It moves rows only among those with the same features, and `features` stays as it is.
     alike = copies = same_features = runs(by_features)
     if same_features[-1] + 1 < size:
-        outputs = [] if model else predictions.values.reshape(size, -1).T
+        outputs = [] if model else list(predictions.values.reshape(size, -1).T)
         by_label = hash_rows([pd.Series(labels)], size, seed)
         by_outputs = hash_rows(map(pd.Series, outputs), size, seed)
         rows = rows[np.lexsort((by_outputs[rows], by_label[rows], same_features))]

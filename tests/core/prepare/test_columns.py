@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
+from rowleak.core.adapters import adapt
 from rowleak.core.prepare.order import hash_rows
 from rowleak.errors import InputError
 from tests.core.audits import by_row, people, sort_errors
@@ -94,3 +97,10 @@ def test_rows_are_hashed_by_value_not_dtype(values, dtypes):
 def test_rows_that_differ_get_different_hashes():
     assert len(set(hash_rows([pd.Series([0, 1, 1, 0]), pd.Series([1, 0, 1, 0])], 4, 0))) == 4
     assert len(set(hash_rows([pd.Series([2**60, 2**60 + 1])], 2, 0))) == 2
+
+
+def test_names_that_the_library_rewrote_are_found():
+    model = adapt(LogisticRegression().fit(FEATURES.add_suffix(".mins"), TABLE.y))
+    model.inputs = replace(model.inputs, names_rewritten=True)
+    table = TABLE.rename(columns={"a": "a mins", "b": "b-mins", "c": "c.mins"})
+    assert by_row(sort_errors(table, model)) == pytest.approx(SCORES)
