@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.model import Bools, Floats, Ints
+from rowleak.core.prepare.columns import comparable
 from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.registry import ATTACKS, Outcome
 from rowleak.core.statistics.baseline import Baseline
@@ -115,7 +116,7 @@ def score_tables(
     size = len(errors)
     rank = pd.Series(np.arange(1, size + 1))
     called = rank <= prepared.evidence.member_count
-    texts = None if ids is None else ids.astype("str").array
+    texts = None if ids is None else comparable(ids).astype("str").array
     # A stream of its own, so that ties do not fall in the order of the evidence.
     shuffle = np.random.default_rng([seed, 1]).permutation(size)
 

@@ -15,14 +15,14 @@ HEADLINES = {
         "high": "Its answers give away who was in its training data.",
         "medium": "Its answers give away some of who was in its training data.",
         "low": "Its answers hint at who was in its training data.",
-        "none_found": "The attacks we tried learned nothing from its answers.",
+        "none_found": "The attacks we tried found no leak in its answers.",
         "inconclusive": "This audit cannot say what its answers give away.",
     },
     "file": {
         "high": "Its file gives away who was in its training data.",
         "medium": "Its file gives away some of who was in its training data.",
         "low": "Its file hints at who was in its training data.",
-        "none_found": "The attacks we tried learned nothing from its file.",
+        "none_found": "The attacks we tried found no leak in its file.",
         "inconclusive": "This audit cannot say what its file gives away.",
     },
 }

@@ -21,6 +21,11 @@ def listing(names: Iterable[object]) -> str:
     return ", ".join(quoted[:MOST_LISTED]) + more
 
 
+def comparable(column: pd.Series) -> pd.Series:
+    """A column of Python objects as text, since they may be lists, or of types that do not sort."""
+    return column.map(str, na_action="ignore").astype("str") if column.dtype == object else column
+
+
 def assign_roles(table: pd.DataFrame, roles: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """The option that claims each column which can never be a feature."""
     claimed: dict[str, str] = {}
@@ -95,7 +100,7 @@ def _is_id(column: pd.Series) -> bool:
     """A row number or a key follows the file's order, and says nothing about the person."""
     if len(column) < FEWEST_ROWS_TO_SPOT_IDS or column.dtype.kind not in "iuO":
         return False
-    return column.iloc[:1000].is_unique and column.is_unique
+    return comparable(column.iloc[:1000]).is_unique and comparable(column).is_unique
 
 
 def _by_position(names: list[str], count: int | None, groups: Collection[str]) -> list[str]:

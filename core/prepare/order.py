@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rowleak.core.model import Ints
+from rowleak.core.prepare.columns import comparable
 
 Hashes = NDArray[np.uint64]
 
@@ -39,6 +40,6 @@ def _hash_cells(column: pd.Series) -> Hashes:
         if column.dtype.kind == "f" or not (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any():
             # Adding zero turns -0.0 into 0.0, and NaN has more than one bit pattern.
             return pd.util.hash_array(np.where(np.isnan(numbers), np.nan, numbers + 0.0))
-    codes, distinct = pd.factorize(column.astype("str") if column.dtype == object else column)
+    codes, distinct = pd.factorize(comparable(column))
     texts = distinct.astype("str").to_numpy(dtype=object)
     return np.append(pd.util.hash_array(texts, categorize=False), np.uint64(0))[codes]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.model import Bools, Ints
+from rowleak.core.prepare.columns import comparable
 
 # Members, and non-members, that a group needs before it is named and measured.
 FEWEST_ROWS = 10
@@ -30,18 +31,20 @@ def split(column: pd.Series, member: Bools, *, band_numbers: bool) -> list[Group
     sizes = np.bincount(codes, minlength=len(names))
     members = np.bincount(codes[member], minlength=len(names))
     large = np.flatnonzero(np.minimum(members, sizes - members) >= FEWEST_ROWS)
-    named = large[np.argsort(-sizes[large], kind="stable")][:MOST_GROUPS]
+    named = np.sort(large[np.argsort(-sizes[large], kind="stable")][:MOST_GROUPS])
     titles = [str(names[code])[:LONGEST_NAME] for code in named]
     rest_members = members.sum() - members[named].sum()
     rest_others = len(codes) - sizes[named].sum() - rest_members
+    home_of_rest = len(titles)
     if min(rest_members, rest_others) >= FEWEST_ROWS:
         titles.append(REST)
     elif rest_members + rest_others and titles:
         # Left out, these few could be worked out from the totals. They join the smallest group.
-        titles[-1] += " and rarer values"
+        home_of_rest = int(sizes[named].argmin())
+        titles[home_of_rest] += " and rarer values"
     if len(titles) < 2:
         return []
-    group_of = np.full(len(names), len(titles) - 1, np.uint8)
+    group_of = np.full(len(names), home_of_rest, np.uint8)
     group_of[named] = np.arange(len(named))
     groups = group_of[codes]
     parts = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
@@ -55,5 +58,5 @@ def _values(column: pd.Series, band_numbers: bool) -> tuple[Ints, "pd.Index[str]
         places = (column.rank().to_numpy(np.float64, na_value=np.nan) - 0.5) / column.count()
         codes = np.nan_to_num(places * len(BANDS), nan=len(BANDS)).astype(np.intp)
         return codes, pd.Index([*BANDS, BLANK])
-    codes, values = pd.factorize(column, sort=True)
+    codes, values = pd.factorize(comparable(column), sort=True)
     return np.where(codes < 0, len(values), codes), values.astype("str").append(pd.Index([BLANK]))

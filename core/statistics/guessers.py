@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeRegressor
 
 from rowleak.core.model import Bools, Floats, Ints
+from rowleak.core.prepare.columns import comparable
 
 BINS = 16
 MISSING = BINS
@@ -36,7 +37,7 @@ def cut_into_bins(column: pd.Series, *, as_category: bool = False) -> Ints:
     if column.dtype.kind in "mM":
         column = column.rank()
     if as_category or column.dtype.kind not in "biuf":
-        codes, distinct = pd.factorize(column)
+        codes, distinct = pd.factorize(comparable(column))
         commonest = np.argsort(
             -np.bincount(codes[codes >= 0], minlength=len(distinct)), stable=True
         )

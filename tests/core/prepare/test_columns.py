@@ -104,3 +104,13 @@ def test_names_that_the_library_rewrote_are_found():
     model.inputs = replace(model.inputs, names_rewritten=True)
     table = TABLE.rename(columns={"a": "a mins", "b": "b-mins", "c": "c.mins"})
     assert by_row(sort_errors(table, model)) == pytest.approx(SCORES)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [[[1], [2]], [b"\xff", b"a"], [1, "a"], [np.inf, np.nan], [pd.Timestamp(0), pd.NaT]],
+)
+def test_a_column_of_any_type_can_be_a_feature_and_a_group(pair):
+    result = sort_errors(people().assign(odd=pair * 300), group_columns=["odd"]).result
+    assert "odd" in result["parameters"]["feature_columns"]
+    assert [group["rows"] for group in result["by_group"]["odd"]["groups"]] == [300, 300]

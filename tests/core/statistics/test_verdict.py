@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.tree import DecisionTreeClassifier
 
+from rowleak.core.statistics.groups import BANDS
 from tests.core.audits import memorised, people, sort_errors
 
 TABLE = people(6000)
@@ -140,6 +141,6 @@ def test_no_one_can_be_picked_out_from_the_groups():
     assert [group["name"] for group in groups] == ["large", "small and rarer values"]
     assert sum(group["rows"] for group in groups) == len(table)
     assert result["by_group"]["key"]["groups"] == []
-    assert result["by_group"]["a"]["groups"][0]["name"] == "lowest fifth"
+    assert [group["name"] for group in result["by_group"]["a"]["groups"]] == list(BANDS)
     assert "Ada" not in json.dumps(result)
     assert "person " not in json.dumps(result)
