@@ -1,4 +1,4 @@
-"""The `reference` attack: compare each row with itself, under models trained with and without it."""
+"""The `reference` attack: compare each row with itself, in models trained with and without it."""
 
 from rowleak.core.reference.attack import reference
 

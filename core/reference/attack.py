@@ -1,21 +1,22 @@
 """Train references on subsets of the table, learn from them what gives a member away, and score."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from math import ceil
 
 import numpy as np
-import pandas as pd
 
 from rowleak.core.attack import Context, Evidence, Finding
-from rowleak.core.model import Floats
 from rowleak.core.reference import cost, neighbours, scoring, stand_in
-from rowleak.core.reference.encoding import Singles, encode
+from rowleak.core.reference.encoding import encode
+from rowleak.core.reference.likeness import hedge, likeness
 from rowleak.core.reference.refit import Recipe
 from rowleak.core.reference.signals import Signals
 from rowleak.core.reference.training import RefitError, Trained, Work, require_budget, train
 from rowleak.errors import NotApplicableError
 
 FEWEST_ROWS = 20
+LEAST_USUAL_LIKENESS = 0.6
 
 
 def reference(evidence: Evidence, context: Context) -> Finding:
@@ -37,50 +38,47 @@ def reference(evidence: Evidence, context: Context) -> Finding:
 
 
 def _attack(evidence: Evidence, context: Context) -> Finding:
-    matrix = _encoded(evidence)
-    predictions = evidence.predictions
-    labels = evidence.labels.astype(np.float64 if predictions.kind == "values" else np.intp)
-    shape = cost.Shape.of(matrix, evidence.member_count, len(predictions.classes))
+    plain = _plain_recipe(evidence)
+    own, why_not = _own_recipe(evidence)
+    shape = cost.Shape.of(plain.matrix, evidence.member_count, len(plain.classes))
     budget = context.budget_seconds
-    recipe, no_recipe = _own_recipe(evidence)
-    cheapest = cost.reference_seconds(recipe.estimator if recipe else None, shape)
-    require_budget(shape, cheapest, budget)
+    require_budget(shape, cost.reference_seconds((own or plain).estimator, shape), budget)
 
     work = Work(context, np.random.default_rng(context.seed))
-    seeds = work.seeds(neighbours.tree_count(len(labels)))
-    leaves = work.map(
-        lambda seed: neighbours.grow_leaves(matrix, labels, seed),
-        seeds,
-        until=0.05,
-        batch=len(seeds) // 4,
-    )
-    signals = Signals(labels, predictions.values, list(leaves))
-
+    signals = Signals(plain.labels, evidence.predictions.values, _leaves(plain, work))
     trained, learner = None, None
-    if recipe is not None:
+    if own is not None:
         try:
-            trained = train(recipe, signals, shape, budget, work, until=0.85)
+            trained = train(own, signals, shape, budget, work)
         except RefitError as error:
-            no_recipe = f"Training the model again on subsets of the table failed with {error}."
+            why_not = f"Training the model again on subsets of the table failed with {error}."
     if trained is None:
-        blank = Recipe(
-            None, matrix, labels, predictions.kind, tuple(range(len(predictions.classes)))
-        )
-        learner, trained = stand_in.train_closest(blank, signals, shape, budget, work)
+        learner, trained = stand_in.train_closest(plain, signals, shape, budget, work)
 
-    seed, references = work.seeds(1)[0], trained.references
-    opinions = work.map(
-        lambda learn: scoring.log_ratios(learn, references, signals.target, seed),
-        scoring.LEARNERS,
-        until=1.0,
-    )
-    scores = _equal_for_copies(np.mean(list(opinions), axis=0), evidence)
-    return Finding(
-        scores, _parameters(trained, learner, shape), _notes(trained, learner, no_recipe)
-    )
+    score = partial(scoring.log_ratios, trained.references, signals.target, work.seeds(1)[0])
+    scores = np.mean(list(work.map(score, scoring.LEARNERS, until=1.0)), axis=0)
+    trust = likeness(trained.references, signals.target)
+    parameters = {
+        "references": len(trained.references.inside),
+        "references_wanted": trained.wanted,
+        "references_failed": len(trained.failures),
+        "rows_per_reference": int(trained.references.inside[0].sum()),
+        "stand_in": learner,
+        "likeness": round(trust, 3),
+        "estimated_seconds": round(trained.estimated_seconds + cost.fixed_seconds(shape), 1),
+    }
+    notes = _notes(trained, learner, why_not, trust)
+    return Finding(hedge(scores, signals.own_target[0], trust), parameters, notes)
 
 
-def _encoded(evidence: Evidence) -> Singles:
+def _leaves(plain: Recipe, work: Work) -> list[neighbours.Codes]:
+    seeds = work.seeds(neighbours.tree_count(len(plain.labels)))
+    grow = partial(neighbours.grow_leaves, plain.matrix, plain.labels)
+    return list(work.map(grow, seeds, until=0.05, batch=ceil(len(seeds) / 2)))
+
+
+def _plain_recipe(evidence: Evidence) -> Recipe:
+    """The table in a form that any learner takes, with no learner chosen."""
     if len(evidence.labels) < FEWEST_ROWS or evidence.member_count < 2:
         raise NotApplicableError(
             f"Reference models need a table of at least {FEWEST_ROWS} rows with labels that the "
@@ -91,7 +89,9 @@ def _encoded(evidence: Evidence) -> Singles:
             "The table has no feature that varies, so no reference model can be trained. Supply "
             "the columns that the model was trained on, and name them in feature_columns."
         )
-    return matrix
+    kind, classes = evidence.predictions.kind, tuple(range(len(evidence.predictions.classes)))
+    labels = evidence.labels.astype(np.float64 if kind == "values" else np.intp)
+    return Recipe(None, matrix, labels, kind, classes)
 
 
 def _own_recipe(evidence: Evidence) -> tuple[Recipe | None, str]:
@@ -106,32 +106,17 @@ def _own_recipe(evidence: Evidence) -> tuple[Recipe | None, str]:
     return Recipe(estimator, matrix, evidence.labels, predictions.kind, predictions.classes), ""
 
 
-def _equal_for_copies(scores: Floats, evidence: Evidence) -> Floats:
-    """Identical rows differ only in which references drew them, which is noise."""
-    cells = pd.util.hash_pandas_object(evidence.features, index=False).to_numpy()
-    rows = pd.DataFrame(evidence.predictions.values).assign(cells=cells, label=evidence.labels)
-    copies = pd.factorize(pd.util.hash_pandas_object(rows, index=False))[0]
-    return (np.bincount(copies, scores) / np.bincount(copies))[copies]
-
-
-def _parameters(trained: Trained, learner: str | None, shape: cost.Shape) -> dict[str, Any]:
-    inside = trained.references.inside
-    return {
-        "references": len(inside),
-        "references_wanted": trained.wanted,
-        "references_failed": len(trained.failures),
-        "rows_per_reference": int(inside[0].sum()),
-        "stand_in": learner,
-        "estimated_seconds": round(trained.estimated_seconds + cost.fixed_seconds(shape), 1),
-    }
-
-
-def _notes(trained: Trained, learner: str | None, no_recipe: str) -> tuple[str, ...]:
+def _notes(trained: Trained, learner: str | None, why_not: str, trust: float) -> tuple[str, ...]:
     notes = []
     if learner is not None:
         notes.append(
-            f"{no_recipe} The references are a stand-in: {learner}, the closest in behaviour of "
+            f"{why_not} The references are a stand-in: {learner}, the closest in behaviour of "
             "the learners tried. Someone who knows how the model was trained may find more."
+        )
+    if trust < LEAST_USUAL_LIKENESS:
+        notes.append(
+            "The model behaves unlike the references, so the scores lean towards error sorting. "
+            "Check that the table holds every column that the model takes."
         )
     tried = len(trained.references.inside) + len(trained.failures)
     if tried < trained.wanted:

@@ -76,7 +76,7 @@ def boosting(compared: Singles, members: Bools, seed: int) -> Callable[[Singles]
 LEARNERS: tuple[Learner, ...] = (network, boosting)
 
 
-def log_ratios(learner: Learner, references: References, target: Singles, seed: int) -> Floats:
+def log_ratios(references: References, target: Singles, seed: int, learner: Learner) -> Floats:
     """For each row, the log of how much likelier the target's signals are if it is a member."""
     compared, members = examples(references, np.random.default_rng(seed))
     log_odds = learner(compared, members, seed)

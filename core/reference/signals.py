@@ -9,7 +9,6 @@ from rowleak.core.reference.neighbours import Codes, Neighbours
 
 # The first signals describe the row itself, and the rest its neighbours.
 OWN = 2
-MATCH = True
 # A smaller group's quantiles are too rough to match on their own.
 SMALLEST_GROUP = 100
 
@@ -57,12 +56,13 @@ class Signals:
         return np.stack([np.log(right + half_a_vote) - np.log(wrong + half_a_vote), right])
 
     def read(self, outputs: Floats) -> Singles:
-        """All signals, shaped (signals, rows). `match` gives them the target's distribution."""
-        own = self.own(outputs)
-        if MATCH:
-            own = np.stack(
-                [self._matched(*pair) for pair in zip(own, self.own_target, strict=True)]
-            )
+        """All signals, shaped (signals, rows), after giving the own ones the target's distribution.
+
+        That takes out what differs for every row alike: a stand-in's calibration, rounding by a
+        server, or a training set that was larger than the table's share of it.
+        """
+        pairs = zip(self.own(outputs), self.own_target, strict=True)
+        own = [self._matched(signal, target) for signal, target in pairs]
         signals = list(own)
         for signal in own:
             alike, unlike = self._neighbours.split_mean(signal)

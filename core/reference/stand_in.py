@@ -12,7 +12,15 @@ from rowleak.core.reference import cost
 from rowleak.core.reference.refit import Recipe
 from rowleak.core.reference.signals import Signals
 from rowleak.core.reference.subsets import draw_subsets
-from rowleak.core.reference.training import RefitError, Trained, Work, attempt, over_budget, train
+from rowleak.core.reference.training import (
+    TRAINED,
+    RefitError,
+    Trained,
+    Work,
+    attempt,
+    over_budget,
+    train,
+)
 from rowleak.errors import NotApplicableError
 
 
@@ -33,6 +41,17 @@ def candidates(*, regression: bool) -> dict[str, Any]:
         ),
         "pruned random forest": make(ensemble, "RandomForest", n_estimators=50, min_samples_leaf=4),
         "nearest neighbours": make(neighbors, "KNeighbors"),
+        "weighted nearest neighbours": make(neighbors, "KNeighbors", weights="distance"),
+        "extra trees": make(ensemble, "ExtraTrees"),
+        "deep boosted trees": make(
+            ensemble,
+            "HistGradientBoosting",
+            learning_rate=0.3,
+            max_depth=6,
+            min_samples_leaf=2,
+            l2_regularization=1.0,
+            early_stopping=False,
+        ),
     }
 
 
@@ -45,12 +64,12 @@ def unlikeness(candidate: Floats, target: Floats) -> float:
 
 
 def train_closest(
-    blank: Recipe, signals: Signals, shape: cost.Shape, budget: float, work: Work
+    plain: Recipe, signals: Signals, shape: cost.Shape, budget: float, work: Work
 ) -> tuple[str, Trained]:
     """Try each candidate once, and train references from the one that is most like the target."""
-    learners = candidates(regression=blank.kind == "values")
+    learners = candidates(regression=plain.kind == "values")
     names, spent = _affordable(learners, shape, budget)
-    recipes = {name: replace(blank, estimator=learners[name]) for name in names}
+    recipes = {name: replace(plain, estimator=learners[name]) for name in names}
     inside = draw_subsets(shape.rows, shape.members, cost.USUAL_REFERENCES, work.rng)[0]
     seed = work.seeds(1)[0]
 
@@ -60,10 +79,10 @@ def train_closest(
             return np.inf
         return unlikeness(signals.own(outputs), signals.own_target)
 
-    distances = list(work.map(try_out, names, until=(work.done + 0.85) / 2))
+    distances = list(work.map(try_out, names, until=(work.done + TRAINED) / 2))
     closest = names[int(np.argmin(distances))]
     try:
-        trained = train(recipes[closest], signals, shape, budget - spent, work, until=0.85)
+        trained = train(recipes[closest], signals, shape, budget - spent, work)
     except RefitError as error:
         raise NotApplicableError(
             f"No stand-in learner could be trained on this table ({error}). Supply the model as "

@@ -1,7 +1,8 @@
 """Train the references: from the model's own recipe where there is one, or else a stand-in's."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache, partial
 from math import ceil
 from typing import Any
 
@@ -18,6 +19,9 @@ from rowleak.core.reference.signals import Signals
 from rowleak.core.reference.subsets import draw_subsets
 from rowleak.errors import NotApplicableError
 
+# The share of the attack that is done once the references are trained.
+TRAINED = 0.85
+
 
 @dataclass
 class Work:
@@ -26,7 +30,6 @@ class Work:
     context: Context
     rng: np.random.Generator
     done: float = 0.0
-    pools: ThreadpoolController = field(default_factory=ThreadpoolController)
 
     def seeds(self, count: int) -> list[int]:
         return [int(seed) for seed in self.rng.integers(2**31 - 1, size=count)]
@@ -35,16 +38,24 @@ class Work:
         self, call: Callable[[Any], Any], items: Sequence[Any], *, until: float, batch: int = 1
     ) -> Iterator[Any]:
         """Progress moves on to `until`. Quick calls go in batches, as each item may cost a fork."""
-
-        def run(start: int) -> list[Any]:
-            with self.pools.limit(limits=1):
-                return [call(item) for item in items[start : start + batch]]
-
-        begun, starts = self.done, range(0, len(items), batch)
-        for finished, results in enumerate(self.context.parallel_map(run, starts), 1):
-            self.done = max(self.done, until - (until - begun) * (1 - finished / len(starts)))
+        begun = self.done
+        batches = [items[start : start + batch] for start in range(0, len(items), batch)]
+        results = self.context.parallel_map(partial(_on_one_thread, call), batches)
+        for finished, result in enumerate(results, 1):
+            self.done = max(self.done, until - (until - begun) * (1 - finished / len(batches)))
             self.context.progress(self.done)
-            yield from results
+            yield from result
+
+
+def _on_one_thread(call: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    with _thread_pools().limit(limits=1):
+        return [call(item) for item in items]
+
+
+# Finding the pools takes longer than fitting a small tree.
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
 
 
 class RefitError(Exception):
@@ -61,7 +72,7 @@ class Trained:
 
 
 def train(
-    recipe: Recipe, signals: Signals, shape: cost.Shape, budget: float, work: Work, *, until: float
+    recipe: Recipe, signals: Signals, shape: cost.Shape, budget: float, work: Work
 ) -> Trained:
     each = cost.reference_seconds(recipe.estimator, shape)
     require_budget(shape, each, budget)
@@ -76,7 +87,7 @@ def train(
     fitted: list[int] = []
     failures: list[str] = []
     tasks = list(zip(inside, work.seeds(count), strict=True))
-    for number, result in enumerate(work.map(read, tasks, until=until, batch=ceil(0.1 / each))):
+    for number, result in enumerate(work.map(read, tasks, until=TRAINED, batch=ceil(0.1 / each))):
         if isinstance(result, str):
             failures.append(result)
         else:
