@@ -15,6 +15,8 @@ from rowleak.worker.limits import Limits
 
 GZIP_MAGIC = b"\x1f\x8b"
 CHUNK_BYTES = 1 << 20
+# A wrong offset makes a seek fail with OSError, and a wrong name is a ValueError.
+DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, OSError, ValueError)
 
 
 def gunzip(path: Path, *, scratch: Path, limits: Limits) -> Path:
@@ -40,9 +42,9 @@ def check_zip(path: Path, *, limits: Limits) -> None:
             check_unpacked_size(sum(member.file_size for member in members), limits)
             for member in members:
                 _check_member(archive, member)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
+    except InputError:
+        raise
+    except DAMAGED_ZIP as error:
         raise InputError("The zip archive is damaged or cut short.") from error
 
 

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rowleak.errors import InputError, TableError
+from rowleak.errors import InputError
 from rowleak.worker.limits import Limits
 from rowleak.worker.tables.columns import Column
 from rowleak.worker.tables.files import File
-from rowleak.worker.tables.header import listed
 from rowleak.worker.tables.texts import count_unknown, join_texts
 from rowleak.worker.tables.types import Hints, Options, Table
 
@@ -79,10 +78,7 @@ def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[Column]]:
     for at, file in enumerate(files):
         if missing := [name for name in needed if name not in named[at]]:
             with _naming_file(at, len(files)):
-                raise TableError(
-                    f"The table has no column {listed(missing)}, which the model takes. "
-                    f"Its columns are {listed(named[at])}."
-                )
+                raise file.lacking(missing)
         file.columns = {key: one for key, one in file.columns.items() if one.name in shared}
     return {name: [one[name] for one in named] for name in named[0] if name in shared}
 

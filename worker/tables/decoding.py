@@ -31,7 +31,10 @@ def find_encoding(path: Path, hints: Hints) -> str:
         raise TableError(NOT_A_TABLE)
     known = hints.inputs.categories.values() if hints.inputs else ()
     categories = map(str, chain.from_iterable(known))
-    words = [*hints.names[:500], *islice((one for one in categories if not one.isascii()), 500)]
+    words = [
+        *islice(hints.names, 500),
+        *islice((one for one in categories if not one.isascii()), 500),
+    ]
 
     def merit(match: charset_normalizer.CharsetMatch) -> tuple[int, ...]:
         # A table has too little prose to tell code pages apart, and two files of one table must

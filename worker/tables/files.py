@@ -10,7 +10,7 @@ from rowleak.errors import TableError
 from rowleak.worker.tables import layout
 from rowleak.worker.tables.columns import Column, read_again, settle_decimal_mark, shown_mark
 from rowleak.worker.tables.formats import open_source
-from rowleak.worker.tables.header import is_index, listed, name_columns
+from rowleak.worker.tables.header import has_values, is_index, listed, name_columns
 from rowleak.worker.tables.types import Batch, Options
 
 
@@ -38,10 +38,13 @@ class File:
 
     def check_required(self) -> None:
         if missing := [name for name in self.options.hints.required if name not in self.names]:
-            raise TableError(
-                f"The table has no column {listed(missing)}. "
-                f"Its columns are {listed(self.by_name())}."
-            )
+            raise self.lacking(missing)
+
+    def lacking(self, missing: Sequence[str]) -> TableError:
+        start = f"The table has no column {listed(missing)}."
+        if self.source.laid_out and has_values(self.source.header):
+            return TableError(f"{start} Its header holds numbers, and may be mixed with a row.")
+        return TableError(f"{start} Its columns are {listed(self.by_name())}.")
 
     def read(self, *, rows_before: int) -> None:
         first = last = None

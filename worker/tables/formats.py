@@ -23,7 +23,7 @@ REFUSED = {
     b"\x80\x04\x95": "a pickle, perhaps the model. Save a table as Parquet or CSV",
     b"\x80\x05\x95": "a pickle, perhaps the model. Save a table as Parquet or CSV",
 }
-JSON_START = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+JSON_START = re.compile(r'^\s*(\[\s*)?\{\s*("[^"\n]*"\s*:|\})', re.MULTILINE)
 
 
 def open_source(path: Path, options: Options) -> Source:
@@ -40,6 +40,6 @@ def open_source(path: Path, options: Options) -> Source:
             raise TableError(f"The file is {advice}.")
     encoding = find_encoding(path, options.hints)
     with open_lines(path, encoding) as lines:
-        text = "".join(line[:100] for line in islice(lines, HEAD_ROWS // 10))
-    is_json = JSON_START.match(text.removeprefix("\ufeff"))
+        text = "\n".join(line[:1000] for line in islice(lines, HEAD_ROWS // 10))
+    is_json = JSON_START.search(text.removeprefix("\ufeff"))
     return (open_json_lines if is_json else open_delimited)(path, encoding, options)

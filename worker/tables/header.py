@@ -106,6 +106,16 @@ def name_columns(header: Sequence[str], hints: Hints, *, earlier: Sequence[str] 
     return names
 
 
+def has_values(header: Sequence[str]) -> bool:
+    """Whether it holds numbers other than a run such as 0, 1, 2 or 2023, 2024."""
+    if any(re.search(r"[\r\n].*\d[,;\t|]", cell) for cell in header):
+        return True  # An open quote has swallowed the rows below.
+    numbers = [cell.strip() for cell in header if NUMBER.fullmatch(cell.strip())]
+    if not all(number.isdecimal() and len(number) < 6 for number in numbers):
+        return True
+    return any(int(b) - int(a) != 1 for a, b in itertools.pairwise(numbers))
+
+
 def is_index(name: str, hints: Hints) -> bool:
     return bool(INDEX_NAME.fullmatch(name)) and name not in hints.names
 

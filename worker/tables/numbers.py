@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -74,8 +75,10 @@ def _cast(cells: pa.Array) -> Values | None:
     floats = _try_cast(cells, pa.float64())
     if floats is None:
         return None
-    integers = _try_cast(cells, pa.int64())
-    return as_values(floats if integers is None else integers)
+    values = as_values(floats)
+    whole = values[0].is_integer() and (values == np.trunc(values)).all()
+    integers = _try_cast(cells, pa.int64()) if whole else None
+    return values if integers is None else as_values(integers)
 
 
 def _try_cast(cells: pa.Array, to: pa.DataType) -> pa.Array | None:

@@ -33,6 +33,7 @@ def open_parquet(path: Path, options: Options) -> Source:
             pq.ParquetFile(path, read_dictionary=flat, pre_buffer=False) as file,
         ):
             for batch in file.iter_batches(batch_rows(len(names)), use_threads=False):
+                batch.validate(full=True)
                 size += sum(map(_spelt_out_bytes, batch.columns))
                 check_unpacked_size(size, options.limits)
                 yield [

@@ -20,7 +20,7 @@ def join_texts(name: str, arrays: Sequence[pa.Array], hints: Hints) -> pa.Chunke
         known = set(declared.unique().drop_null().to_pylist())
     # The model's classes are not known here, and one of them may be called None.
     missing = {""} if name in hints.text or name == hints.label else MISSING
-    spellings = _Spellings(known, missing)
+    spellings = _Spellings(known, missing, compose=name not in hints.text)
     return pa.chunked_array([spellings.clean(_as_strings(one)) for one in arrays], TEXT)
 
 
@@ -30,7 +30,8 @@ def count_unknown(column: pa.ChunkedArray, categories: Collection[object]) -> in
 
 
 class _Spellings:
-    def __init__(self, known: set[str], missing: Collection[str]) -> None:
+    def __init__(self, known: set[str], missing: Collection[str], *, compose: bool) -> None:
+        self.compose = compose
         self.known = pa.array(sorted(known), TEXT)
         self.missing = pa.array(sorted(missing), TEXT)
         self.by_plain: dict[str, list[str]] = {}
@@ -42,6 +43,9 @@ class _Spellings:
         if array.type == CELLS:
             trimmed = pc.utf8_trim_whitespace(raw)
             cleaned = pc.if_else(pc.is_in(trimmed, self.missing), None, trimmed)
+        if self.compose and not pc.all(pc.string_is_ascii(cleaned), min_count=0).as_py():
+            # Some systems write an accent apart from its letter, and two files must agree.
+            cleaned = pc.utf8_normalize(cleaned, "NFC")
         if not self.by_plain:
             return cleaned
         exact = pc.is_in(raw, self.known)

@@ -1,7 +1,8 @@
 """What the readers are told, and what they hand back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,11 +33,11 @@ class Hints:
     def features(self) -> tuple[str, ...] | None:
         return self.inputs.names if self.inputs else None
 
-    @property
-    def names(self) -> tuple[str, ...]:
+    @cached_property
+    def names(self) -> Collection[str]:
         """Every column that is known by name."""
         label = (self.label,) if self.label else ()
-        return tuple(dict.fromkeys([*self.required, *label, *self.text, *(self.features or ())]))
+        return dict.fromkeys([*self.required, *label, *sorted(self.text), *(self.features or ())])
 
     def categories(self, name: str) -> tuple[Label, ...]:
         return self.inputs.categories.get(name, ()) if self.inputs else ()

@@ -87,6 +87,7 @@ def test_text_far_down_a_column_keeps_the_spelling_of_the_numbers_above(read):
     [
         ("x,y\n01,0\n", "x,y\nA,1\n", ["01", "A"]),
         ("x,y\nNA,0\n", "x,y\nA,1\n", [None, "A"]),
+        ("x,y\n\u00e9,0\n", "x,y\ne\u0301,1\n", ["\u00e9", "\u00e9"]),
         ("x,y\nTRUE,0\n", "x,y\n0,1\n", [1, 0]),
         ("x;y\n1,5;0\n", "x;y\n1,234;1\n", [1.5, 1.234]),
         ("x;y\n1,5;0\n", "x,y\n1.234,1\n", [1.5, 1.234]),
