@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rowleak.core.model import Ints, Predictions
 from rowleak.errors import EndpointError, TableError
 from rowleak.schemas.endpoints import Endpoint
+from rowleak.worker.endpoints.batches import shuffled_batches
 from rowleak.worker.endpoints.outputs import batch_outputs, interpret
 from rowleak.worker.endpoints.protocols import CODECS, Body
 from rowleak.worker.endpoints.transport import RefusedError, Transport
@@ -44,7 +45,7 @@ def query(
         try:
             while not task.done():
                 loop.run_until_complete(asyncio.wait([task], timeout=PROGRESS_SECONDS))
-                progress(run.rows_done / len(features))
+                progress(run.batches_done / len(run.batches))
         finally:
             task.cancel()
             loop.run_until_complete(asyncio.gather(task, return_exceptions=True))
@@ -67,14 +68,12 @@ class _Run:
         self.concurrency = endpoint.concurrency
         width = features.shape[1] + len(self.classes)
         size = max(1, min(endpoint.batch_size, BATCH_CELLS // width))
-        # Tables list members first, so their order would tell the server who is one.
-        order = np.random.default_rng(seed).permutation(len(features))
-        self.batches = [order[at : at + size] for at in range(0, len(order), size)]
+        self.batches = shuffled_batches(features, size, seed)
         reply_bytes = REPLY_BYTES + size * (ROW_BYTES + VALUE_BYTES * len(self.classes))
         self.transport = Transport(endpoint, allowed_hosts, reply_bytes)
         self.outputs: NDArray[Any] = np.empty(0)
         self.plain = False
-        self.rows_done = 0
+        self.batches_done = 0
 
     async def send_all(self) -> NDArray[Any]:
         batches = iter(self.batches)
@@ -113,9 +112,9 @@ class _Run:
 
     def _keep(self, rows: Ints, reply: Any) -> None:
         outputs = batch_outputs(self.codec.decode(reply), rows, self.classes)
-        if not self.rows_done:
+        if not self.batches_done:
             self.outputs = np.empty((len(self.features), *outputs.shape[1:]), outputs.dtype)
         if outputs.ndim != self.outputs.ndim:
             raise EndpointError("The endpoint gave probabilities for some batches but not others.")
         self.outputs[rows] = outputs
-        self.rows_done += len(rows)
+        self.batches_done += 1

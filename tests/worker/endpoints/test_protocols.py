@@ -83,6 +83,13 @@ def test_rows_go_once_each_in_an_order_set_by_the_seed(serve, ask):
     assert order(1) == order(1) != order(2) != sorted(order(2)) == list(range(60))
 
 
+def test_no_batch_has_a_text_column_of_missing_values_alone(serve, ask):
+    server = serve(CLASSIFIER)
+    found = ask(server, FEATURES[:9], protocol="kserve-v2", batch_size=1)
+    assert all(request.frame["town"].notna().any() for request in server.requests)
+    np.testing.assert_allclose(found.values, CLASSIFIER.predict_proba(FEATURES[:9]), atol=1e-12)
+
+
 def each_row(output):
     return lambda request: Reply({"predictions": [output(x) for x in request.frame["x"]]})
 

@@ -1,0 +1,21 @@
+"""Which rows go to the server together."""
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core.model import Ints
+
+
+def shuffled_batches(features: pd.DataFrame, size: int, seed: int) -> list[Ints]:
+    """Row positions, shuffled: tables list members first, and the order must not say who is one.
+
+    A server types each column from the batch alone, and cannot tell that one with nothing but
+    missing values is text. Such a batch also takes a row that has a value there.
+    """
+    order = np.random.default_rng(seed).permutation(len(features))
+    batches = [order[at : at + size] for at in range(0, len(order), size)]
+    for _, column in features.select_dtypes(exclude=["number", "bool"]).items():
+        filled = column.notna().to_numpy()
+        spare = order[filled[order]][:1]
+        batches = [rows if filled[rows].any() else np.append(rows, spare) for rows in batches]
+    return batches
