@@ -54,14 +54,35 @@ class TreeBeliefs:
         return np.asarray(np.log(self._share * np.exp(np.minimum(ratios, 50)) + 1 - self._share))
 
 
-def propagate(trees: list[TreeBeliefs], prior: Floats) -> Floats:
-    """The log-odds of membership. Trees take turns, since alike trees overshoot if they move at once."""
-    # A lone tree's factors hear only from each other, so they need many small steps.
-    sweeps, step = (30, 0.5) if len(trees) < 10 else (4, 1.0)
-    log_odds = prior + sum(tree.said for tree in trees)
-    for _ in range(sweeps):
-        for tree in trees:
-            log_odds -= tree.said
-            tree.update(log_odds, step=step)
-            log_odds += tree.said
-    return log_odds
+class Beliefs:
+    """The log-odds of membership over all the trees added so far."""
+
+    def __init__(self, prior: Floats, *, absent: float, most_kept: int) -> None:
+        self.trees: list[TreeBeliefs] = []
+        self._log_odds = prior.copy()
+        self._absent, self._most_kept = absent, most_kept
+
+    def add(self, tree: Tree) -> None:
+        """A tree that there is no room to keep is heard once."""
+        if tree.tally is None and tree.margins is None:
+            return
+        beliefs = TreeBeliefs(tree, absent=self._absent)
+        self._log_odds += beliefs.said
+        if len(self.trees) < self._most_kept:
+            self.trees.append(beliefs)
+        else:
+            self._hear(beliefs, step=1.0)
+
+    def propagate(self) -> Floats:
+        """Trees take turns, since alike trees overshoot if they all move at once."""
+        # A lone tree's factors hear only from each other, so they need many small steps.
+        sweeps, step = (20, 0.5) if len(self.trees) < 5 else (4, 1.0)
+        for _ in range(sweeps):
+            for tree in self.trees:
+                self._hear(tree, step=step)
+        return self._log_odds
+
+    def _hear(self, tree: TreeBeliefs, *, step: float) -> None:
+        self._log_odds -= tree.said
+        tree.update(self._log_odds, step=step)
+        self._log_odds += tree.said

@@ -13,6 +13,9 @@ from scipy.special import expit, softmax
 from rowleak.core.leaf.description import Sum, Tree
 from rowleak.core.model import Floats, Ints
 
+# Rows times trees that a library may route in one call, which it answers in one array.
+MOST_ROUTES = 40_000_000
+
 # From raw scores (rows, outputs) to each row's gradient and hessian, of the same shape.
 Derivatives = Callable[[Floats], tuple[Floats, Floats]]
 
@@ -52,7 +55,7 @@ def replay(
                 # L1 sets a step to zero for a whole range of gradients.
                 steps = np.where((stage.steps == 0) & (l1 > 0), np.nan, stage.steps)
                 terms = g + h * np.nan_to_num(steps)[stage.leaf_of_row]
-                sums.append(Sum("value", terms, -l2 * steps - l1 * np.sign(steps)))
+                sums.append(Sum("value", terms, -l2 * steps - l1 * np.sign(steps), np.abs(g)))
             yield Tree(stage.leaf_of_row, tuple(sums))
             raw[:, stage.output] += stage.values[stage.leaf_of_row]
 

@@ -15,6 +15,8 @@ class Sum:
     terms: Floats
     # NaN for a leaf whose total is unknown.
     totals: Floats
+    # Where a term is a difference, the size of its parts, which is what rounding goes by.
+    magnitudes: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,11 @@ class Ensemble:
     trees_read: int
     trees_in_model: int
     # The number of training rows, or their total weight where the model records nothing else.
+    # Zero if it is unknown.
     trained_on: float
     # The mean and variance of the number of times that a tree draws a training row.
     draws: float = 1.0
     draw_variance: float = 0.0
-    # True when the sums are known to carry class or sample weights.
-    weighted: bool = False
+    # Whether the sums carry class or sample weights. None where the model does not show it.
+    weighted: bool | None = False
     notes: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """The leaves' sums as one sparse linear system in the rows' memberships."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,13 @@ class Equations:
     def __len__(self) -> int:
         return len(self.totals)
 
+    def rescaled(self, expected: Floats) -> "Equations":
+        """With the weights' unknown unit taken out, so that `expected` roughly fits."""
+        first = self.families == self.families[0]
+        predicted = (self.matrix @ expected)[first]
+        unit = predicted @ self.totals[first] / (predicted @ predicted)
+        return replace(self, totals=self.totals / unit) if 0 < unit < np.inf else self
+
     def take(self, kept: Any) -> "Equations":
         return Equations(
             self.matrix[kept], self.totals[kept], self.rounding[kept], self.families[kept]
@@ -52,7 +59,8 @@ def tree_equations(tree: Tree, *, most_entries: int) -> Equations:
         terms = item.terms[rows]
         known = np.isfinite(item.totals) & np.isfinite(by_leaf(terms**2))
         terms, totals = np.where(known[leaves], terms, 0), np.where(known, item.totals, 0)
-        errors = ROUNDING * by_leaf(np.abs(terms))
+        sizes = np.abs(terms) + (0 if item.magnitudes is None else item.magnitudes[rows])
+        errors = ROUNDING * np.where(known, by_leaf(sizes), 0)
         for earlier_terms, earlier_totals, earlier_errors in done:
             overlap = by_leaf(terms * earlier_terms)
             terms = terms - overlap[leaves] * earlier_terms

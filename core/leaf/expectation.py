@@ -9,21 +9,29 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from rowleak.core.leaf import gaussian
 from rowleak.core.leaf.equations import Equations
-from rowleak.core.leaf.gaussian import Cavity
+from rowleak.core.leaf.noise import Noise
 from rowleak.core.leaf.unknowns import Unknowns, Weighting
 from rowleak.core.leaf.weighting import best_weighting
 from rowleak.core.model import Floats
 
-MOST_SWEEPS = 12
-# Noise variances, for equations of length one, where a member's own variance is at most 0.25.
-LEAST_NOISE = 1e-9
+MOST_SWEEPS = 10
+MOST_RETRIES = 6
+# Sweeps stop when the rows' chances move less than this on average.
+SETTLED = 0.005
 # A sweep whose equations fit this much worse than their noise allows is not believed.
 MISFIT = 5.0
-CERTAIN_VARIANCE = 1e-7
-STEP = 0.8
+# Variances below are in units of a member's squared weight.
+# Added to what the equations say before it is passed on. Without it, rows that share a small leaf
+# talk each other into certainty, and the sweeps diverge.
+DOUBT = 0.05
+CERTAIN = 1e-3
+# A Gaussian that stands in for two likely values can be infinitely wide. It is held to this many
+# times the prior's variance.
+WIDEST = 20
 
 
 @dataclass(frozen=True)
@@ -32,63 +40,67 @@ class Solution:
     weighting: Weighting
     noise: dict[str, float]
     sweeps: int
+    # False when the allowance of work ran out first.
+    finished: bool
 
 
 def solve(
     equations: Equations,
     unknowns: Unknowns,
-    plain: Weighting,
+    plain: list[Weighting],
     *,
-    noise: float,
+    weighted: bool | None,
+    noise: Noise,
     seconds: float,
     rng: np.random.Generator,
     progress: Callable[[float], None],
 ) -> Solution:
-    """`noise` is a first guess of the equations' variance, and `seconds` an allowance of work."""
-    names, family = np.unique(equations.families, return_inverse=True)
-    noises = np.full(len(names), max(noise, LEAST_NOISE))
-    weighting = plain
-    start = unknowns.prior(weighting)
-    means, variances, log_odds = start.means, start.variances, start.log_odds
-    seen_means, seen_variances = np.zeros(len(means)), np.full(len(means), 1e30)
-    fitted = means.copy()
-    active = np.ones(len(means), dtype=bool)
-    spent, sweeps = 0.0, 0
-    for attempt in range(2 * MOST_SWEEPS):
-        matrix = equations.matrix if active.all() else equations.matrix[:, active]
-        spent += gaussian.seconds(matrix)
-        if sweeps and spent > seconds:
+    """`seconds` is an allowance of estimated work. One sweep is made whatever it costs."""
+    weighting = plain[0]
+    belief = unknowns.prior(weighting)
+    means, variances = belief.means.copy(), belief.variances.copy()
+    seen, seen_variances = np.zeros(len(means)), np.full(len(means), 1e30)
+    free = np.ones(len(means), dtype=bool)
+    spent, sweeps, retries, settled = 0.0, 0, 0, False
+    while sweeps < MOST_SWEEPS and not settled:
+        matrix = equations.matrix if free.all() else equations.matrix[:, free]
+        cost = gaussian.seconds(matrix)
+        if sweeps and spent + cost > seconds:
             break
-        totals = equations.totals - equations.matrix @ np.where(active, 0, means)
+        spent += cost
+        totals = equations.totals - equations.matrix @ np.where(free, 0, means)
         cavity = gaussian.condition(
-            matrix, totals, noises[family] + equations.rounding, means[active], variances[active], rng
+            matrix, totals, noise.variances(), means[free], variances[free], rng
         )
-        misfit = np.bincount(family, cavity.misfit) / np.bincount(family, cavity.expected_misfit)
-        noises = np.maximum(noises * misfit, LEAST_NOISE)
-        if misfit.max() > MISFIT and attempt < MOST_SWEEPS:
+        misfit = noise.update(cavity)
+        errors = cavity.variances * (misfit if misfit > MISFIT else 1)
+        may_retry = retries < MOST_RETRIES and spent + cost <= seconds
+        if misfit > MISFIT and np.median(errors) > CERTAIN and may_retry:
+            retries += 1
             continue
         sweeps += 1
-        seen_means[active], seen_variances[active] = cavity.means, cavity.variances
-        fitted[active] = (means[active] * cavity.variances + cavity.means * variances[active]) / (
-            cavity.variances + variances[active]
-        )
+        seen[free], seen_variances[free] = cavity.means, errors
         if sweeps <= 3:
-            weighting = best_weighting(plain, unknowns, fitted, seen_means, seen_variances)
-        posterior = unknowns.posterior(weighting, seen_means, seen_variances)
-        change = np.abs(np.tanh(posterior.log_odds / 2) - np.tanh(log_odds / 2))
-        log_odds = posterior.log_odds
-        widest = 4 * unknowns.prior(weighting).variances
-        gain = np.maximum(1 / np.maximum(posterior.variances, 1e-12) - 1 / seen_variances, 1 / widest)
-        new_variances = 1 / gain
-        if sweeps > 1:
-            new_variances = (STEP * np.sqrt(new_variances) + (1 - STEP) * np.sqrt(variances)) ** 2
-        new_means = posterior.means + new_variances * (posterior.means - seen_means) / seen_variances
-        means = new_means if sweeps == 1 else STEP * new_means + (1 - STEP) * means
-        variances = new_variances
-        active = posterior.variances > CERTAIN_VARIANCE * widest
-        means[~active] = fitted[~active] = posterior.means[~active]
-        progress(min(max(spent / seconds, sweeps / MOST_SWEEPS), 1.0))
-        if not active.any() or change.mean() < 0.01 or sweeps == MOST_SWEEPS:
-            break
-    return Solution(log_odds, weighting, dict(zip(names.tolist(), noises.tolist())), sweeps)
+            fitted = means.copy()
+            fitted[free] = cavity.fitted
+            # Weights leave the equations exact, which tells them from absent members.
+            may_weigh = weighted or (weighted is None and min(noise.by_family().values()) < 1e-5)
+            weighting = best_weighting(
+                plain, unknowns, seen, seen_variances, fitted=fitted if may_weigh else None
+            )
 
+        unit = weighting.scales[unknowns.classes] ** 2
+        doubted = seen_variances + DOUBT * unit * (1 - weighting.spread) ** 2
+        earlier, belief = belief, unknowns.posterior(weighting, seen, doubted)
+        precisions = 1 / np.maximum(belief.variances, 1e-8 * unit) - 1 / doubted
+        variances = 1 / np.maximum(precisions, 1 / (WIDEST * unknowns.prior(weighting).variances))
+        means = belief.means + variances * (belief.means - seen) / doubted
+
+        sure = unknowns.posterior(weighting, seen, seen_variances)
+        free = np.maximum(seen_variances, belief.variances) > CERTAIN * unit
+        means[~free] = sure.means[~free]
+        change = np.abs(expit(belief.log_odds) - expit(earlier.log_odds)).mean()
+        settled = not free.any() or (change < SETTLED and sweeps > 1)
+        progress(min(max(spent / seconds, sweeps / MOST_SWEEPS), 1.0))
+    finished = settled or sweeps == MOST_SWEEPS
+    return Solution(sure.log_odds, weighting, noise.by_family(), sweeps, finished)

@@ -11,6 +11,7 @@ from rowleak.core.model import Floats
 
 # Variances come from this many draws, to within about a sixth.
 PROBES = 64
+MOST_DRAWN = 10_000_000
 BLOCK = 256
 # Above this density a row is cheaper to multiply as a dense one.
 DENSE = 0.08
@@ -22,6 +23,8 @@ class Cavity:
 
     means: Floats
     variances: Floats
+    # The posterior mean, which does count the unknown's own belief.
+    fitted: Floats
     # For each equation, its squared weighted residual, and what that would be if its noise were right.
     misfit: Floats
     expected_misfit: Floats
@@ -41,11 +44,12 @@ def condition(
     scaled = sparse.csr_array(matrix, copy=True)
     scaled.data *= np.repeat(weights, np.diff(scaled.indptr))
     scaled.data *= spreads[scaled.indices]
-    draws = rng.standard_normal((len(means), PROBES))
+    probes = int(np.clip(MOST_DRAWN // len(means), 8, PROBES))
+    draws = rng.standard_normal((len(means), probes))
     targets = np.column_stack(
         [
             weights * (totals - matrix @ means),
-            scaled @ draws + rng.standard_normal((len(totals), PROBES)),
+            scaled @ draws + rng.standard_normal((len(totals), probes)),
         ]
     )
     if len(means) <= len(totals):
@@ -60,6 +64,7 @@ def condition(
     return Cavity(
         means=means + spreads * shifts[:, 0] * (1 + missed / recovered),
         variances=variances * missed / recovered,
+        fitted=means + spreads * shifts[:, 0],
         misfit=residuals[:, 0] ** 2,
         expected_misfit=(residuals[:, 1:] ** 2).mean(axis=1),
     )

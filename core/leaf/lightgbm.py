@@ -20,7 +20,13 @@ def read_lightgbm(booster: Any, matrix: Any, labels: Any, most_trees: int) -> En
     header, *trees = (_fields(block) for block in body.split("\nTree="))
     settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, flags=re.MULTILINE))
     outputs = int(header["num_tree_per_iteration"])
-    rounds = min(max(most_trees // outputs, 1), len(trees) // outputs)
+    most_trees = min(most_trees, boosting.MOST_ROUTES // len(labels), len(trees))
+    rounds = max(most_trees // outputs, 1)
+    notes: tuple[str, ...] = ()
+    if "goss" in (settings.get("boosting"), settings.get("data_sample_strategy")):
+        # Sampling by gradient starts after this many rounds.
+        rounds = min(rounds, max(int(1 / float(settings["learning_rate"]) + 1e-9), 1))
+        notes = ("Only the rounds before this model began to sample by gradient were used.",)
     leaves = booster.predict(matrix, pred_leaf=True, num_iteration=rounds, num_threads=1)
     if hasattr(leaves, "toarray"):
         leaves = leaves.toarray()
@@ -30,11 +36,12 @@ def read_lightgbm(booster: Any, matrix: Any, labels: Any, most_trees: int) -> En
     sampled = int(settings.get("bagging_freq", 0)) > 0
     share = float(settings.get("bagging_fraction", 1)) if sampled else 1.0
     derivatives = _derivatives(header, settings, labels.astype(np.float32).astype(np.float64))
-    notes: tuple[str, ...] = ()
     if settings.get("boosting") in ("dart", "rf") or settings.get("linear_tree") == "1":
         derivatives = None
     if derivatives is None:
-        notes = ("This model's gradients cannot be replayed, so only its leaves' counts were used.",)
+        notes += (
+            "This model's gradients cannot be replayed, so only its leaves' counts were used.",
+        )
     weighted = derivatives is not None and _is_weighted(trees[0])
     starts = np.array([_start(tree, settings, l2) for tree in trees[:outputs]])
     # Only then is the first round's start the weighted mean of its leaves.
@@ -103,7 +110,10 @@ def _start(tree: Fields, settings: Fields, l2: float) -> float:
 
 
 def _is_weighted(first: Fields) -> bool:
-    """Every row has the same hessian in the first round, times its weight."""
+    """Every row has the same hessian in the first round, times its weight.
+
+    Under a gamma or Tweedie objective they differ anyway, and weights cannot be ruled out.
+    """
     per_row = _numbers(first, "leaf_weight") / _numbers(first, "leaf_count")
     return bool(np.ptp(per_row) > 1e-4 * per_row.mean())
 
@@ -126,5 +136,7 @@ def _derivatives(header: Fields, settings: Fields, labels: Floats) -> Derivative
         case "gamma":
             return boosting.tweedie(labels, power=2)
         case "tweedie":
-            return boosting.tweedie(labels, power=float(settings.get("tweedie_variance_power", 1.5)))
+            return boosting.tweedie(
+                labels, power=float(settings.get("tweedie_variance_power", 1.5))
+            )
     return None

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from rowleak.core.leaf.description import Ensemble, Sum, Tally, Tree
+from rowleak.core.leaf.subsets import without_impossible_rows
 from rowleak.core.model import Bools, Floats, Ints, RoutedTree
 
 
@@ -61,6 +62,7 @@ def read_routed(model: RoutedTree, matrix: Any, labels: Any, most_trees: int) ->
         tally, mixed = label_tally(leaves, labels, counts, means, variances)
         mixed[-1] = False
         tally.group_of_row[stopped] = len(model.counts)
+        tally = without_impossible_rows(tally, labels, means, variances)
         sums = label_sums(leaves, labels, np.where(mixed, counts, np.nan), means, variances)
     else:
         tally = Tally(leaves, np.rint(counts).astype(np.intp))

@@ -8,7 +8,7 @@ import numpy as np
 from rowleak.core.leaf import boosting
 from rowleak.core.leaf.boosting import Derivatives, Stage
 from rowleak.core.leaf.description import Ensemble, Sum, Tree
-from rowleak.core.leaf.sklearn_trees import as_float32, read_margins, route
+from rowleak.core.leaf.sklearn_nodes import as_float32, read_margins, route
 from rowleak.core.model import Floats
 
 
@@ -35,7 +35,7 @@ def read_histogram_boosting(model: Any, matrix: Any, labels: Any, most_trees: in
         if len(nodes) == 1:
             steps[:] = np.nan
         counts = None if weighted else nodes["count"].astype(np.float64)
-        hessians = _hessians_from_gains(nodes, steps, model.l2_regularization)
+        hessians = _hessians_from_gains(nodes, steps, model.l2_regularization + 1e-15)
         return Stage(leaves, output, nodes["value"], steps, counts, hessians)
 
     stages = ((stage(p, output) for output, p in enumerate(round_)) for round_ in rounds)
@@ -62,7 +62,9 @@ def _hessians_from_gains(nodes: Any, steps: Floats, l2: float) -> Floats:
     for side, other_side in (("left", "right"), ("right", "left")):
         own = steps[nodes[side][splits]] - parent
         other = steps[nodes[other_side][splits]] - parent
-        divisor = np.where(np.abs(own) > 1e-6 * np.abs(parent), own * (own - other), np.nan)
+        divisor = own * (own - other)
+        # Where the steps barely differ, the gain is mostly rounding.
+        divisor[divisor <= 1e-7 * parent**2] = np.nan
         hessians[nodes[side][splits]] = (spread + l2 * parent * other) / divisor - l2
     return hessians
 
@@ -80,6 +82,7 @@ def read_gradient_boosting(model: Any, matrix: Any, labels: Any, most_trees: int
 
     def trees() -> Iterator[Tree]:
         raw = model._raw_predict_init(matrix)
+        thresholds: set[tuple[int, float]] = set()
         for round_ in rounds:
             slopes = None if derivatives is None else derivatives(raw)
             for output, member in enumerate(round_):
@@ -94,8 +97,10 @@ def read_gradient_boosting(model: Any, matrix: Any, labels: Any, most_trees: int
                     weights = nodes.weighted_n_node_samples
                     deviations = np.nan_to_num(-g - means[leaves])
                     sums.append(Sum("gradient", deviations, 0 * means))
-                    sums.append(Sum("impurity", deviations**2, nodes.impurity * weights + 0 * means))
-                margins = read_margins(member, matrix, rows)
+                    sums.append(
+                        Sum("impurity", deviations**2, nodes.impurity * weights + 0 * means)
+                    )
+                margins = read_margins(member, matrix, rows, already_read=thresholds)
                 yield Tree(leaves, tuple(sums), margins=margins, share=model.subsample)
                 raw[:, output] += model.learning_rate * values[leaves]
 
@@ -142,6 +147,7 @@ def read_adaboost(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ense
 
     def trees() -> Iterator[Tree]:
         log_weights = np.zeros(len(labels))
+        thresholds: set[tuple[int, float]] = set()
         for member, say in zip(members, model.estimator_weights_, strict=False):
             nodes, leaves = member.tree_, route(member, matrix)
             shares, weights = nodes.value[:, 0], np.exp(log_weights - log_weights.max())
@@ -149,7 +155,8 @@ def read_adaboost(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ense
             for label in range(1, shares.shape[1]):
                 terms = weights * ((labels == label) - shares[leaves, label])
                 sums.append(Sum("value", terms, np.zeros(len(shares))))
-            yield Tree(leaves, tuple(sums), margins=read_margins(member, matrix, rows, labels))
+            margins = read_margins(member, matrix, rows, labels, already_read=thresholds)
+            yield Tree(leaves, tuple(sums), margins=margins)
             log_weights += say * (shares.argmax(axis=1)[leaves] != labels)
 
     trained_on = float(members[0].tree_.n_node_samples[0])

@@ -3,19 +3,18 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import nnls
 
-from rowleak.core.leaf.description import Ensemble, Margins, Sum, Tally, Tree
+from rowleak.core.leaf.description import Ensemble, Sum, Tally, Tree
 from rowleak.core.leaf.plain_leaves import class_tally, label_sums, label_tally
-from rowleak.core.model import Bools, Floats, Ints
-
-MEAN_CRITERIA = ("squared_error", "friedman_mse", "poisson")
+from rowleak.core.leaf.sklearn_nodes import SQUARED_CRITERIA, as_float32, read_margins, route
+from rowleak.core.leaf.subsets import without_impossible_rows
+from rowleak.core.model import Floats, Ints
 
 
 def read_tree(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
     nodes = model.tree_
-    tree = _describe(model, as_float32(matrix), labels, share=1.0)
+    tree = _describe(model, as_float32(matrix), labels, share=1.0, effort=1.0)
     weighted = not np.allclose(nodes.n_node_samples, nodes.weighted_n_node_samples)
     return Ensemble([tree], 1, 1, float(nodes.n_node_samples[0]), weighted=weighted)
 
@@ -32,44 +31,45 @@ def read_forest(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemb
     if model.bootstrap and getattr(model, "class_weight", None) is not None:
         share = _share_by_class(members, labels, size)
     trees = (
-        _describe(member, matrix if columns is None else matrix[:, columns[i]], labels, share)
+        _describe(
+            member,
+            matrix if columns is None else matrix[:, columns[i]],
+            labels,
+            share,
+            2 / len(members),
+        )
         for i, member in enumerate(members)
     )
-    return Ensemble(trees, len(members), len(model.estimators_), size, draws, variance)
+    weighted = getattr(model, "_sample_weight", None) is not None
+    total = len(model.estimators_)
+    return Ensemble(trees, len(members), total, size, draws, variance, weighted=weighted)
 
 
-def as_float32(matrix: Any) -> Any:
-    """The table as scikit-learn's trees see it."""
-    if sparse.issparse(matrix):
-        return sparse.csr_matrix(matrix, dtype=np.float32)
-    return np.ascontiguousarray(matrix, dtype=np.float32)
-
-
-def route(model: Any, matrix: Any) -> Ints:
-    return np.asarray(model.tree_.apply(as_float32(matrix)), dtype=np.intp)
-
-
-def _describe(model: Any, matrix: Any, labels: Any, share: float | Floats) -> Tree:
+def _describe(model: Any, matrix: Any, labels: Any, share: float | Floats, effort: float) -> Tree:
     nodes = model.tree_
     leaves = route(model, matrix)
     sums: tuple[Sum, ...] = ()
     if hasattr(model, "classes_"):
         tally = class_tally(leaves, labels, _class_counts(nodes))
     else:
-        tally, sums = _regression_leaves(model, leaves, labels)
+        tally, sums = _regression_leaves(model, leaves, labels, effort)
     margins = read_margins(model, matrix, np.flatnonzero(tally.group_of_row >= 0), labels)
     return Tree(leaves, sums, tally, margins, share)
 
 
-def _regression_leaves(model: Any, leaves: Ints, labels: Floats) -> tuple[Tally, tuple[Sum, ...]]:
+def _regression_leaves(
+    model: Any, leaves: Ints, labels: Floats, effort: float
+) -> tuple[Tally, tuple[Sum, ...]]:
     nodes = model.tree_
     means, weights = nodes.value[:, 0, 0], nodes.weighted_n_node_samples
     variances = nodes.impurity
-    if model.criterion not in MEAN_CRITERIA[:2]:
+    if model.criterion not in SQUARED_CRITERIA:
         variances = np.where(nodes.impurity < 1e-12, 0, np.nan)
     tally, mixed = label_tally(leaves, labels, nodes.n_node_samples, means, variances)
-    if model.criterion not in MEAN_CRITERIA:
+    if model.criterion == "absolute_error":
         return tally, ()
+    if np.array_equal(weights, nodes.n_node_samples):
+        tally = without_impossible_rows(tally, labels, means, variances, effort=effort)
     return tally, label_sums(leaves, labels, np.where(mixed, weights, np.nan), means, variances)
 
 
@@ -97,54 +97,3 @@ def _share_by_class(members: list[Any], labels: Ints, size: int) -> Floats:
     drawn = np.mean([_class_counts(member.tree_).sum(axis=0) for member in members], axis=0)
     expected = size * np.bincount(labels, minlength=len(drawn)) / len(labels)
     return np.asarray(np.clip(drawn / np.maximum(expected, 1), 0.01, 0.95)[labels])
-
-
-def read_margins(model: Any, matrix: Any, rows: Ints, labels: Any = None) -> Margins | None:
-    """Where each of `rows` lies beside each threshold on its path."""
-    if model.splitter != "best" or not len(rows):
-        return None
-    nodes = model.tree_
-    paths = nodes.decision_path(as_float32(matrix[rows]))
-    # A path is listed from the root down, so the entry after a split is the child that was taken.
-    # A threshold of one half nearly always parts 0 from 1, and then tells nothing.
-    telling = (nodes.children_left >= 0) & np.isfinite(nodes.threshold) & (nodes.threshold != 0.5)
-    steps = np.flatnonzero(telling[paths.indices])
-    if not len(steps):
-        return None
-    splits, children = paths.indices[steps].astype(np.intp), paths.indices[steps + 1]
-    rows = np.repeat(rows, np.diff(paths.indptr))[steps]
-    offsets = np.asarray(matrix[rows, nodes.feature[splits]]).ravel() - nodes.threshold[splits]
-    may_border = _may_border(model, children, None if labels is None else labels[rows])
-    known = np.isfinite(offsets)
-    return Margins(rows[known], splits[known], offsets[known], may_border[known])
-
-
-def _may_border(model: Any, children: Ints, labels: Any) -> Bools:
-    """Whether each row fits the child that it went to at least as well as that child's sibling.
-
-    A split's gain is convex in what each side holds. So if every row on the border fitted the other
-    side better, moving the threshold past them would have gained more.
-    """
-    nodes = model.tree_
-    if labels is None or model.monotonic_cst is not None or model.min_weight_fraction_leaf:
-        return np.ones(len(children), dtype=bool)
-    inner = nodes.children_left >= 0
-    sibling = np.zeros(nodes.node_count, dtype=np.intp)
-    sibling[nodes.children_left[inner]] = nodes.children_right[inner]
-    sibling[nodes.children_right[inner]] = nodes.children_left[inner]
-    values = nodes.value[:, 0]
-    if hasattr(model, "classes_"):
-        fit = values
-        if model.criterion == "gini":
-            fit = 2 * values - (values**2).sum(axis=1, keepdims=True)
-        fits = (fit >= fit[sibling] - 1e-9)[children, labels]
-    elif model.criterion in MEAN_CRITERIA[:2]:
-        own, other = values[children, 0], values[sibling[children], 0]
-        fits = np.abs(labels - own) <= np.abs(labels - other) * (1 + 1e-9)
-    else:
-        return np.ones(len(children), dtype=bool)
-    least = model.min_samples_leaf
-    if least < 1:
-        least *= nodes.n_node_samples[0] / 0.6
-    # The move may have been barred because it left the child too small.
-    return np.asarray(fits | (nodes.n_node_samples[children] < 2 * least - 1))

@@ -22,15 +22,15 @@ class Weighting:
     spread: float = 0.0
     # For each row of the table, how many training rows like it the table lacks.
     absent: float = 0.0
-    # Added to the log-odds when some members were held out of training.
-    shift: float = 0.0
+    # The share of members that no tree was grown on, as under a validation split.
+    held_out: float = 0.0
 
 
 @dataclass(frozen=True)
 class Posterior:
     means: Floats
     variances: Floats
-    # For any one of the unknown's rows.
+    # That any one of the unknown's rows was trained on.
     log_odds: Floats
     log_evidence: Floats
 
@@ -49,7 +49,8 @@ class Unknowns:
         starts = np.cumsum(self.sizes + 1) - self.sizes - 1
         owner = np.repeat(np.arange(len(starts)), self.sizes + 1)
         k, n = np.arange(len(owner)) - starts[owner], self.sizes[owner]
-        prior = self.log_odds + weighting.shift
+        held_out = weighting.held_out
+        prior = self.log_odds + np.log1p(-held_out) - np.log1p(held_out * np.exp(self.log_odds))
         scale = weighting.scales[self.classes][owner]
         centre = scale * (k + n * weighting.absent)
         width = scale**2 * (k * weighting.spread**2 + n * weighting.absent)

@@ -63,23 +63,26 @@ class _Nodes:
             return np.full(len(self.hessians), np.nan)
         return np.asarray(self.split_steps + self.leaf_values * np.sqrt(unshrunk / shrunk))
 
-    def gain_errors(self, l2: float) -> Floats:
-        scores = self.steps(l2) ** 2 * (self.hessians + l2)
-        errors = self.across_splits(scores) - self.gains
-        return np.nan_to_num(errors / (np.abs(self.gains) + scores[self.splits] + 1e-300))
-
-    def l1_estimates(self, l2: float) -> Floats:
-        """A node's gradient is -step (H + l2) - l1 sign(step), and its children's add up to it."""
+    def errors(self, l1: float, l2: float) -> Floats:
+        """How far the gains, and the children's gradients adding up to the parent's, are off."""
         steps = self.steps(l2)
-        usable = steps[self.left] * steps[self.right] * steps[self.splits] != 0
-        excess = self.across_splits(steps * (self.hessians + l2))[usable]
-        return np.asarray(-excess / self.across_splits(np.sign(steps))[usable])
+        scores = steps**2 * (self.hessians + l2)
+        gradients = steps * (self.hessians + l2) + l1 * np.sign(steps)
+        # A step of zero hides its gradient.
+        gradients[steps == 0] = np.nan
+        sizes = np.abs(gradients[self.left]) + np.abs(gradients[self.right])
+        errors = [
+            (self.across_splits(scores) - self.gains) / (np.abs(self.gains) + scores[self.splits]),
+            self.across_splits(gradients) / sizes,
+        ]
+        return np.nan_to_num(np.concatenate(errors), posinf=0, neginf=0)
 
 
 def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
     learner = json.loads(booster.save_raw("json"))["learner"]
     model = _tree_model(learner)
     ends = model["iteration_indptr"]
+    most_trees = min(most_trees, boosting.MOST_ROUTES // len(labels))
     rounds = max(int(np.searchsorted(ends, most_trees, side="right")) - 1, 1)
     trees = [_Nodes.of(tree) for tree in model["trees"][: ends[rounds]]]
     outputs = model["tree_info"]
@@ -99,15 +102,20 @@ def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ens
     # The starting score is stored in a different form for each objective, so take it by difference.
     rest = margins[:500].astype(np.float64)
     for index, nodes in enumerate(trees):
-        rest[:, outputs[index]] -= scales[index] * nodes.leaf_values[leaves[:500, index].astype(int)]
+        rest[:, outputs[index]] -= (
+            scales[index] * nodes.leaf_values[leaves[:500, index].astype(int)]
+        )
     start = np.tile(np.median(rest, axis=0), (len(labels), 1))
     derivatives = _derivatives(learner["objective"], labels.astype(np.float32).astype(np.float64))
-    first_hessians = derivatives(start)[1][:, 0]
+    # Every row has the same hessian in the first round, so that tree's sums are counts in disguise.
+    counts = trees[0].hessians / derivatives(start)[1][:, 0].mean()
+    whole = np.allclose(counts, np.rint(counts), rtol=1e-5, atol=1e-3)
     return Ensemble(
         boosting.replay(map(stages, range(rounds)), start, derivatives, l1=l1, l2=l2),
         trees_read=len(trees),
         trees_in_model=len(model["trees"]),
-        trained_on=float(trees[0].hessians[0] / first_hessians.mean()),
+        trained_on=float(np.rint(counts[0])) if whole else 0.0,
+        weighted=None if whole else True,
     )
 
 
@@ -125,20 +133,18 @@ def _tree_model(learner: dict[str, Any]) -> dict[str, Any]:
 
 
 def _penalties(trees: list[_Nodes]) -> tuple[float, float]:
-    trees = [nodes for nodes in trees if np.isfinite(nodes.steps(1.0)).all()]
-    if not trees:
-        return 0.0, 1.0
+    """L1 and L2: XGBoost's defaults if they fit, or else the pair that fits best."""
 
-    def errors(l2: Floats) -> Floats:
-        return 1e6 * np.concatenate([nodes.gain_errors(l2[0]) for nodes in trees])
+    def errors(penalties: Any) -> Floats:
+        # In millionths, which is a little over the rounding of the recorded figures.
+        return 1e6 * np.concatenate([nodes.errors(*penalties) for nodes in trees])
 
-    # Stumps leave the penalty free, and it then stays at XGBoost's default.
-    l2 = 1.0
-    if np.median(np.abs(errors(np.array([l2])))) > 0.5:
-        l2 = float(least_squares(errors, [l2], bounds=(0, np.inf), loss="soft_l1").x[0])
-    estimates = np.concatenate([nodes.l1_estimates(l2) for nodes in trees])
-    l1 = float(np.median(estimates)) if len(estimates) else 0.0
-    return (l1 if l1 > 1e-4 else 0.0), l2
+    defaults = (0.0, 1.0)
+    off = np.abs(errors(defaults))
+    if not len(off) or np.quantile(off, 0.9) < 1:
+        return defaults
+    l1, l2 = least_squares(errors, (0.1, 1.0), bounds=(0, np.inf), loss="soft_l1").x
+    return (float(l1) if l1 > 1e-4 else 0.0), float(l2)
 
 
 def _derivatives(objective: dict[str, Any], labels: Floats) -> Derivatives:

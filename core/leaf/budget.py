@@ -1,0 +1,34 @@
+"""Sizes the attack from the table and the time allowed, never from a clock."""
+
+from dataclasses import dataclass
+
+# More sweeps than fit in this time add little, so a larger budget is used only in part.
+USEFUL_SOLVING_SECONDS = 40.0
+# The dense factor takes 8 bytes times the square of its side.
+LARGEST_SIDE = 10_000
+MOST_ENTRIES = 12_000_000
+# Rows times trees whose messages are kept for later sweeps, at about 40 bytes each.
+MOST_KEPT = 12_000_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    trees: int
+    trees_kept: int
+    # Non-zero coefficients over all equations.
+    entries: int
+    # The most equations, or unknowns if they are fewer, that can be solved together.
+    side: int
+    solving_seconds: float
+
+    @classmethod
+    def of(cls, *, rows: int, seconds: float) -> "Budget":
+        solving = max(min(0.5 * seconds, USEFUL_SOLVING_SECONDS), 0.1 * seconds)
+        return cls(
+            trees=max(int(0.4 * seconds / (3e-3 + 1.5e-6 * rows)), 1),
+            trees_kept=max(MOST_KEPT // rows, 1),
+            entries=int(min(max(3e5 * solving, 1e5), MOST_ENTRIES)),
+            # One factorisation takes 7e-12 s times the cube of its side. Leave room for several.
+            side=int(min(max((solving / 7 / 7e-12) ** (1 / 3), 500), LARGEST_SIDE)),
+            solving_seconds=solving,
+        )
