@@ -139,7 +139,7 @@ def _frame(value: RValue) -> pd.DataFrame:
 
 
 def _columns(name: str, column: RValue) -> Iterator[tuple[str, Any]]:
-    """A matrix column, as scale() makes, gives one column for each of its own. A list gives none."""
+    """A matrix column, as scale() makes, gives each of its own columns. A list gives none."""
     if isinstance(column.value, list):
         if not any(isinstance(cell, RValue) for cell in column.value):
             yield name, pd.array(column.value, dtype="str")

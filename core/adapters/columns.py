@@ -29,6 +29,8 @@ class Columns:
     none_is_missing: set[int] = field(default_factory=set)
     # Columns that must arrive with the pandas category dtype.
     native: set[int] = field(default_factory=set)
+    # Of those, the ones in which the model refuses an unknown category.
+    strict: set[int] = field(default_factory=set)
     # Columns that were there at training and that the first step throws away.
     dropped: set[int] = field(default_factory=set)
 
@@ -49,6 +51,10 @@ def first_step(estimator: Any) -> Any:
     if isinstance(estimator, Pipeline):
         return first_step(next(step for _, step in estimator.steps if not _is_identity(step)))
     return estimator
+
+
+def is_vectorizer(step: Any) -> bool:
+    return _is_from(step, "sklearn.feature_extraction.text") and hasattr(step, "analyzer")
 
 
 def _is_identity(step: Any) -> bool:
@@ -85,10 +91,12 @@ def _follow(step: Any, sources: Sources, columns: Columns) -> Sources:
         # Histogram boosting encodes its categorical features itself.
         _follow(step._preprocessor, sources, columns)
         columns.numbers.update(set(known) - set(columns.categories))
+        if isinstance(step.categorical_features, str):
+            columns.native.update(set(known) & set(columns.categories))
     elif _is_from(step, "sklearn.preprocessing._encoders", "sklearn.preprocessing._target_encoder"):
         for source, categories in zip(sources, step.categories_, strict=False):
             _record_categories(source, categories.tolist(), columns)
-    elif _is_from(step, "sklearn.feature_extraction.text"):
+    elif is_vectorizer(step):
         columns.texts.update(known)
     elif _is_from(step, "sklearn.") and not isinstance(step, FunctionTransformer):
         columns.numbers.update(known)
@@ -112,6 +120,8 @@ def _record_booster(booster: BoosterModel, sources: Sources, columns: Columns) -
         if source is not None and position in booster.categories:
             columns.categories[source] = list(booster.categories[position])
             columns.native.add(source)
+            if not booster.takes_unknown_categories:
+                columns.strict.add(source)
         elif source is not None and position not in booster.categorical:
             columns.numbers.add(source)
 

@@ -19,20 +19,22 @@ from rowleak.errors import ModelError
 def place_categories(
     lists: Sequence[Sequence[Label]], ranges: Sequence[str], frame: pd.DataFrame | None
 ) -> tuple[dict[int, Sequence[Label]], frozenset[int]]:
-    """The lists whose column is certain, by position, and the columns that remain in doubt.
+    """The lists that fit one column best, by position, and the columns that remain in doubt.
 
-    `ranges` is the model's `feature_infos`. A table settles most doubts.
+    `ranges` is the model's `feature_infos`. A table settles most doubts, and without one every
+    column that could hold a list is in doubt.
     """
     if not lists:
         return {}, frozenset()
     fits = np.array([[_fit(categories, seen) for seen in ranges] for categories in lists])
-    if frame is not None and not _settled(fits, ranges):
-        for number, position in np.argwhere(np.isfinite(fits)):
-            fits[number, position] += _evidence(lists[number], frame.iloc[:, position])
-    # The best total of any placement in column order that puts list i at column j.
-    totals = _best_before(fits) + fits + _best_before(fits[::-1, ::-1])[::-1, ::-1]
-    if not np.isfinite(totals.max()):
+    totals = _totals(fits)
+    possible = np.isfinite(totals)
+    if not possible.any():
         raise ModelError("This LightGBM model's category lists do not fit its columns.")
+    if frame is not None:
+        for number, position in np.argwhere(possible & (possible.sum(axis=1) > 1)[:, None]):
+            fits[number, position] += _evidence(lists[number], frame.iloc[:, position])
+        totals = _totals(fits)
     placed: dict[int, Sequence[Label]] = {}
     unsure: set[int] = set()
     for categories, best in zip(lists, totals == totals.max(), strict=True):
@@ -42,15 +44,14 @@ def place_categories(
         elif list(categories) != list(range(len(categories))):
             # Categories 0..k-1 are their own codes, so their column makes no difference.
             unsure.update(positions)
-    if frame is None and not _settled(fits, ranges):
-        return {}, frozenset(np.flatnonzero(np.isfinite(totals).any(axis=0)).tolist())
+    if frame is None:
+        unsure = set(np.flatnonzero(possible.any(axis=0)).tolist()) - set(placed)
     return placed, frozenset(unsure)
 
 
-def _settled(fits: Floats, ranges: Sequence[str]) -> bool:
-    """The usual case: one list for each column that is split as a category."""
-    declared = [position for position, seen in enumerate(ranges) if seen[0] not in "[n"]
-    return len(declared) == len(fits) and bool(np.isfinite(fits[:, declared].diagonal()).all())
+def _totals(fits: Floats) -> Floats:
+    """The best total of any placement in column order that puts list i at column j."""
+    return _best_before(fits) + fits + _best_before(fits[::-1, ::-1])[::-1, ::-1]
 
 
 def _fit(categories: Sequence[Label], seen: str) -> float:

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from rowleak.core.adapters import cells, margins, steps
 from rowleak.core.adapters.boosters import as_booster
-from rowleak.core.adapters.columns import Columns, first_step, trace
+from rowleak.core.adapters.columns import Columns, first_step, is_vectorizer, trace
 from rowleak.core.model import Description, Inputs, Internals, Label, Model, Predictions
 from rowleak.errors import ModelError
 
@@ -76,15 +76,17 @@ class ScikitModel(Model):
 
     def _run(self, call: Any, features: pd.DataFrame) -> Any:
         frame = cells.select(features, self.inputs)
-        try:
-            with _one_thread():
-                return cells.explained(lambda rows: call(self._cast(rows)), frame)
-        except cells.UnplacedRefusalError:
-            self._refuse_unknown_categories(frame)
-            raise
+        self._check_categories(frame)
+        with _one_thread():
+            return cells.explained(lambda rows: call(self._cast(rows)), frame)
 
     def _cast(self, frame: pd.DataFrame) -> Any:
         """A fresh copy, since a step made with copy=False writes to its input."""
+        if self.inputs.count is None:
+            # A first step that records nothing, as in-house ones do, may well pick columns by name.
+            return frame.copy()
+        if self._names is None and is_vectorizer(first_step(self._estimator)):
+            return frame.iloc[:, 0]
         if self._names is None:
             cast = [self._cast_column(p, frame.iloc[:, p]) for p in range(frame.shape[1])]
             return pd.concat(cast, axis=1, ignore_index=True).to_numpy(copy=True)
@@ -114,13 +116,13 @@ class ScikitModel(Model):
             return cells.as_categories(column, (), missing=None)
         return column
 
-    def _refuse_unknown_categories(self, frame: pd.DataFrame) -> None:
+    def _check_categories(self, frame: pd.DataFrame) -> None:
+        """An encoder that ignores unknown values would take a wrongly spelt column in silence."""
         for position, categories in self._columns.categories.items():
             column = frame[self._names[position]] if self._names else frame.iloc[:, position]
-            if (cells.as_codes(column, categories) < 0).all():
-                raise cells.refusal(
-                    column, np.ones(len(column), bool), "no category known to the model, starting"
-                )
+            if categories:
+                lenient = position not in self._columns.strict
+                cells.as_known_codes(column, categories, lenient=lenient)
 
 
 @contextmanager
@@ -181,6 +183,8 @@ def _finest_method(estimator: Any) -> str:
 
 def _signature(estimator: Any) -> tuple[list[str] | None, int | None]:
     first = first_step(estimator)
+    if is_vectorizer(first):
+        return None, 1
     holders = [estimator, first, *map(first_step, steps.members(first))]
     for holder in holders:
         names = getattr(holder, "feature_names_in_", None)

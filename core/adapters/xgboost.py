@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier
 
 from rowleak.core.adapters import cells
 from rowleak.core.adapters.boosters import BoosterModel, Categories
+from rowleak.core.adapters.xgboost_categories import recorded_categories
 from rowleak.core.adapters.xgboost_parameters import training_parameters
 from rowleak.core.model import Description, Floats, Predictions
 from rowleak.errors import ModelError
@@ -44,7 +45,9 @@ class XGBoostModel(BoosterModel):
         self.count = self.booster.num_features()
         types = self.booster.feature_types or ()
         self.categorical = frozenset(p for p, kind in enumerate(types) if kind == "c")
-        self.categories = _categories(source) if self.categorical else {}
+        self.categories, self._packed = (
+            recorded_categories(source) if self.categorical else ({}, {})
+        )
         names = self.booster.feature_names
         if names in ([f"{prefix}{p}" for p in range(self.count)] for prefix in ("f", "")):
             names = None
@@ -63,7 +66,16 @@ class XGBoostModel(BoosterModel):
         if self._objective == "multi:softmax":
             return self._probabilities(softmax(self.booster.predict(data, output_margin=True), 1))
         output = self.booster.predict(data)
-        return self._probabilities(expit(output) if self._objective == "binary:logitraw" else output)
+        return self._probabilities(
+            expit(output) if self._objective == "binary:logitraw" else output
+        )
+
+    def categories_in(self, frame: pd.DataFrame) -> Categories:
+        restored = {
+            position: texts.unpack(set(map(str, frame.iloc[:, position].dropna().unique())))
+            for position, texts in self._packed.items()
+        }
+        return {**self.categories, **restored}
 
     def _code(self, column: "pd.Series[Any]", position: int, categories: Any) -> Floats:
         values = super()._code(column, position, categories)
@@ -120,15 +132,3 @@ def _private_copy(source: Any, *, cut: bool) -> Any:
     if best is not None and not linear and (cut or booster.attr("scikit_learn")):
         booster = booster[: int(best) + 1]
     return booster
-
-
-def _categories(booster: Any) -> Categories:
-    """Recorded since XGBoost 3.1, for a model trained on a data frame."""
-    recorded = booster.get_categories(export_to_arrow=True)
-    if recorded.empty():
-        return {}
-    return {
-        position: values.to_pylist()
-        for position, (_, values) in enumerate(recorded.to_arrow())
-        if values is not None
-    }

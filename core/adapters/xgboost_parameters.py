@@ -1,4 +1,4 @@
-"""How an XGBoost booster was trained. Its JSON and UBJSON files keep only the trees and objective."""
+"""How an XGBoost booster was trained. Its files keep only the trees and the objective."""
 
 import json
 from typing import Any
@@ -89,7 +89,9 @@ def _limits(trees: list[dict[str, Any]]) -> dict[str, Any]:
         left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
         level, depth, splits = np.array([0]), 0, 0
         while len(level := level[left[level] >= 0]) and depth < len(left):
-            gains.extend(np.array(tree["loss_changes"])[level])
+            # Pruning works upwards, so only the last splits must gain more than gamma.
+            last = level[(left[left[level]] < 0) & (left[right[level]] < 0)]
+            gains.extend(np.array(tree["loss_changes"])[last])
             depth, splits = depth + 1, splits + len(level)
             level = np.concatenate([left[level], right[level]])
             weights.extend(np.array(tree["sum_hessian"])[level])
@@ -98,8 +100,10 @@ def _limits(trees: list[dict[str, Any]]) -> dict[str, Any]:
     limits: dict[str, Any] = {"max_depth": max(1, *depths)}
     if 2 < max(leaves) < 2 ** max(depths) and leaves.count(max(leaves)) > max(4, len(leaves) / 2):
         limits |= {"max_leaves": max(leaves), "grow_policy": "lossguide"}
+    # Trees that are mostly full were stopped by their depth alone.
+    stopped_early = np.median(leaves) < limits.get("max_leaves", 2 ** max(depths))
     for name, values in (("min_child_weight", weights), ("gamma", gains)):
-        if values and np.sum(np.array(values) <= 1.1 * min(values)) >= 5 and min(values) > 1e-3:
+        if stopped_early and len(values) >= 5 and sorted(values)[4] <= 1.5 * min(values):
             limits[name] = _rounded(min(values), 2)
     if weights and min(weights) < 0.99:
         limits["min_child_weight"] = _rounded(min(weights), 2)
@@ -135,7 +139,7 @@ def _shrinkage(trees: list[dict[str, Any]]) -> dict[str, float]:
 
 
 def _families(tree: dict[str, Any]) -> Floats:
-    """Weight, hessian sum and leafhood of each split's node and its two children: (3, splits, 3)."""
+    """Weight, hessian sum and leafhood of each split's node and children: (3, splits, 3)."""
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
     is_leaf = left < 0
     weight = np.where(is_leaf, tree["split_conditions"], tree["base_weights"])

@@ -60,13 +60,42 @@ def _latin1(text: str, encoding: str) -> bytes:
     return text.encode("latin-1")
 
 
+def _stateless_loss(kind: Any, checksum: object, state: object) -> Any:
+    """How some builds of scikit-learn write a loss that has no parameters."""
+    return kind()
+
+
+def _bound_method(obj: Any, name: str) -> Any:
+    """Replaces getattr. Histogram boosting with a scorer keeps one method in its state."""
+    if isinstance(obj, Ignored):
+        return Ignored()
+    if name != "_raw_predict" or not type(obj).__module__.startswith("sklearn.ensemble."):
+        raise refusal("builtins.getattr")
+    return obj._raw_predict
+
+
+def _method_type(name: str) -> Any:
+    """How cloudpickle writes the same methods. Their functions are among the ignored names."""
+    if name != "MethodType":
+        raise refusal("cloudpickle.cloudpickle._builtin_type")
+    return lambda function, obj: _bound_method(obj, "_raw_predict")
+
+
+_LOSSES = "sklearn._loss._loss."
 STAND_INS: dict[str, Any] = {
+    **{
+        name.replace(_LOSSES, f"{_LOSSES}__pyx_unpickle_"): _stateless_loss
+        for name in ALLOWED
+        if name.startswith(_LOSSES)
+    },
     "numpy.ndarray": _ArrayType,
     "numpy.memmap": _ArrayType,
     "numpy.ma.MaskedArray": _ArrayType,
     "numpy.ma.core.MaskedArray": _ArrayType,
     "numpy._core.multiarray._reconstruct": _empty_array,
     "numpy.ma.core._mareconstruct": _empty_masked_array,
+    "builtins.getattr": _bound_method,
+    "cloudpickle.cloudpickle._builtin_type": _method_type,
     "_codecs.encode": _latin1,
 }
 
@@ -103,8 +132,8 @@ def refusal(dotted: str) -> ModelError:
             "ROWLEAK_EXTRA_MODEL_TYPES"
         )
     return ModelError(
-        f"The model uses {dotted}, which is not on the allow-list, since loading it could run code. "
-        f"{advice}. Or put the model's predictions in the table and name them in "
+        f"The model uses {dotted}, which is not on the allow-list, since loading it could run "
+        f"code. {advice}. Or put the model's predictions in the table and name them in "
         "prediction_columns.",
         code="type_not_allowed",
     )

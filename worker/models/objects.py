@@ -10,7 +10,7 @@ from sklearn.preprocessing import LabelEncoder
 from rowleak.core.adapters import adapt
 from rowleak.core.model import Model
 from rowleak.errors import ModelError
-from rowleak.worker.models import allowlist, versions
+from rowleak.worker.models import allowlist, upgrades, versions
 from rowleak.worker.models.source import Source, choose, damage_reported, described
 
 
@@ -29,8 +29,9 @@ def loading(kind: str, version: str | None) -> Iterator[None]:
 def model_from(loaded: Any, source: Source, version: str | None) -> Model:
     for obj in allowlist.contents(loaded):
         allowlist.check_settings(obj)
-        if versions.differs(version):
-            versions.upgrade(obj)
+        upgrades.upgrade_wrapper(obj)
+        if version and versions.differs(version):
+            upgrades.upgrade(obj, version)
     model = adapt(_pick(loaded, source.object_name))
     if version is None:
         return model

@@ -70,8 +70,20 @@ class OnnxModel(Model):
             format="onnx",
             type="ONNX model",
             saved_with=graph.producer(),
-            notes=(margins.NOTE,) if graph.scores == "margins" else (),
+            notes=self._notes(),
         )
+
+    def _notes(self) -> tuple[str, ...]:
+        if self._graph.scores == "margins":
+            return (margins.NOTE,)
+        outputs = self._session.get_outputs()
+        single = len(outputs) == 1 and outputs[0].shape[1:] in ([], [1])
+        if single and not self._graph.ends_in_sigmoid() and not self._graph.has_regressor():
+            return (
+                "The model's one output was taken as a regressor's value. If it is a logit, export "
+                "the model with a final Sigmoid.",
+            )
+        return ()
 
     def _inputs(self) -> Inputs:
         if None in self._widths and len(self._feeds) > 1:

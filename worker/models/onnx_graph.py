@@ -59,6 +59,9 @@ class Graph:
                     reached.update(node.output)
         return tuple(known)
 
+    def has_regressor(self) -> bool:
+        return any(node.op_type.endswith("Regressor") for node in self._nodes)
+
     def ends_in_sigmoid(self) -> bool:
         working = [node for node in self._nodes if node.op_type not in _RESHAPING]
         return bool(working) and working[-1].op_type == "Sigmoid"

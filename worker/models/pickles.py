@@ -13,7 +13,7 @@ from rowleak.core.model import Model
 from rowleak.worker.models import allowlist
 from rowleak.worker.models.objects import loading, model_from
 from rowleak.worker.models.source import Source, described
-from rowleak.worker.models.versions import renamed
+from rowleak.worker.models.upgrades import current_name
 
 _VERSION = re.compile(rb"_sklearn_version.{1,16}?(\d+\.\d+(?:\.\d+|\.dev\d|rc\d)?)", re.DOTALL)
 
@@ -65,9 +65,7 @@ class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
         if (module, name) == ("joblib.numpy_pickle", "NumpyArrayWrapper"):
             self.is_joblib = True
             return _Array
-        return renamed(module, name) or allowlist.resolve(
-            module.replace("numpy.core.", "numpy._core."), name, self.extra_types
-        )
+        return allowlist.resolve(*current_name(module, name), self.extra_types)
 
     def load_build(self) -> None:
         target, state = self.stack[-2:]

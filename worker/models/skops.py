@@ -11,6 +11,7 @@ from rowleak.core.model import Model
 from rowleak.worker.models import allowlist
 from rowleak.worker.models.objects import loading, model_from
 from rowleak.worker.models.source import Source, damage_reported, described
+from rowleak.worker.models.upgrades import current_name
 
 _SCHEMA = "schema.json"
 # These loaders fetch an attribute or a method by name.
@@ -58,7 +59,9 @@ def _nodes(value: Any) -> Iterator[dict[str, Any]]:
 
 def _admit(node: dict[str, Any], source: Source) -> str:
     """The node's type, once checked. skops's own defaults trust more than the list does."""
-    loader, module, name = node["__loader__"], node["__module__"], node["__class__"]
+    loader = node["__loader__"]
+    module, name = current_name(node["__module__"], node["__class__"])
+    node.update(__module__=module, __class__=name)
     dotted = f"{module}.{name}"
     if dotted in allowlist.IGNORED:
         node.clear()

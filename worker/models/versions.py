@@ -1,7 +1,5 @@
 """Models that another version of scikit-learn saved."""
 
-import inspect
-from collections import UserList
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,18 +7,10 @@ from typing import Any
 
 import pandas as pd
 import sklearn
-from sklearn.base import BaseEstimator
 
 from rowleak.core.adapters.cells import UnplacedRefusalError
 from rowleak.core.model import Internals, Model, Predictions
 from rowleak.errors import ModelError, NotApplicableError, RowleakError
-
-# Types that scikit-learn has dropped, and what does their job.
-_DROPPED = {("sklearn.compose._column_transformer", "_RemainderColsList"): UserList}
-
-
-def renamed(module: str, name: str) -> type | None:
-    return _DROPPED.get((module, name))
 
 
 def differs(version: str | None) -> bool:
@@ -33,16 +23,6 @@ def advice(version: str | None) -> str:
         f"{sklearn.__version__}. Train it with that version, run a worker with {version}, or "
         "export the model to ONNX."
     )
-
-
-def upgrade(obj: Any) -> None:
-    """Give an estimator what later versions added."""
-    if not isinstance(obj, BaseEstimator) or not type(obj).__module__.startswith("sklearn."):
-        return
-    state = vars(obj)
-    for name, parameter in inspect.signature(type(obj).__init__).parameters.items():
-        if parameter.default is not parameter.empty:
-            state.setdefault(name, parameter.default)
 
 
 class OtherVersion(Model):
