@@ -7,10 +7,11 @@ from math import ceil
 import numpy as np
 
 from rowleak.core.attack import Context, Evidence, Finding
+from rowleak.core.model import Floats, Ints
 from rowleak.core.reference import cost, neighbours, scoring, stand_in
 from rowleak.core.reference.encoding import encode
 from rowleak.core.reference.likeness import hedge, likeness
-from rowleak.core.reference.refit import Recipe
+from rowleak.core.reference.refit import Recipe, quickest_form
 from rowleak.core.reference.signals import Signals
 from rowleak.core.reference.training import RefitError, Trained, Work, require_budget, train
 from rowleak.errors import NotApplicableError
@@ -42,7 +43,7 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
     own, why_not = _own_recipe(evidence)
     shape = cost.Shape.of(plain.matrix, evidence.member_count, len(plain.classes))
     budget = context.budget_seconds
-    require_budget(shape, cost.reference_seconds((own or plain).estimator, shape), budget)
+    require_budget(shape, cost.reference_seconds(None, shape), budget)
 
     work = Work(context, np.random.default_rng(context.seed))
     signals = Signals(plain.labels, evidence.predictions.values, _leaves(plain, work))
@@ -52,11 +53,13 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
             trained = train(own, signals, shape, budget, work)
         except RefitError as error:
             why_not = f"Training the model again on subsets of the table failed with {error}."
+        except NotApplicableError as error:
+            why_not = error.message
     if trained is None:
         learner, trained = stand_in.train_closest(plain, signals, shape, budget, work)
 
     score = partial(scoring.log_ratios, trained.references, signals.target, work.seeds(1)[0])
-    scores = np.mean(list(work.map(score, scoring.LEARNERS, until=1.0)), axis=0)
+    scores = np.mean(list(work.map(score, list(scoring.LEARNERS), until=1.0)), axis=0)
     trust = likeness(trained.references, signals.target)
     parameters = {
         "references": len(trained.references.inside),
@@ -90,7 +93,7 @@ def _plain_recipe(evidence: Evidence) -> Recipe:
             "the columns that the model was trained on, and name them in feature_columns."
         )
     kind, classes = evidence.predictions.kind, tuple(range(len(evidence.predictions.classes)))
-    labels = evidence.labels.astype(np.float64 if kind == "values" else np.intp)
+    labels: Ints | Floats = np.asarray(evidence.labels, float if kind == "values" else int)
     return Recipe(None, matrix, labels, kind, classes)
 
 
@@ -102,7 +105,8 @@ def _own_recipe(evidence: Evidence) -> tuple[Recipe | None, str]:
         estimator = evidence.model.blueprint()
     except NotApplicableError as error:
         return None, error.message
-    matrix, predictions = evidence.model.matrix(evidence.features), evidence.predictions
+    matrix = quickest_form(estimator, evidence.model.matrix(evidence.features))
+    predictions = evidence.predictions
     return Recipe(estimator, matrix, evidence.labels, predictions.kind, predictions.classes), ""
 
 

@@ -32,6 +32,7 @@ class References:
         opposite = order[np.argmax(inside[order] != inside[pretender], axis=0)]
         counted = np.ones_like(inside)
         counted[pretender] = counted[opposite, np.arange(len(rows))] = False
+        counted = _equally_many(counted & inside) | _equally_many(counted & ~inside)
         return self._compare(self.signals[pretender][:, rows], rows, counted)
 
     def _compare(self, observed: Singles, rows: Ints, counted: Bools) -> Singles:
@@ -65,9 +66,15 @@ class References:
         return np.where(chosen.any(axis=0), chosen, counted)
 
 
+def _equally_many(chosen: Bools) -> Bools:
+    """Drop the surplus of rows that were drawn once more, which makes them likelier members."""
+    so_far = chosen.cumsum(axis=0, dtype=np.int8)
+    return np.asarray(chosen & (so_far <= np.quantile(so_far[-1], 0.05, method="lower")))
+
+
 def _moments(signals: Singles, chosen: Bools) -> tuple[Singles, Singles]:
     weights = chosen.astype(np.float32)
-    count = weights.sum(axis=0)
+    count = np.maximum(weights.sum(axis=0), 1)
     mean = np.einsum("msr,mr->sr", signals, weights) / count
     squares = np.einsum("msr,mr->sr", (signals - mean) ** 2, weights)
     return mean, squares / np.maximum(count - 1, 1)

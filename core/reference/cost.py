@@ -5,7 +5,7 @@ factor of about three.
 """
 
 from dataclasses import dataclass, replace
-from math import ceil, log2
+from math import ceil, log2, sqrt
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from rowleak.core.reference.encoding import Singles
 from rowleak.core.reference.neighbours import MOST_TRAINING_ROWS, tree_count
 
 FEWEST_REFERENCES = 4
-USUAL_REFERENCES = 12
+USUAL_REFERENCES = 10
 MOST_REFERENCES = 32
 # Cheap models get more than the usual number of references, until they cost this much in all.
-SMALL_CHANGE_SECONDS = 1.0
+SMALL_CHANGE_SECONDS = 1.5
 # References times rows. Each takes 25 bytes.
 MOST_SIGNALS = 16_000_000
 
@@ -44,7 +44,7 @@ class Shape:
 def reference_count(shape: Shape, each: float, budget: float) -> int:
     """How many references to train at `each` seconds apiece. It may be too few to use."""
     rarer_side = max(1, min(shape.members, shape.rows - shape.members))
-    for_both_sides = min(ceil(3 * shape.rows / rarer_side), 2 * USUAL_REFERENCES)
+    for_both_sides = min(ceil(3 * shape.rows / rarer_side), MOST_REFERENCES * 3 // 4)
     wanted = max(USUAL_REFERENCES, for_both_sides, SMALL_CHANGE_SECONDS / each)
     room = max(FEWEST_REFERENCES, MOST_SIGNALS / shape.rows)
     count = min(wanted, MOST_REFERENCES, room, (budget - fixed_seconds(shape)) / each)
@@ -115,7 +115,7 @@ def _depth(settings: dict[str, Any], shape: Shape) -> float:
 def _tree(settings: dict[str, Any], shape: Shape) -> float:
     tried = settings.get("max_features")
     if isinstance(tried, str):
-        share = shape.columns**-0.5
+        share = 1 / sqrt(shape.columns)
     else:
         share = _number(settings, "max_features", 1) / (
             shape.columns if isinstance(tried, int) else 1

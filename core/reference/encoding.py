@@ -30,7 +30,7 @@ def _encode_column(column: "pd.Series[Any]", flags: int) -> Iterator[NDArray[Any
     numbers = pd.to_numeric(pd.Series(values.astype(object)), errors="coerce")
     if pd.api.types.is_datetime64_any_dtype(column):
         numbers = (pd.Series(values) - column.min()).dt.total_seconds()
-    if numbers.count() == values.notna().sum():
+    if numbers.count() == pd.Series(values).count():
         yield from _encode_numbers(numbers.to_numpy(np.float64, na_value=np.nan)[codes])
         return
     commonest_first = np.argsort(-np.bincount(codes), kind="stable")

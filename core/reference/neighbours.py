@@ -4,6 +4,7 @@ If a model is unusually sure of a row and of all the rows around it, the cause i
 neighbour's membership, or chance, than the row's own.
 """
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,7 +29,10 @@ def grow_leaves(matrix: Singles, labels: Ints | Floats, seed: int) -> Codes:
     rows = rng.permutation(len(labels))[: min(len(labels) * 5 // 8, MOST_TRAINING_ROWS)]
     kind = DecisionTreeRegressor if labels.dtype.kind == "f" else DecisionTreeClassifier
     tree = kind(min_samples_leaf=3, max_features=0.3, max_depth=40, random_state=seed)
-    return np.asarray(tree.fit(matrix[rows], labels[rows]).apply(matrix), dtype=np.int32)
+    # It warns of classes that are nearly as many as the rows.
+    with warnings.catch_warnings(action="ignore"):
+        tree.fit(matrix[rows], labels[rows])
+    return np.asarray(tree.apply(matrix), dtype=np.int32)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from joblib import parallel_config
 from sklearn import config_context
 from sklearn.base import clone
@@ -73,6 +74,18 @@ class Recipe:
         rows = np.arange(len(self.labels))
         batches = np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1)
         return np.concatenate([method(_safe_indexing(self.matrix, batch)) for batch in batches])
+
+
+def quickest_form(estimator: Any, matrix: Any) -> Any:
+    """scikit-learn's trees make this array at every call, which takes as long as growing one."""
+    is_trees = type(estimator).__module__ in ("sklearn.tree._classes", "sklearn.ensemble._forest")
+    if (
+        is_trees
+        and isinstance(matrix, pd.DataFrame)
+        and all(t == np.float64 for t in matrix.dtypes)
+    ):
+        return np.ascontiguousarray(matrix, dtype=np.float32)
+    return matrix
 
 
 def fresh_copy(estimator: Any, seed: int) -> Any:

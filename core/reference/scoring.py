@@ -17,16 +17,15 @@ from rowleak.core.model import Bools, Floats
 from rowleak.core.reference.comparison import References
 from rowleak.core.reference.encoding import Singles
 
-MOST_EXAMPLES = 72_000
 ROWS_AT_ONCE = 20_000
 
 # Trains on examples and their memberships, and returns a function from examples to log odds.
 Learner = Callable[[Singles, Bools, int], Callable[[Singles], Any]]
 
 
-def examples(references: References, rng: np.random.Generator) -> tuple[Singles, Bools]:
+def examples(references: References, most: int, rng: np.random.Generator) -> tuple[Singles, Bools]:
     """Rows as seen with each reference in turn pretending to be the target, shuffled."""
-    quota = MOST_EXAMPLES // (2 * len(references.inside))
+    quota = most // (2 * len(references.inside))
     compared, members = [], []
     for pretender, inside in enumerate(references.inside):
         sides = [rng.permutation(np.flatnonzero(side))[:quota] for side in (inside, ~inside)]
@@ -68,17 +67,17 @@ def boosting(compared: Singles, members: Bools, seed: int) -> Callable[[Singles]
         early_stopping=False,
         random_state=seed,
     )
-    half = MOST_EXAMPLES // 2
-    decide: Callable[[Singles], Any] = model.fit(compared[:half], members[:half]).decision_function
+    decide: Callable[[Singles], Any] = model.fit(compared, members).decision_function
     return decide
 
 
-LEARNERS: tuple[Learner, ...] = (network, boosting)
+# With the most examples that each is shown, which makes them take about equally long.
+LEARNERS: dict[Learner, int] = {network: 50_000, boosting: 36_000}
 
 
 def log_ratios(references: References, target: Singles, seed: int, learner: Learner) -> Floats:
     """For each row, the log of how much likelier the target's signals are if it is a member."""
-    compared, members = examples(references, np.random.default_rng(seed))
+    compared, members = examples(references, LEARNERS[learner], np.random.default_rng(seed))
     log_odds = learner(compared, members, seed)
     rows = np.arange(target.shape[1])
     batches = np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1)

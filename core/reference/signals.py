@@ -48,12 +48,8 @@ class Signals:
         right = outputs[is_label]
         # Summed, because 1 - p rounds to zero long before the other classes do.
         wrong = outputs.sum(axis=1, where=~is_label)
-        half_a_vote = np.clip(outputs.min(where=outputs > 0, initial=1.0) / 2, 1e-15, 0.005)
-        if (outputs == 0).mean() > 0.01:
-            half_a_vote = max(
-                half_a_vote, np.quantile(outputs[outputs > 0], 0.01).clip(0, 0.01) / 2
-            )
-        return np.stack([np.log(right + half_a_vote) - np.log(wrong + half_a_vote), right])
+        smoothing = _half_a_vote(outputs)
+        return np.stack([np.log(right + smoothing) - np.log(wrong + smoothing), right])
 
     def read(self, outputs: Floats) -> Singles:
         """All signals, shaped (signals, rows), after giving the own ones the target's distribution.
@@ -75,6 +71,15 @@ class Signals:
             rows = self._groups == group
             matched[rows] = _same_quantiles(signal[rows], target[rows])
         return matched
+
+
+def _half_a_vote(outputs: Floats) -> float:
+    """Keeps the logit of a unanimous vote finite, and leaves a smooth model's logits alone."""
+    positive = outputs[outputs > 0]
+    votes = len(positive) < 0.99 * outputs.size
+    # Rows that share a leaf split a vote, so the very smallest share is less than one vote.
+    smallest = np.quantile(positive, 0.01) if votes else positive.min()
+    return float(np.clip(smallest / 2, 1e-15, 0.005))
 
 
 def _same_quantiles(signal: Floats, target: Floats) -> Floats:
