@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from rowleak.api import errors
+from rowleak.api import errors, web
 from rowleak.api.auth import Authenticator
 from rowleak.api.gate import Gate
 from rowleak.api.routes import artifacts, health, history, jobs, schedules, scores
@@ -37,4 +37,5 @@ def create_app(backend: Backend) -> FastAPI:
     errors.install(app)
     for router in ROUTERS:
         app.include_router(router, responses=errors.DOCUMENTED)
+    web.install(app)
     return app

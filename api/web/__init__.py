@@ -1,0 +1,35 @@
+"""The web pages: rendered on the server, and complete without JavaScript."""
+
+from fastapi import FastAPI
+
+from rowleak.api.web import (
+    artifacts,
+    assets,
+    audits,
+    failures,
+    history,
+    new_audit,
+    schedule_form,
+    schedules,
+    sign_in,
+)
+
+# A router with fixed paths comes before the one whose `{id}` would match them.
+ROUTERS = (
+    assets.router,
+    sign_in.router,
+    new_audit.router,
+    audits.router,
+    artifacts.models,
+    artifacts.tables,
+    history.router,
+    schedule_form.router,
+    schedules.router,
+)
+
+
+def install(app: FastAPI) -> None:
+    """Call this once the API's error handlers are in place."""
+    failures.install(app)
+    for router in ROUTERS:
+        app.include_router(router, include_in_schema=False)

@@ -1,0 +1,27 @@
+"""The pages' style sheets, script and icon."""
+
+from pathlib import Path
+
+from fastapi import APIRouter
+from fastapi.responses import FileResponse
+
+from rowleak.errors import NotFoundError
+
+HERE = Path(__file__).parent
+# The types are stated, because a system's own table can name one that browsers refuse to run.
+ASSETS = {
+    "report.css": (HERE.parent / "report", "text/css"),
+    "web.css": (HERE / "static", "text/css"),
+    "web.js": (HERE / "static", "text/javascript"),
+    "icon.svg": (HERE / "static", "image/svg+xml"),
+}
+
+router = APIRouter()
+
+
+@router.get("/static/{name}")
+async def asset(name: str) -> FileResponse:
+    if name not in ASSETS:
+        raise NotFoundError("There is no file at this address.")
+    folder, media_type = ASSETS[name]
+    return FileResponse(folder / name, media_type=media_type)

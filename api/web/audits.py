@@ -1,0 +1,101 @@
+"""Finding audits, following one, and what can be done with it."""
+
+from datetime import date, datetime, time
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from rowleak.api.auth import TheBackend, TheCaller
+from rowleak.api.exports import Format, export
+from rowleak.api.job_report import report_response
+from rowleak.api.web import words
+from rowleak.api.web.access import signed_in
+from rowleak.api.web.forms import filled, validated
+from rowleak.api.web.rendering import PAGE_SIZE, done, render
+from rowleak.backend import Backend
+from rowleak.errors import InputError
+from rowleak.schemas.base import Id
+from rowleak.schemas.base import Request as Schema
+from rowleak.schemas.jobs import AttackQuery, JobQuery, JobRead
+from rowleak.schemas.keys import Scope
+from rowleak.store import jobs, lifecycle, removal, slots
+
+FILTERS = ("model_name", "schedule_id", "status", "risk", "since", "until")
+
+router = APIRouter(prefix="/audits")
+
+
+class Days(Schema):
+    since: date | None = None
+    until: date | None = None
+
+
+@router.get("", dependencies=signed_in(Scope.READ))
+def list_audits(request: Request, backend: TheBackend) -> Response:
+    page, error = None, None
+    try:
+        with backend.database.read() as session:
+            page = jobs.page(session, _query(request))
+    except InputError as fault:
+        error = fault
+    filters = filled(request.query_params, FILTERS)
+    return render(request, "audits.html", error=error, page=page, form=filters)
+
+
+def _query(request: Request) -> JobQuery:
+    values = filled(request.query_params, [*FILTERS, "cursor"])
+    days = validated(Days, filled(values, Days.model_fields))
+    # People mean both days to count.
+    values["since"] = days.since and datetime.combine(days.since, time.min)
+    values["until"] = days.until and datetime.combine(days.until, time.max)
+    return validated(JobQuery, values | {"limit": PAGE_SIZE})
+
+
+@router.get("/{job_id}", dependencies=signed_in(Scope.READ))
+def show_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
+    with backend.database.read() as session:
+        job = jobs.read(session, job_id)
+    return render(request, "audit.html", job=job, progress=_progress(backend, job))
+
+
+@router.get("/{job_id}/progress", dependencies=signed_in(Scope.READ))
+def follow_audit(job_id: Id, backend: TheBackend) -> dict[str, object]:
+    """What the page's script asks for, so that it need not reload."""
+    with backend.database.read() as session:
+        job = jobs.read(session, job_id)
+    return _progress(backend, job)
+
+
+def _progress(backend: Backend, job: JobRead) -> dict[str, object]:
+    stage = words.stage_in_words(job.stage)
+    if job.status == "queued":
+        timeout = backend.settings.heartbeat_timeout_seconds
+        with backend.database.read() as session:
+            if not slots.count_alive(session, timeout_seconds=timeout):
+                stage = "Waiting, but no worker is running"
+    return {"finished": job.finished, "percent": int(100 * job.progress), "stage": stage}
+
+
+@router.get("/{job_id}/report", dependencies=signed_in(Scope.READ))
+def open_report(job_id: Id, backend: TheBackend, caller: TheCaller) -> Response:
+    return report_response(backend, caller, job_id)
+
+
+@router.get("/{job_id}/scores.{format}", dependencies=signed_in(Scope.SCORES))
+def download_scores(
+    job_id: Id, format: Format, query: Annotated[AttackQuery, Query()], backend: TheBackend
+) -> Response:
+    return export(backend, job_id, query.attack, format)
+
+
+@router.post("/{job_id}/cancel", dependencies=signed_in(Scope.SUBMIT))
+def cancel_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
+    with backend.database.write() as session:
+        lifecycle.cancel(session, job_id)
+    return done(request, f"/audits/{job_id}", "cancelled")
+
+
+@router.post("/{job_id}/delete", dependencies=signed_in(Scope.ADMIN))
+def delete_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
+    removal.delete_job(backend.database, job_id)
+    return done(request, "/audits", "audit_deleted")

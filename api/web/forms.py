@@ -1,0 +1,68 @@
+"""Reading a form's fields, and saying what is wrong with them in the page's own words."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
+
+from fastapi import Request
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import FormData, ImmutableMultiDict
+from starlette.requests import ClientDisconnect
+
+from rowleak.api.web.words import EXPECTED, LABELS
+from rowleak.errors import InputError, describe_invalid
+
+Fields = ImmutableMultiDict[str, str]
+Schema = TypeVar("Schema", bound=BaseModel)
+# Room for a ticked box for each column in each list of columns.
+MAX_FIELDS = 2000
+
+
+class FieldError(InputError):
+    """A fault that the page can point to."""
+
+    def __init__(self, message: str, fields: Collection[str]) -> None:
+        super().__init__(message, code="invalid_request")
+        self.fields = fields
+
+
+async def read_form(request: Request) -> Fields:
+    try:
+        return text_fields(await request.form(max_files=0, max_fields=MAX_FIELDS))
+    except ClientDisconnect:
+        raise InputError("The form was cut short.") from None
+
+
+def text_fields(form: FormData) -> Fields:
+    def clean(text: str) -> str:
+        # Browsers send every line break as CRLF, even one in the name of a column. Half of a
+        # surrogate pair could be neither stored nor shown again.
+        return text.replace("\r\n", "\n").encode(errors="replace").decode()
+
+    return Fields(
+        [(name, clean(text)) for name, text in form.multi_items() if isinstance(text, str)]
+    )
+
+
+def filled(form: Mapping[str, str], names: Collection[str]) -> dict[str, Any]:
+    """An empty box means that the field was left out."""
+    return {name: form[name] for name in names if form.get(name)}
+
+
+def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
+    try:
+        return schema.model_validate(values)
+    except ValidationError as error:
+        problems = error.errors()
+        fields = [str(problem["loc"][0]) for problem in problems if problem["loc"]]
+        raise FieldError(describe_invalid([_reworded(each) for each in problems]), fields) from None
+
+
+def _reworded(problem: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not problem["loc"]:
+        return problem
+    field, message = problem["loc"][0], problem["msg"]
+    if problem["type"] == "missing":
+        message = "this is needed"
+    elif problem["type"] == "string_pattern_mismatch":
+        message = EXPECTED.get(field, "this holds a character that is not allowed")
+    return {**problem, "loc": [LABELS.get(field, field)], "msg": message}

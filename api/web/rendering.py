@@ -1,0 +1,77 @@
+"""Filling a template, and sending the browser on."""
+
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from rowleak.api.errors import to_problem
+from rowleak.api.report import wording
+from rowleak.api.web import words
+from rowleak.api.web.access import visitor_of
+
+POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+PAGE_SIZE = 25
+# Browsers read a backslash as a slash and drop tabs and line breaks, so "/\x" names another host.
+LOCAL_PATH = re.compile(r"/(?!/)[\x21-\x5b\x5d-\x7e]*")
+
+
+def link(path: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.globals |= {"words": words, "results": wording, "link": link}
+TEMPLATES.filters |= {"n": "{:,}".format, "percent": wording.percent, "moment": words.moment}
+
+
+def render(
+    request: Request, template: str, *, error: Exception | None = None, **context: Any
+) -> HTMLResponse:
+    """With an `error`, the page leads with its message and answers with its status."""
+    problem = None if error is None else to_problem(error)
+    page = TEMPLATES.get_template(template).render(
+        path=request.scope["path"],
+        query=request.query_params,
+        visitor=getattr(request.state, "visitor", None),
+        notice=words.NOTICES.get(request.query_params.get("done", "")),
+        problem=problem,
+        invalid=getattr(error, "fields", ()),
+        **context,
+    )
+    status = problem.status if problem else 200
+    return HTMLResponse(page, status, headers={"Content-Security-Policy": POLICY})
+
+
+def redirect(target: str) -> RedirectResponse:
+    """Only ever to a page of this site."""
+    return RedirectResponse(local_path(target), 303)
+
+
+def local_path(target: str) -> str:
+    return target if LOCAL_PATH.fullmatch(target) else "/"
+
+
+def done(request: Request, path: str, notice: str) -> RedirectResponse:
+    """After an action. A key may be able to act, yet not to read the page that shows the effect."""
+    return redirect(link(path if visitor_of(request).may("read") else "/", done=notice))
+
+
+def started(request: Request, job_id: str) -> RedirectResponse:
+    if visitor_of(request).may("read"):
+        return redirect(f"/audits/{job_id}")
+    return done(request, "/", "started")

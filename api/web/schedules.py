@@ -1,0 +1,66 @@
+"""Schedules: their runs and alerts, and pausing, running and deleting them."""
+
+from fastapi import APIRouter, Request, Response
+
+from rowleak.api.auth import TheBackend
+from rowleak.api.web import draft
+from rowleak.api.web.access import signed_in
+from rowleak.api.web.rendering import PAGE_SIZE, done, render, started
+from rowleak.schemas.base import Id, PageQuery
+from rowleak.schemas.jobs import JobQuery
+from rowleak.schemas.keys import Scope
+from rowleak.schemas.schedules import AlertQuery, ScheduleChange
+from rowleak.store import alerts, jobs, schedules
+
+RECENT_RUNS = 5
+
+router = APIRouter(prefix="/schedules")
+
+
+@router.get("", dependencies=signed_in(Scope.READ))
+def list_schedules(request: Request, backend: TheBackend, cursor: Id | None = None) -> Response:
+    with backend.database.read() as session:
+        page = schedules.page(session, PageQuery(limit=PAGE_SIZE, cursor=cursor))
+        last_runs = {
+            schedule.id: jobs.page(session, JobQuery(schedule_id=schedule.id, limit=1)).items
+            for schedule in page.items
+        }
+    return render(request, "schedules.html", page=page, last_runs=last_runs)
+
+
+@router.get("/{schedule_id}", dependencies=signed_in(Scope.READ))
+def show_schedule(
+    request: Request, schedule_id: Id, backend: TheBackend, cursor: Id | None = None
+) -> Response:
+    with backend.database.read() as session:
+        schedule = schedules.read(session, schedule_id)
+        files = draft.chosen_files(session, draft.to_fields(schedule.job))
+        runs = jobs.page(session, JobQuery(schedule_id=schedule_id, limit=RECENT_RUNS))
+        query = AlertQuery(schedule_id=schedule_id, limit=PAGE_SIZE, cursor=cursor)
+        raised = alerts.page(session, query)
+    context = {"schedule": schedule, "files": files, "runs": runs.items, "alerts": raised}
+    return render(request, "schedule.html", **context)
+
+
+@router.post("/{schedule_id}/pause", dependencies=signed_in(Scope.SUBMIT))
+def pause(request: Request, schedule_id: Id, backend: TheBackend) -> Response:
+    backend.change_schedule(schedule_id, ScheduleChange(paused=True))
+    return done(request, f"/schedules/{schedule_id}", "paused")
+
+
+@router.post("/{schedule_id}/resume", dependencies=signed_in(Scope.SUBMIT))
+def resume(request: Request, schedule_id: Id, backend: TheBackend) -> Response:
+    backend.change_schedule(schedule_id, ScheduleChange(paused=False))
+    return done(request, f"/schedules/{schedule_id}", "resumed")
+
+
+@router.post("/{schedule_id}/run", dependencies=signed_in(Scope.SUBMIT))
+def run_now(request: Request, schedule_id: Id, backend: TheBackend) -> Response:
+    return started(request, backend.run_schedule_now(schedule_id).id)
+
+
+@router.post("/{schedule_id}/delete", dependencies=signed_in(Scope.ADMIN))
+def delete(request: Request, schedule_id: Id, backend: TheBackend) -> Response:
+    with backend.database.write() as session:
+        schedules.delete(session, schedule_id)
+    return done(request, "/schedules", "schedule_deleted")

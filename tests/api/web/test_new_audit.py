@@ -1,0 +1,158 @@
+import pytest
+
+from rowleak.api.web import column_step
+from rowleak.schemas.base import Failure
+from rowleak.schemas.jobs import JobRequest
+from rowleak.schemas.keys import Scope
+from rowleak.store import jobs, lifecycle, removal
+from tests.api.web.browser import list_columns
+from tests.harness import fabricate
+
+CONTINUE, START = "Continue to the columns", "Start the audit"
+TABLE, MODEL = ("people.csv", b"y,member\n1,1\n"), ("churn.joblib", b"model")
+
+
+def started(backend, page):
+    with backend.database.read() as session:
+        return jobs.read(session, page.path.removeprefix("/audits/"))
+
+
+def columns_of(browser, table, model=None):
+    files = {"dataset": f"id:{table.id}"} | ({"model": f"id:{model.id}"} if model else {})
+    return browser.open("/audits/columns", **files)
+
+
+def offered(page, name):
+    return [each.get("value") for each in page.root.findall(f".//select[@name='{name}']/option")]
+
+
+def test_from_uploads_to_a_job(browser, backend):
+    files = {"model_file": MODEL, "dataset_file": TABLE}
+    page = browser.open("/audits/new").press(CONTINUE, files, model_name="churn")
+    assert "No worker has listed the table" in page.text
+    table_id = page.values(START)["dataset"][0].removeprefix("id:")
+    list_columns(backend, table_id, names=["id", "y", "member", "region"])
+    page = page.follow("Look again")
+    assert offered(page, "label_column") == ["", "id", "y", "member", "region"]
+
+    chosen = {**fabricate.COLUMNS, "id_column": "id", "group_columns": ["region"]}
+    job = started(backend, page.press(START, **chosen))
+    assert {file.name for file in job.inputs.values()} == {"churn", "people.csv"}
+    assert job.request == JobRequest(dataset_id=table_id, model_id=job.inputs["model"].id, **chosen)
+
+
+def test_two_tables_of_predictions_with_typed_names(browser, backend, table):
+    page = browser.open("/audits/new").press(
+        CONTINUE,
+        {"non_members_dataset_file": TABLE, "model_file": MODEL},
+        source="predictions",
+        tables="two",
+        members_dataset=f"id:{table.id}",
+    )
+    page = page.follow("type the names instead")
+    assert "member_column" not in page.values(START)
+    job = started(
+        backend, page.press(START, label_column="y", prediction_columns_typed="q\r\np\r\n")
+    )
+    assert set(job.inputs) == {"members_dataset", "non_members_dataset"}
+    assert job.request.members_dataset_id == table.id
+    assert job.request.prediction_columns == ["q", "p"]
+
+
+def test_a_good_upload_is_kept_when_another_is_missing_or_empty(browser):
+    page = browser.open("/audits/new").press(CONTINUE, {"model_file": MODEL}, dataset_name="mine")
+    assert (page.status, page.problem()) == (422, "Table: choose a file.")
+    assert page.values(CONTINUE)["dataset_name"] == ["mine"]
+    page = page.press(CONTINUE, {"dataset_file": ("t.csv", b"")})
+    assert "file is empty" in page.problem()
+    assert "churn.joblib v1 Table mine v1" in page.press(CONTINUE, {"dataset_file": TABLE}).text
+
+
+def test_an_upload_may_exceed_other_forms_but_not_the_limit(browser, backend):
+    backend.settings.max_upload_bytes = 2_000_000
+    files = {"model_file": ("big", bytes(1_500_000)), "dataset_file": ("t", bytes(2_000_001))}
+    page = browser.open("/audits/new").press(CONTINUE, files)
+    assert page.problem().startswith("Table: The file is larger than 2,000,000 bytes")
+    assert "big v1" in page.text
+
+
+def test_a_table_that_could_not_be_read_says_why_and_takes_typed_names(browser, backend, job):
+    table, model = job.inputs["dataset"], job.inputs["model"]
+    list_columns(backend, table.id, error={"code": "invalid_table", "message": "No header."})
+    page = columns_of(browser, table, model)
+    assert "could not be listed. No header." in page.text
+    assert started(backend, page.press(START, **fabricate.COLUMNS)).request == job.request
+
+
+def test_a_very_wide_tables_columns_are_typed(browser, backend, table):
+    list_columns(backend, table.id, names=[f"c{n}" for n in range(column_step.MOST_LISTED + 1)])
+    page = columns_of(browser, table)
+    assert "501 columns, too many to list" in page.text
+    assert not offered(page, "label_column")
+
+
+@pytest.mark.parametrize(
+    ("change", "message", "field"),
+    [
+        ({"label_column": ""}, "Label column: this is needed.", "label_column"),
+        ({"member_column": ""}, "Choose the member column", "member_column"),
+        ({"member_count": "5"}, "Give only one of the two", "member_count"),
+        ({"seed": "-1"}, "Seed: Input should be greater than or equal to 0.", "seed"),
+        ({"id_column": "a\0"}, "Id column: this holds a character", "id_column"),
+    ],
+)
+def test_a_refused_form_keeps_what_was_typed(browser, table, change, message, field):
+    typed = fabricate.COLUMNS | {"prediction_columns": ["q", "p"], "seed": "7"} | change
+    page = columns_of(browser, table).press(START, **typed)
+    assert page.status == 422
+    assert message in page.problem()
+    assert page.root.find(f".//*[@name='{field}']").get("aria-invalid") == "true"
+    kept = page.values(START)
+    assert all(kept[name] in (value, [value]) for name, value in typed.items())
+
+
+def test_a_full_queue_keeps_the_form(browser, backend, job, table, model):
+    backend.settings.max_queued_jobs = 1
+    page = columns_of(browser, table, model).press(START, **fabricate.COLUMNS)
+    assert (page.status, page.values(START)["label_column"]) == (429, ["y"])
+
+
+def test_a_form_sent_twice_starts_one_audit(browser, table, model):
+    page = columns_of(browser, table, model)
+    first, second = (page.press(START, **fabricate.COLUMNS).path for _ in range(2))
+    changed = page.press(START, **fabricate.COLUMNS, seed="1").path
+    afresh = columns_of(browser, table, model).press(START, **fabricate.COLUMNS).path
+    assert first == second
+    assert len({first, changed, afresh}) == 3
+
+
+def test_a_failed_audit_shows_its_cause_and_can_be_tried_again(browser, backend, table, model):
+    options = {"feature_columns": ["x1", "gone", "x0"], "seed": 3, "time_budget_seconds": 1.5}
+    files = {"dataset_id": table.id, "model_id": model.id}
+    request = JobRequest(**files, label_column="p", member_column="member", **options)
+    held = fabricate.claim(backend, backend.submit(request).id)
+    with backend.database.write() as session:
+        lifecycle.fail(session, held, Failure(code="invalid_table", message="Not a label."))
+    failed = browser.open(f"/audits/{held.job_id}")
+    assert "The audit failed Not a label." in failed.text
+
+    again = failed.follow("Try again with other columns").press(START, label_column="y")
+    assert started(backend, again).request == request.model_copy(update={"label_column": "y"})
+    replaced = failed.follow("Choose other files").press(CONTINUE, {"model_file": MODEL})
+    job = started(backend, replaced.press(START))
+    assert (job.title, job.request.seed) == ("churn.joblib v1", 3)
+
+
+def test_a_deleted_file_leads_back_to_the_first_step(browser, backend, finished, table, model):
+    removal.delete_artifact(backend.database, backend.blobs, "model", model.id)
+    page = browser.open(f"/audits/{finished.id}").follow("Audit again")
+    assert page.problem() == "Model: that file is no longer stored. Choose another."
+    assert page.values(CONTINUE)["dataset"] == [f"id:{table.id}"]
+    assert browser.open("/audits/columns").problem() == "Choose the files first."
+    assert browser.open("/audits/columns", dataset="name:\0").status == 422
+
+
+def test_a_key_that_may_only_submit_can_start_an_audit(sign_in):
+    files = {"model_file": MODEL, "dataset_file": TABLE}
+    page = sign_in({Scope.SUBMIT}).open("/audits/new").press(CONTINUE, files)
+    assert "The audit has started." in page.press(START, **fabricate.COLUMNS).text
