@@ -1,6 +1,7 @@
 """The Celery worker: thin tasks, and the wiring of each pool process to its slot."""
 
 from functools import cache
+from pathlib import Path
 
 from billiard.process import current_process
 from celery import signals
@@ -11,7 +12,7 @@ from rowleak.settings import Settings
 from rowleak.worker.slot import Board, Slot
 
 
-def run_worker(settings: Settings) -> None:
+def run_worker(settings: Settings, alive_file: Path | None) -> None:
     """Run until SIGTERM or SIGINT, which hand running jobs back to the queue."""
     # This refuses bad settings at once. It opens no connection, so none crosses the fork.
     celery = Backend.connect(settings).queue.celery
@@ -19,7 +20,7 @@ def run_worker(settings: Settings) -> None:
 
     @cache
     def slot() -> Slot:
-        return Slot(settings, board, current_process().index)
+        return Slot(settings, board, current_process().index, alive_file)
 
     def run_job(job_id: str) -> None:
         slot().run_job(job_id)

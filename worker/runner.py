@@ -95,10 +95,10 @@ class Runner:
 
         timeout = self.backend.settings.job_timeout_seconds
         answer = self.sandbox.run(exchange, timeout_seconds=timeout, tick=tick)
+        for fault in answer.faults:
+            log.error("the audit met a fault", extra={"job_id": job.id, "fault": fault})
         if answer.result is None:
             assert answer.failure is not None
-            if answer.failure.code == "internal_error":
-                log.error("the audit raised", extra={"job_id": job.id, "child": answer.details})
             raise RowleakError(answer.failure.message, code=answer.failure.code)
         answer.result.hashes = {role: file.sha256 for role, file in job.inputs.items()}
         answer.result.notes += relay.notes if relay else []
@@ -162,8 +162,13 @@ class Runner:
             if isinstance(error, RowleakError) and not isinstance(error, UnavailableError):
                 lifecycle.fail(session, claim, failure)
             else:
-                attempts = self.backend.settings.max_attempts
-                lifecycle.retry(session, claim, failure, max_attempts=attempts)
+                lifecycle.retry(
+                    session,
+                    claim,
+                    failure,
+                    max_attempts=self.backend.settings.max_attempts,
+                    pause_seconds=self.backend.settings.heartbeat_timeout_seconds,
+                )
         return failure.code
 
 

@@ -5,6 +5,7 @@ import signal
 import threading
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from celery import beat
@@ -42,24 +43,30 @@ def _start_audit(backend: Backend, schedule_id: str, now: datetime) -> None:
 class DatabaseScheduler(beat.Scheduler):  # type: ignore[misc]
     """Keeps nothing in memory, so a restart or a second scheduler changes nothing."""
 
-    def __init__(self, backend: Backend, **arguments: Any) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, alive_file: Path | None, **arguments: Any) -> None:
+        self._backend, self._alive_file = backend, alive_file
         super().__init__(**arguments)
 
     def setup_schedule(self) -> None:
         """Leaves out Celery's own entries, which tend a result backend."""
 
     def tick(self) -> float:
-        attempt(lambda: start_due_audits(self._backend, utc_now()))
-        # Workers do this too. Here it keeps statuses true while no worker is alive.
-        attempt(lambda: requeue_abandoned(self._backend))
+        attempt(self._tick)
         return TICK_SECONDS
 
+    def _tick(self) -> None:
+        start_due_audits(self._backend, utc_now())
+        # Workers do this too. Here it keeps statuses true while no worker is alive.
+        requeue_abandoned(self._backend)
+        if self._alive_file:
+            self._alive_file.touch()
 
-def run_scheduler(settings: Settings) -> None:
+
+def run_scheduler(settings: Settings, alive_file: Path | None) -> None:
     """Run until SIGTERM or SIGINT."""
     backend = Backend.connect(settings)
-    service = beat.Service(backend.queue.celery, scheduler_cls=partial(DatabaseScheduler, backend))
+    scheduler = partial(DatabaseScheduler, backend, alive_file)
+    service = beat.Service(backend.queue.celery, scheduler_cls=scheduler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stopped = threading.Event()
     every(TICK_SECONDS, lambda: deliver_due(backend), until=stopped)

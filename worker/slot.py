@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rowleak.backend import Backend
 from rowleak.settings import Settings
@@ -35,7 +36,9 @@ class Board:
 
 
 class Slot:
-    def __init__(self, settings: Settings, board: Board, index: int) -> None:
+    def __init__(
+        self, settings: Settings, board: Board, index: int, alive_file: Path | None
+    ) -> None:
         self._backend, self._board, self._index = Backend.connect(settings), board, index
         self._runner = Runner(
             self._backend,
@@ -43,7 +46,7 @@ class Slot:
             cores=lambda: board.cores_for(index),
             stopping=lambda: bool(board.stopping.value),
         )
-        self._id = new_id()
+        self._id, self._alive_file = new_id(), alive_file
         self._in_use = threading.Lock()
         self._closed = threading.Event()
         self._last_heard = time.monotonic()
@@ -92,6 +95,8 @@ class Slot:
             time.sleep(0.05)
         with self._backend.database.write() as session:
             slots.check_in(session, self._id)
+        if self._alive_file:
+            self._alive_file.touch()
 
     def _sweep(self) -> None:
         requeue_abandoned(self._backend)

@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -22,6 +23,11 @@ address = combine(
     click.option("--port", default=8000, type=click.IntRange(0, 65535), show_default=True),
 )
 as_part = combine(
+    click.option(
+        "--alive-file",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Touch this every few seconds while all is well, for a health check.",
+    ),
     click.option("--quiet", is_flag=True, help="Log only errors."),
     click.option("--supervised", is_flag=True, hidden=True),
 )
@@ -55,20 +61,20 @@ def api(host: str, port: int) -> None:
 
 @click.command()
 @as_part
-def worker(quiet: bool, supervised: bool) -> None:
+def worker(alive_file: Path | None, quiet: bool, supervised: bool) -> None:
     """Run only a worker."""
     from rowleak.worker.app import run_worker
 
-    run_worker(_start_part(quiet, supervised))
+    run_worker(_start_part(quiet, supervised), alive_file)
 
 
 @click.command()
 @as_part
-def scheduler(quiet: bool, supervised: bool) -> None:
+def scheduler(alive_file: Path | None, quiet: bool, supervised: bool) -> None:
     """Run only the scheduler, which also sends webhooks and prunes."""
     from rowleak.worker.scheduler import run_scheduler
 
-    run_scheduler(_start_part(quiet, supervised))
+    run_scheduler(_start_part(quiet, supervised), alive_file)
 
 
 @click.command()

@@ -61,6 +61,7 @@ def add(
         schedule_id=schedule_id,
         tick_at=tick_at,
         created_at=now,
+        due_at=now,
         sent_at=now,
         outcome=None,
     )

@@ -5,7 +5,7 @@ message delivered twice, or a worker that was given up for dead, therefore chang
 """
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, and_, select, update
@@ -21,7 +21,6 @@ from rowleak.store.lookup import get
 from rowleak.store.tables import Job, Json, Outcome
 
 WORKER_LOST = Failure(code="worker_lost", message="The worker died or froze while running the job.")
-BACK_IN_QUEUE = {"status": "queued", "progress": 0.0, "stage": None, "sent_at": None}
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def claim(session: Session, job_id: str) -> Job | None:
     now = shared_clock(session)
     return _change(
         session,
-        and_(Job.id == job_id, Job.status == "queued"),
+        and_(Job.id == job_id, _claimable(now)),
         status="running",
         attempt=Job.attempt + 1,
         stage="starting",
@@ -78,18 +77,26 @@ def fail(session: Session, claim: Claim, failure: Failure) -> None:
         alerts.review(session, job)
 
 
-def hand_back(session: Session, claim: Claim) -> None:
-    """Requeue a job through no fault of its own, which does not count towards the cap."""
-    _change(session, claim.holds(), **BACK_IN_QUEUE)
+def hand_back(session: Session, claim: Claim, *, delay_seconds: float = 0) -> None:
+    """Requeue a job. By itself, this does not count towards the cap."""
+    due_at = shared_clock(session) + timedelta(seconds=delay_seconds)
+    _change(
+        session, claim.holds(), status="queued", progress=0, stage=None, due_at=due_at, sent_at=None
+    )
 
 
-def retry(session: Session, claim: Claim, cause: Failure, *, max_attempts: int) -> None:
-    """Requeue a job whose attempt was lost, or fail it at the cap."""
+def retry(
+    session: Session, claim: Claim, cause: Failure, *, max_attempts: int, pause_seconds: float = 0
+) -> None:
+    """Requeue a job whose attempt was lost, or fail it at the cap.
+
+    The first retry comes at once. Later ones pause, so that a short outage cannot use them all up.
+    """
     job = _change(session, claim.holds(), lost_attempts=Job.lost_attempts + 1)
     if job is None:
         return
     if job.lost_attempts < max_attempts:
-        hand_back(session, claim)
+        hand_back(session, claim, delay_seconds=pause_seconds if job.lost_attempts > 1 else 0)
         return
     message = f"{cause.message} Gave up after {max_attempts} attempts (ROWLEAK_MAX_ATTEMPTS)."
     fail(session, claim, Failure(code=cause.code, message=message))
@@ -117,7 +124,7 @@ def mark_for_resending(session: Session, *, after_seconds: float, limit: int) ->
     """The queued jobs whose message was never sent, or has had time enough to arrive."""
     now = shared_clock(session)
     overdue = Job.sent_at.is_(None) | (Job.sent_at < now - timedelta(seconds=after_seconds))
-    waiting = select(Job).where(Job.status == "queued", overdue).order_by(Job.created_at)
+    waiting = select(Job).where(_claimable(now), overdue).order_by(Job.created_at)
     jobs = session.scalars(waiting.limit(limit).with_for_update(skip_locked=True)).all()
     for job in jobs:
         job.sent_at = now
@@ -126,8 +133,12 @@ def mark_for_resending(session: Session, *, after_seconds: float, limit: int) ->
 
 def longest_waiting(session: Session, *, at_least_seconds: float) -> str | None:
     cutoff = shared_clock(session) - timedelta(seconds=at_least_seconds)
-    waiting = select(Job.id).where(Job.status == "queued", Job.created_at < cutoff)
+    waiting = select(Job.id).where(_claimable(cutoff))
     return session.scalar(waiting.order_by(Job.created_at).limit(1))
+
+
+def _claimable(since: datetime) -> ColumnElement[bool]:
+    return and_(Job.status == "queued", Job.due_at <= since)
 
 
 def _end(session: Session, guard: ColumnElement[bool], status: str, **values: Any) -> Job | None:

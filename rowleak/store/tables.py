@@ -129,6 +129,8 @@ class Job(Resource):
     # Raised by every claim. Only the holder of the current number may write.
     attempt: Mapped[int] = mapped_column(default=0)
     lost_attempts: Mapped[int] = mapped_column(default=0)
+    # When it may be claimed from, and when its message was last sent.
+    due_at: Mapped[datetime]
     sent_at: Mapped[datetime | None]
     heartbeat_at: Mapped[datetime | None]
     progress: Mapped[float] = mapped_column(default=0.0)

@@ -1,9 +1,11 @@
 """What the child does with an order."""
 
 import errno
+import logging
 import os
 import tempfile
 from functools import partial
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import pyarrow as pa
@@ -36,6 +38,8 @@ def carry_out(folder: Path) -> None:
         scratch=folder,
         max_memory_bytes=order.max_memory_bytes,
     )
+    log = BufferingHandler(capacity=1000)
+    logging.getLogger("rowleak").addHandler(log)
     try:
         if order.options is None:
             names = preview_columns(order.tables[0], scratch=scratch, limits=order.limits)
@@ -43,7 +47,11 @@ def carry_out(folder: Path) -> None:
         else:
             answer = _audit(order, order.options, exchange, scratch, protections)
     except Exception as error:
-        answer = Answer(failure=_explain(error, order), details=describe_exception(error))
+        failure = _explain(error, order)
+        answer = Answer(failure=failure)
+        if failure.code == "internal_error":
+            answer.faults.append(describe_exception(error))
+    answer.faults += [record.getMessage() for record in log.buffer]
     exchange.post(answer)
 
 

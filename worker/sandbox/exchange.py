@@ -54,8 +54,8 @@ class Answer(BaseModel):
     scored: list[AttackName] = []
     columns: Columns | None = None
     failure: Failure | None = None
-    # For the worker's log.
-    details: dict[str, Any] = {}
+    # Where something broke, for the worker's log. It never holds a cell's value.
+    faults: list[Any] = []
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+from threadpoolctl import ThreadpoolController
+
 from rowleak.worker.sandbox.child import carry_out
 from rowleak.worker.sandbox.confinement import call_filter, die_with_parent
 from rowleak.worker.sandbox.host import READY, STOP
@@ -24,6 +26,9 @@ def serve(worker: Connection) -> None:
         with suppress(Exception):
             importlib.import_module(name)
     call_filter()
+    # Every thread pool here is already held to one thread, so there are none to look for. Looking
+    # reads /proc/self/maps, which Landlock cannot grant to a process that is yet to be forked.
+    ThreadpoolController._load_libraries = lambda self: None
     # Or each child's first collection would copy every page that it shares with this process.
     gc.freeze()
     worker.send_bytes(READY)
