@@ -98,6 +98,7 @@ class S3(Process):
         ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
         options = [f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
         options += ["-master.volumeSizeLimitMB=64", "-volume.max=100", "-master.telemetry=false"]
+        options += ["-s3.port.iceberg=0"]
         for part, port in ports.items():
             options += [f"-{part}.port={port}", f"-{part}.port.grpc={free_port()}"]
         keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": uuid.uuid4().hex}

@@ -76,8 +76,8 @@ class Service:
             migrated = self.cli("migrate")
             assert migrated.returncode == 0, migrated.stderr
             self.add("api", "api", "--port", self.port)
-            self.add("worker", "worker")
-            self.add("scheduler", "scheduler")
+            for part in ("worker", "scheduler"):
+                self.add(part, part, "--alive-file", self.folder / f"{part}.alive")
         eventually(self.is_ready, what=f"/readyz; the logs are in {self.folder}")
         return self
 

@@ -1,0 +1,111 @@
+import asyncio
+import re
+import subprocess
+import sys
+
+import pytest
+from sqlalchemy import text
+
+from rowleak.schemas.keys import Scope
+from rowleak.store import keys
+from tests.harness.fabricate import PREDICTED, finish, predicted, store, submit
+
+OPEN = {"GET /healthz", "GET /readyz"}
+SCOPES = {
+    Scope.READ: """GET /v1/datasets, GET /v1/datasets/ID, GET /v1/models, GET /v1/models/ID,
+        GET /v1/jobs, GET /v1/jobs/ID, GET /v1/jobs/ID/report, GET /v1/history/risk,
+        GET /v1/schedules, GET /v1/schedules/ID, GET /v1/alerts, GET /metrics""",
+    Scope.SCORES: """GET /v1/jobs/ID/scores, GET /v1/jobs/ID/scores.csv,
+        GET /v1/jobs/ID/scores.parquet, GET /v1/history/record""",
+    Scope.SUBMIT: """POST /v1/datasets, GET /v1/datasets/ID/columns, POST /v1/models,
+        POST /v1/models/endpoints, POST /v1/jobs, POST /v1/jobs/ID/cancel, POST /v1/schedules,
+        PATCH /v1/schedules/ID, POST /v1/schedules/ID/run""",
+    Scope.ADMIN: """DELETE /v1/datasets/ID, DELETE /v1/models/ID, DELETE /v1/jobs/ID,
+        DELETE /v1/schedules/ID""",
+}
+NEEDS = {route.strip(): scope for scope, routes in SCOPES.items() for route in routes.split(",")}
+
+
+def bearer(backend, *scopes):
+    with backend.database.write() as session:
+        return {"Authorization": f"Bearer {keys.create(session, name='k', scopes=scopes)[1]}"}
+
+
+def test_every_route_needs_exactly_its_scope(backend, http):
+    routes = {
+        f"{method.upper()} {re.sub('{.*}', 'ID', path)}"
+        for path, methods in http.get("/openapi.json").json()["paths"].items()
+        for method in methods
+    }
+    assert routes - OPEN == set(NEEDS)
+    only = {scope: bearer(backend, scope) for scope in Scope}
+    all_but = {scope: bearer(backend, *set(Scope) - {scope}) for scope in Scope}
+    for route, scope in NEEDS.items():
+
+        def status(headers, route=route):
+            return http.request(*route.split(), headers=headers).status_code
+
+        assert status({"Authorization": ""}) == 401, route
+        assert status({"Authorization": "Bearer wrong"}) == 401, route
+        assert status(all_but[scope]) == 403, route
+        assert status(only[scope]) in (200, 404, 422), route
+
+
+def test_keys_are_stored_hashed_and_can_be_revoked(backend, http):
+    with backend.database.write() as session:
+        key, secret = keys.create(session, name="ci", scopes=[Scope.READ])
+        assert secret not in str(session.execute(text("SELECT * FROM api_keys")).all())
+    headers = {"Authorization": f"Bearer {secret}"}
+    assert http.get("/v1/jobs", headers=headers).status_code == 200
+    with backend.database.write() as session:
+        keys.revoke(session, key.id)
+    refusal = http.get("/v1/jobs", headers=headers)
+    assert (refusal.status_code, refusal.headers["WWW-Authenticate"]) == (401, "Bearer")
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("scopes", "length", "status"), [(None, 10, 401), ([Scope.READ], 10, 403), (Scope, 10**12, 413)]
+)
+def test_a_refused_upload_is_never_read(backend, http, scopes, length, status):
+    headers = {"content-type": "multipart/form-data; boundary=x", "content-length": str(length)}
+    headers |= bearer(backend, *scopes) if scopes else {}
+    request = {"type": "http", "method": "POST", "path": "/v1/datasets", "query_string": b""}
+    request["headers"] = [
+        (name.lower().encode(), value.encode()) for name, value in headers.items()
+    ]
+    sent = []
+
+    async def receive():
+        pytest.fail("the body was read")
+
+    async def send(message):
+        sent.append(message)
+
+    asyncio.run(http.app(request, receive, send))
+    assert sent[0]["status"] == status
+
+
+def test_only_a_key_with_scores_sees_rows_in_the_report(backend, http):
+    table = predicted(leak=0.5).assign(id=lambda t: "patient-" + t.id)
+    path = f"/v1/jobs/{finish(backend, submit(backend).id, table)}"
+    assert "patient-" in http.get(f"{path}/report").text
+    reader = bearer(backend, Scope.READ)
+    for summary in (f"{path}/report", path, "/v1/jobs", "/v1/history/risk", "/metrics"):
+        reply = http.get(summary, headers=reader)
+        assert reply.status_code == 200 and "patient-" not in reply.text
+
+
+def test_repeating_a_submit_shows_no_result_to_a_key_that_cannot_read(backend, http):
+    headers = bearer(backend, Scope.SUBMIT) | {"Idempotency-Key": "k"}
+    request = {"dataset_id": store(backend).id, **PREDICTED}
+    job_id = finish(backend, http.post("/v1/jobs", json=request, headers=headers).json()["id"])
+    again = http.post("/v1/jobs", json=request, headers=headers).json()
+    assert (again["id"], again["result"]) == (job_id, None)
+
+
+def test_the_api_process_loads_no_attack_and_no_model_library():
+    code = "import sys, rowleak.cli, rowleak.cli.http, rowleak.api.report; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "rowleak.api.app" in loaded.split()
+    assert not {"rowleak.core", "sklearn", "joblib", "lightgbm", "xgboost"} & set(loaded.split())

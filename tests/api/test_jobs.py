@@ -1,0 +1,105 @@
+import pytest
+
+from tests.harness.fabricate import COLUMNS, PREDICTED, finish, predicted, store, submit
+
+
+def ids(http, path="/v1/jobs", key="id", **params):
+    return [item[key] for item in http.get(path, params=params).json()["items"]]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(
+    ("change", "status", "cause"),
+    [
+        ({"memebr_count": 3}, 422, "memebr_count: there is no such field"),
+        ({"member_count": 3}, 422, "in one way"),
+        ({"member_column": None}, 422, "in one way"),
+        ({"model_id": "x"}, 422, "one of a model and prediction_columns"),
+        ({"dataset_name": "x"}, 422, "dataset_id or dataset_name, not both"),
+        ({"members_dataset_id": "x"}, 422, "both members_dataset_id and non_members_dataset_id"),
+        ({"attacks": ["lira"]}, 422, "error_sort"),
+        ({"extra_model_types": ["os.system"]}, 422, "extra_model_types"),
+        ({"dataset_id": "absent"}, 404, "no dataset with the id 'absent'"),
+    ],
+)
+def test_a_bad_request_names_its_cause(backend, http, change, status, cause):
+    reply = http.post("/v1/jobs", json={"dataset_id": store(backend).id, **PREDICTED, **change})
+    assert reply.status_code == reply.json()["status"] == status
+    assert cause in reply.json()["detail"]
+    assert ids(http) == []
+
+
+def test_a_full_queue_says_when_to_retry(backend, http):
+    backend.settings.max_queued_jobs = 1
+    request = {"dataset_id": store(backend).id, **PREDICTED}
+    accepted = http.post("/v1/jobs", json=request, headers={"Idempotency-Key": "a"})
+    refused = http.post("/v1/jobs", json=request)
+    repeated = http.post("/v1/jobs", json=request, headers={"Idempotency-Key": "a"})
+    assert (accepted.status_code, refused.status_code, repeated.status_code) == (202, 429, 202)
+    assert int(refused.headers["Retry-After"]) > 0
+    assert http.get(accepted.headers["Location"]).json() == repeated.json()
+
+
+def test_cancel_and_delete(backend, http):
+    path = f"/v1/jobs/{submit(backend).id}"
+    assert http.get(path, params={"wait": 0.1}).json()["status"] == "queued"
+    assert "Cancel it first" in http.delete(path).json()["detail"]
+    assert [http.post(f"{path}/cancel").json()["status"] for _ in range(2)] == ["cancelled"] * 2
+    assert http.get(f"{path}/scores").status_code == 409
+    assert http.delete(path).status_code == 204
+    done = finish(backend, submit(backend).id)
+    assert http.post(f"/v1/jobs/{done}/cancel").json()["code"] == "already_finished"
+
+
+def test_each_filter(backend, http):
+    dataset = store(backend).id
+    old, _ = store(backend, "model", name="a"), store(backend, "model", name="a")
+    first = submit(backend, dataset_id=dataset, model_id=old.id)
+    second = submit(backend, dataset_id=dataset, model_name="a")
+    job = {"dataset_id": dataset, "model_id": store(backend, "model", name="b").id, **COLUMNS}
+    schedule = http.post(
+        "/v1/schedules", json={"name": "s", "cron": "0 0 1 1 *", "job": job}
+    ).json()
+    third = http.post(f"/v1/schedules/{schedule['id']}/run").json()["id"]
+    finish(backend, first.id, predicted(2000))
+    finish(backend, second.id, predicted(2000, leak=1))
+
+    assert ids(http) == [third, second.id, first.id]
+    assert ids(http, model_id=old.id) == ids(http, risk="none_found") == [first.id]
+    assert ids(http, model_name="a") == ids(http, status="succeeded") == [second.id, first.id]
+    assert ids(http, schedule_id=schedule["id"]) == ids(http, status="queued") == [third]
+    assert ids(http, model_name="a", risk="high") == [second.id]
+    assert ids(http, since=second.created_at.isoformat()) == [third, second.id]
+    assert ids(http, until=second.created_at.isoformat()) == [first.id]
+    assert ids(http, since="2000-01-01", until="2000-01-02T00:00:00+02:00") == []
+    assert ids(http, "/v1/history/risk", "risk", model_name="a") == ["high", "none_found"]
+    assert "modle_name" in http.get("/v1/jobs", params={"modle_name": "a"}).json()["detail"]
+
+
+def test_pages_do_not_shift_when_jobs_come_and_go(backend, http):
+    expected = [submit(backend).id for _ in range(7)][::-1]
+    seen, params = [], {"limit": 3}
+    while True:
+        page = http.get("/v1/jobs", params=params).json()
+        seen += [job["id"] for job in page["items"]]
+        if page["next_cursor"] is None:
+            break
+        params["cursor"] = page["next_cursor"]
+        submit(backend)
+        http.post(f"/v1/jobs/{seen[-1]}/cancel")
+        http.delete(f"/v1/jobs/{seen[-1]}")
+    assert seen == expected
+    assert http.get("/v1/jobs", params={"cursor": "9" * 40}).json()["code"] == "invalid_cursor"
+
+
+def test_metrics_and_readiness(backend, http):
+    finish(backend, submit(backend).id)
+    submit(backend)
+    figures = dict(line.rsplit(" ", 1) for line in http.get("/metrics").text.splitlines())
+    assert figures["rowleak_queue_depth"] == figures['rowleak_jobs{status="succeeded"}'] == "1.0"
+    assert float(figures['rowleak_oldest_job_age_seconds{status="queued"}']) > 0
+    assert http.get("/healthz").status_code == 200
+    assert (http.get("/readyz").status_code, http.get("/readyz").json()["code"]) == (
+        503,
+        "no_worker",
+    )

@@ -1,0 +1,71 @@
+import csv
+import io
+
+import pandas as pd
+import pytest
+
+from rowleak.core import audit
+from rowleak.store import score_writer, scores
+from tests.harness.fabricate import PREDICTED, finish, predicted, submit
+
+AWKWARD_IDS = {
+    "=1+1": "'=1+1",
+    "+31 6": "'+31 6",
+    "-5": "'-5",
+    "@SUM(A1)": "'@SUM(A1)",
+    " \t=x": "' \t=x",
+    "a;=1+1": "a;'=1+1",
+    "'quoted": "''quoted",
+    'a,"b"\nc': 'a,"b"\nc',
+    "\\.": "\\.",
+    "\\N": "\\N",
+    "007": "007",
+    "Zoë-李": "Zoë-李",
+}
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(score_writer, "BATCH_ROWS", 150)
+    monkeypatch.setattr(scores, "EXPORT_ROWS", 170)
+
+
+def test_pages_and_both_exports_hold_exactly_what_the_attack_found(backend, http):
+    table = predicted()
+    path = f"/v1/jobs/{finish(backend, submit(backend).id, table)}/scores"
+    expected = audit(None, table, **PREDICTED).scores["error_sort"][scores.SCHEMA.names]
+    paged, params = [], {"limit": 200}
+    while params.get("cursor", "") is not None:
+        page = http.get(path, params=params).json()
+        paged, params["cursor"] = paged + page["items"], page["next_cursor"]
+    text = io.StringIO(http.get(f"{path}.csv").text)
+    for stored in (
+        pd.DataFrame(paged),
+        pd.read_parquet(io.BytesIO(http.get(f"{path}.parquet").content)),
+        pd.read_csv(text, dtype={"row_id": str}),
+    ):
+        assert stored.to_dict("list") == expected.to_dict("list")
+    assert (
+        "error_sort, but not of leaf" in http.get(path, params={"attack": "leaf"}).json()["detail"]
+    )
+
+
+def test_ids_stay_text_in_csv_and_exact_in_parquet(backend, http):
+    table = predicted(len(AWKWARD_IDS)).assign(id=list(AWKWARD_IDS))
+    path = f"/v1/jobs/{finish(backend, submit(backend).id, table)}/scores"
+    exact = pd.read_parquet(io.BytesIO(http.get(f"{path}.parquet").content))
+    assert list(exact.sort_values("row")["row_id"]) == list(AWKWARD_IDS)
+    rows = csv.DictReader(io.StringIO(http.get(f"{path}.csv").text, newline=""))
+    in_order = sorted(rows, key=lambda row: int(row["row"]))
+    assert [row["row_id"] for row in in_order] == list(AWKWARD_IDS.values())
+
+
+def test_one_record_across_audits(backend, http):
+    first = finish(backend, submit(backend).id, predicted(400))
+    finish(backend, submit(backend).id, predicted(100))
+    third = finish(backend, submit(backend).id, predicted(400, leak=1))
+    found = http.get("/v1/history/record", params={"row_id": "000150"}).json()["items"]
+    assert [entry["job_id"] for entry in found] == [third, first]
+    [score] = found[0]["scores"]["error_sort"]
+    assert (score["row"], score["member"], score["predicted_member"]) == (150, True, True)
+    assert http.get("/v1/history/record", params={"row_id": "150"}).json()["items"] == []

@@ -1,0 +1,175 @@
+"""The main job, through HTTP, on both stacks."""
+
+import os
+import pickle
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+import rowleak
+from rowleak.errors import AuditFailedError
+from rowleak.queue import RUN_JOB
+from rowleak.schemas.jobs import JobRequest
+from rowleak.store import jobs
+from tests.data import data_file
+from tests.harness import fabricate
+from tests.harness.processes import eventually
+
+CHURN = {"label": "Churn", "member": "member"}
+
+
+@pytest.fixture(scope="module")
+def settings():
+    return {"cores": 2}
+
+
+@pytest.fixture(scope="module")
+def churn():
+    return pd.read_csv(data_file("churn/churn.csv"))
+
+
+@pytest.mark.parametrize(
+    ("column", "stable", "stable_reversed", "fair", "auc"),
+    [
+        ("p_pruned", 0.804380, 0.217522, 0.506507, 0.511141),
+        ("p_full", 1.000000, 0.099910, 0.526358, 0.550090),
+        ("constant", 1.000000, 0.000300, 0.500000, 0.500000),
+    ],
+)
+def test_the_published_figures(service, churn, column, stable, stable_reversed, fair, auc):
+    table = churn.assign(constant=0.5)
+    as_given = table if column == "constant" else data_file("churn/churn.csv")
+    for rows, row_order_accuracy in ((as_given, stable), (table[::-1], stable_reversed)):
+        options = {"prediction_columns": [column], "attacks": ["error_sort"]}
+        found = service.client.audit(None, rows, **CHURN, **options).attacks["error_sort"]
+        assert (found.row_order_accuracy, found.accuracy, found.auc) == pytest.approx(
+            (row_order_accuracy, fair, auc), abs=5e-7
+        )
+
+
+def test_an_uploaded_tree_is_audited_and_its_scores_outlive_a_restart(service, churn, tmp_path):
+    features = churn.drop(columns=["Churn", "member", "p_pruned", "p_full"])
+    tree = DecisionTreeClassifier(random_state=0).fit(features[:1666], churn["Churn"][:1666])
+    joblib.dump(tree, tmp_path / "tree.joblib")
+    files = {"model": tmp_path / "tree.joblib", "dataset": data_file("churn/churn.csv")}
+    stored = {
+        kind: service.http.post(f"/v1/{kind}s", files={"file": path.read_bytes()}).json()
+        for kind, path in files.items()
+    }
+    request = {f"{kind}_id": file["id"] for kind, file in stored.items()}
+    request |= {"label_column": "Churn", "member_column": "member"}
+    path = service.http.post("/v1/jobs", json=request).headers["Location"]
+    job = service.http.get(path, params={"wait": 100}).json()
+    assert list(job["result"]["attacks"]) == ["error_sort", "reference", "leaf"]
+    assert job["result"]["hashes"] == {kind: file["sha256"] for kind, file in stored.items()}
+
+    assert set(service.stop()) == {0}
+    service.start()
+
+    assert service.http.get(path).json() == job
+    scores = service.client.result(job["id"]).scores_of("error_sort").sort_values("row")
+    assert list(scores["row"]) == list(range(3333))
+    assert list(scores["member"]) == list(churn["member"] == 1)
+    errors = np.abs(churn["Churn"] - tree.predict_proba(features)[:, 1])
+    np.testing.assert_allclose(scores["error"], errors, atol=1e-9)
+
+
+def test_the_r_file_works_as_both_model_and_table(service, churn):
+    file = data_file("churn/membership_inference_data.RData")
+    result = service.client.audit(file, file, label="Churn", member_count=1666)
+    assert result.verdict is None and result.attacks["leaf"].accuracy is None
+    scores = result.scores_of("error_sort").sort_values("row")
+    np.testing.assert_allclose(scores["error"], np.abs(churn["Churn"] - churn["p_full"]), atol=1e-9)
+    assert scores["predicted_member"].sum() == 1666 and scores["member"].isna().all()
+
+
+def test_a_server_and_this_process_give_the_same_result(service):
+    table = fabricate.people(300).rename_axis("person")
+    forest = fabricate.fit(RandomForestClassifier(10, random_state=0), table)
+    train, test = (table[table["member"] == side].drop(columns="member") for side in (1, 0))
+    remote = service.client.audit(forest, train, test, label="y", id_column="person")
+    local = rowleak.audit(forest, train, test, label="y", id_column="person")
+    assert remote.risk == "high"
+    assert (remote.verdict, remote.attacks) == (local.verdict, local.attacks)
+    for attack in ("error_sort", "reference", "leaf"):
+        pd.testing.assert_frame_equal(remote.scores_of(attack), local.scores_of(attack))
+    assert "Risk: high" in remote._repr_html_()
+
+
+class MakesAFolder:
+    def __init__(self, path):
+        self.path = str(path)
+
+    def __reduce__(self):
+        return os.mkdir, (self.path,)
+
+
+def test_bad_input_fails_its_own_job_with_the_cause(service, tmp_path):
+    table = fabricate.people(100)
+    tree = pickle.dumps(fabricate.fit(DecisionTreeClassifier(), table))
+    text = table.to_csv(index=False).encode()
+
+    def run(model=tree, data=text, **options):
+        for name, content in (("model", model), ("data", data)):
+            (tmp_path / name).write_bytes(content)
+        options = {"label": "y", "member": "member", "attacks": ["error_sort"]} | options
+        return service.client.audit(tmp_path / "model", tmp_path / "data", **options)
+
+    for cause, change in {
+        "'churned'": {"label": "churned"},
+        "no (data )?rows": {"data": text.splitlines()[0]},
+        "cut short|truncated": {"data": text[:-40]},
+        "cut short|truncated|damaged": {"data": table.to_parquet()[:-40]},
+        "truncated|cut short": {"model": tree[: len(tree) // 2]},
+        "not a model": {"model": text},
+        "'x2'": {"data": table.drop(columns="x2").to_csv(index=False).encode()},
+        "mkdir": {"model": pickle.dumps(MakesAFolder(tmp_path / "ran"))},
+        "data row 0.*500": {"data": table.assign(i="x" * 501).to_parquet(), "id_column": "i"},
+    }.items():
+        with pytest.raises(AuditFailedError, match=cause):
+            run(**change)
+    assert not (tmp_path / "ran").exists()
+    assert run().summary.rows == 100
+    assert not service.events("request", status=500)
+
+
+def test_a_worker_lists_a_table_s_columns(service):
+    dataset = service.client.upload_dataset(fabricate.people(10, features=1))
+    reply = service.http.get(f"/v1/datasets/{dataset.id}/columns", params={"wait": 100})
+    assert reply.json() == {"names": ["x0", "y", "member"], "error": None}
+
+
+def test_logs_name_jobs_and_hold_no_cell_and_no_key(service):
+    table = fabricate.predicted().assign(id=lambda t: "patient-" + t["id"])
+    dataset = service.client.upload_dataset(table)
+    good = service.client.submit(dataset_id=dataset.id, **fabricate.PREDICTED)
+    bad = service.client.submit(
+        dataset_id=dataset.id, **fabricate.PREDICTED | {"label_column": "id", "id_column": None}
+    )
+    assert [service.client.wait(job.id).status for job in (good, bad)] == ["succeeded", "failed"]
+    assert len(list(service.client.record_audits("patient-000007"))) == 1
+    assert service.events("job started", job_id=bad.id)
+    assert "patient-" not in service.logs() and service.key not in service.logs()
+
+
+@pytest.mark.parametrize("started_service", ["distributed"], indirect=True)
+@pytest.mark.parametrize("part", ["worker", "scheduler"])
+def test_the_health_checks_of_the_compose_file_see_life(service, part):
+    alive = service.folder / f"{part}.alive"
+    alive.unlink(missing_ok=True)
+    assert eventually(alive.exists)
+
+
+@pytest.mark.parametrize("started_service", ["distributed"], indirect=True)
+def test_a_message_from_any_celery_producer_is_consumed(service, celery_setup):
+    """The job is stored without the API, and its message sent by pytest-celery's application."""
+    dataset = service.client.upload_dataset(fabricate.predicted())
+    with service.backend.database.write() as session:
+        job = jobs.add(session, JobRequest(dataset_id=dataset.id, **fabricate.PREDICTED))
+    celery_setup.app.send_task(RUN_JOB, args=[job.id], queue="rowleak")
+    celery_setup.worker.assert_log_exists(f'"{job.id}", "attempt": 1, "via": "broker"')
+    assert service.client.result(job.id).summary.rows == 400
