@@ -1,0 +1,47 @@
+# Needs only Python 3.11+ and make. Everything is installed into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo serve install test check wheel soak real-servers bench-power bench-service constraints
+
+demo: $(INSTALLED)
+	$(BIN)/rowleak demo
+
+serve: $(INSTALLED)
+	$(BIN)/rowleak serve
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[all,dev]'
+	touch $@
+
+test: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+check: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict -p rowleak
+	$(BIN)/lint-imports
+
+wheel: $(INSTALLED)
+	bash .ci/wheel
+
+soak: $(INSTALLED)
+	$(BIN)/python -m benchmarks.soak
+
+real-servers: $(INSTALLED)
+	$(BIN)/python -m benchmarks.real_servers
+
+bench-power: $(INSTALLED)
+	$(BIN)/python -m benchmarks.power
+
+bench-service: $(INSTALLED)
+	$(BIN)/python -m benchmarks.service
+
+# Pins what .venv holds now.
+constraints:
+	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
