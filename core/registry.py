@@ -15,6 +15,7 @@ from rowleak.core.model import Floats, Ints
 from rowleak.core.prepare.columns import listing
 from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.reference import reference
+from rowleak.core.stored_rows import stored_rows
 from rowleak.errors import InputError, NotApplicableError
 
 logger = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ ATTACKS: dict[str, Entry] = {
     "error_sort": Entry(error_sort, "query", effort=1),
     "reference": Entry(reference, "query", effort=60),
     "leaf": Entry(leaf, "file", effort=35),
+    "stored_rows": Entry(stored_rows, "file", effort=4),
 }
 
 
