@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from rowleak.errors import InputError
 from rowleak.worker.limits import Limits
 from rowleak.worker.tables.columns import Column
 from rowleak.worker.tables.files import File
+from rowleak.worker.tables.numbers import Values
 from rowleak.worker.tables.texts import count_unknown, join_texts
 from rowleak.worker.tables.types import Hints, Options, Table
 
@@ -83,11 +83,9 @@ def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[Column]]:
     return {name: [one[name] for one in named] for name in named[0] if name in shared}
 
 
-def _join_numbers(parts: list[Column]) -> Any:
-    """Each column's batches are freed as it is joined, so the table is never held twice."""
-    values = np.concatenate([batch for one in parts for batch in one.readings.popitem()[1]])
-    pa.default_memory_pool().release_unused()
-    return values
+def _join_numbers(parts: list[Column]) -> Values:
+    """Join a column's batches, and let go of them."""
+    return np.concatenate([batch for one in parts for batch in one.readings.popitem()[1]])
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 import charset_normalizer
 
 from rowleak.errors import LimitError, TableError
-from rowleak.worker.tables.types import Hints
+from rowleak.worker.tables.types import Options
 
 ENCODINGS = [
     *("utf_8", "utf_16", "utf_16_le", "utf_16_be"),
@@ -22,10 +22,11 @@ NOT_A_TABLE = (
 )
 
 
-def find_encoding(path: Path, hints: Hints) -> str:
+def find_encoding(path: Path, options: Options) -> str:
     """Of the encodings that the library finds possible, the one that spells the model's words."""
+    hints, sample = options.hints, _sample(path, blocks=16 if options.names_only else None)
     matches = charset_normalizer.from_bytes(
-        _sample(path), cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False
+        sample, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False
     )
     if not matches:
         raise TableError(NOT_A_TABLE)
@@ -77,17 +78,12 @@ def _bounded(line: str) -> str:
     return line
 
 
-def _sample(path: Path) -> bytes:
+def _sample(path: Path, *, blocks: int | None) -> bytes:
     """The first whole lines that are not plain ASCII, which may come late in the file."""
     with path.open("rb") as file:
-        blocks = iter(lambda: file.read(SAMPLE_BYTES) + file.readline(LONGEST_LINE), b"")
-        first = next(blocks, b"")
-        block = (
-            next((one for one in blocks if not one.isascii()), first) if _plain(first) else first
-        )
+        every = iter(lambda: file.read(SAMPLE_BYTES) + file.readline(LONGEST_LINE), b"")
+        block = next(every, b"")
+        if block.isascii() and b"\0" not in block[:2]:
+            block = next((one for one in islice(every, blocks) if not one.isascii()), block)
     # In UTF-16 the byte of a line feed is half a character.
     return block.removesuffix(b"\n") if len(block) % 2 else block
-
-
-def _plain(block: bytes) -> bool:
-    return block.isascii() and b"\0" not in block[:2]

@@ -41,10 +41,12 @@ class File:
             raise self.lacking(missing)
 
     def lacking(self, missing: Sequence[str]) -> TableError:
-        start = f"The table has no column {listed(missing)}."
+        detail = f"Its columns are {listed(self.by_name())}."
         if self.source.laid_out and has_values(self.source.header):
-            return TableError(f"{start} Its header holds numbers, and may be mixed with a row.")
-        return TableError(f"{start} Its columns are {listed(self.by_name())}.")
+            detail = "Its header holds numbers, and may be mixed with a row."
+        return TableError(
+            f"The table has no column {listed(missing)}. {detail}", code="missing_column"
+        )
 
     def read(self, *, rows_before: int) -> None:
         first = last = None

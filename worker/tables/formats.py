@@ -38,7 +38,7 @@ def open_source(path: Path, options: Options) -> Source:
     for magic, advice in REFUSED.items():
         if start.startswith(magic):
             raise TableError(f"The file is {advice}.")
-    encoding = find_encoding(path, options.hints)
+    encoding = find_encoding(path, options)
     with open_lines(path, encoding) as lines:
         text = "\n".join(line[:1000] for line in islice(lines, HEAD_ROWS // 10))
     is_json = JSON_START.search(text.removeprefix("\ufeff"))

@@ -92,10 +92,10 @@ def name_columns(header: Sequence[str], hints: Hints, *, earlier: Sequence[str] 
     strays: dict[str, list[int]] = {}
     for at, name in enumerate(names):
         if name not in known:
-            strays.setdefault(fold(name), []).append(at)
+            strays.setdefault(_key(name, hints), []).append(at)
     present = set(names)
     for name in known:
-        places = [] if name in present else strays.pop(fold(name), [])
+        places = [] if name in present else strays.pop(_key(name, hints), [])
         if len(places) > 1:
             raise TableError(
                 f"Columns {listed([names[at] for at in places])} could each be {name!r}. "
@@ -151,6 +151,12 @@ def listed(names: Iterable[str]) -> str:
     every = list(names)
     shown = ", ".join(repr(name[:100]) for name in every[:LISTED_NAMES])
     return shown + (f" and {len(every) - LISTED_NAMES:,} more" if every[LISTED_NAMES:] else "")
+
+
+def _key(name: str, hints: Hints) -> str:
+    """Where the model's library put underscores for punctuation, punctuation does not count."""
+    rewritten = hints.inputs is not None and hints.inputs.names_rewritten
+    return re.sub(r"\W", "", fold(name)) if rewritten else fold(name)
 
 
 def _unnamed(at: int, header: Sequence[str]) -> str:

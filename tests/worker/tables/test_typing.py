@@ -171,6 +171,11 @@ def test_an_index_or_a_repeated_name_that_the_model_learnt_from_is_kept(read):
     assert list(read(",x,x,y\n0,1,2,0\n", hints=knowing(names=names)).frame) == [*names, "y"]
 
 
+def test_a_column_keeps_its_hints_where_the_library_rewrote_its_name(read):
+    hints = knowing(names=("zip_code",), texts=frozenset({"zip_code"}), names_rewritten=True)
+    assert cells(read("zip-code,y\n01234,0\n", hints=hints), "zip_code") == ["01234"]
+
+
 def test_the_authors_workspace_gives_its_data_frame(read):
     hints = Hints(required=("Churn",), label="Churn")
     table = read(data_file("churn/membership_inference_data.RData").read_bytes(), hints=hints)
