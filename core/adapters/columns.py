@@ -25,8 +25,8 @@ class Columns:
     numbers: set[int] = field(default_factory=set)
     texts: set[int] = field(default_factory=set)
     categories: dict[int, list[Any]] = field(default_factory=dict)
-    # Columns whose missing value was None at training. scikit-learn tells it from NaN.
-    none_is_missing: set[int] = field(default_factory=set)
+    # How a missing cell was spelt at training: scikit-learn tells NaN from None and from "".
+    missing: dict[int, Any] = field(default_factory=dict)
     # Columns that must arrive with the pandas category dtype.
     native: set[int] = field(default_factory=set)
     # Of those, the ones in which the model refuses an unknown category.
@@ -111,7 +111,9 @@ def _record_categories(source: int | None, categories: list[Any], columns: Colum
     if source is None:
         return
     if any(category is None for category in categories):
-        columns.none_is_missing.add(source)
+        columns.missing.setdefault(source, None)
+    elif not any(map(pd.isna, categories)) and "" in categories:
+        columns.missing.setdefault(source, "")
     columns.categories[source] = [category for category in categories if not pd.isna(category)]
 
 
@@ -149,8 +151,10 @@ def _follow_imputer(step: SimpleImputer, sources: Sources, columns: Columns) -> 
     known = [source for source in sources if source is not None]
     if step.statistics_.dtype != object and step.strategy != "constant":
         columns.numbers.update(known)
-    if step.missing_values is None:
-        columns.none_is_missing.update(known)
+    # The first step to look for missing cells decides how they are spelt.
+    if pd.isna(step.missing_values) or step.missing_values == "":
+        spelling = np.nan if step.missing_values is pd.NA else step.missing_values
+        columns.missing = dict.fromkeys(known, spelling) | columns.missing
     kept = ~pd.isna(step.statistics_) | np.bool_(step.keep_empty_features)
     flags = len(step.indicator_.features_) if step.add_indicator else 0
     return [source for source, keep in zip(sources, kept, strict=False) if keep] + [None] * flags

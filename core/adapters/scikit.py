@@ -97,7 +97,7 @@ class ScikitModel(Model):
 
     def _cast_column(self, position: int, column: "pd.Series[Any]") -> "pd.Series[Any]":
         known = self._columns
-        missing = None if position in known.none_is_missing else np.nan
+        missing = known.missing.get(position, np.nan)
         categories = known.categories.get(position)
         if position in known.native:
             codes = cells.as_codes(column, known.categories[position])
@@ -112,8 +112,8 @@ class ScikitModel(Model):
             if column.dtype == np.float32:
                 return column
             return pd.Series(cells.as_numbers(column), index=column.index)
-        if missing is None:
-            return cells.as_categories(column, (), missing=None)
+        if missing is None or missing == "":
+            return cells.as_categories(column, (), missing=missing)
         return column
 
     def _check_categories(self, frame: pd.DataFrame) -> None:

@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 
 from rowleak.core.model import Floats
 
-_DEFAULTS = {
+_DEFAULTS: dict[str, Any] = {
     "learning_rate": 0.3,
     "max_depth": 6,
     "max_leaves": 0,

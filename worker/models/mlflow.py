@@ -1,4 +1,4 @@
-"""A zipped MLflow model folder. Only MLmodel and the model's own file are read, never its code."""
+"""A zipped MLflow model folder. Only MLmodel and the model's own files are read, never its code."""
 
 import json
 import shutil
@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -57,7 +58,9 @@ def read(source: Source, read_file: Callable[[Source], Model]) -> Model:
         ):
             shutil.copyfileobj(packed, plain)
         columns = json.loads((manifest.get("signature") or {}).get("inputs") or "[]")
-        model = read_file(replace(source, path=Path(plain.name), object_name=None))
+        beside = cache(lambda name: archive.read(members[path.parent / name]))
+        inner = replace(source, path=Path(plain.name), object_name=None, read_beside=beside)
+        model = read_file(inner)
         versions = {library: str(flavour[version_key])} if version_key in flavour else {}
         return described(_with_names(model, columns), "mlflow", versions)
 

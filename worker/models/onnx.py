@@ -11,6 +11,7 @@ from rowleak.core.model import Description, Inputs, Label, Model, Predictions
 from rowleak.errors import ModelError
 from rowleak.worker.models.onnx_graph import Graph
 from rowleak.worker.models.source import Source, damage_reported, optional
+from rowleak.worker.unpack import check_unpacked_size
 
 _TYPES = {
     "tensor(float)": np.float32,
@@ -32,15 +33,11 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Model:
     onnx = optional("onnx", purpose="Reading an ONNX model")
     runtime = optional("onnxruntime", purpose="Reading an ONNX model")
-    content = source.path.read_bytes()
     with damage_reported("ONNX"):
-        proto = onnx.load_model_from_string(content)
-    graph = Graph(proto)
-    if graph.has_external_data():
-        raise ModelError(
-            "This ONNX model keeps its weights in other files. Save it as one file, with "
-            "save_as_external_data=False."
-        )
+        proto = onnx.load_model_from_string(source.path.read_bytes())
+        graph = Graph(proto)
+        _inline(graph.external_tensors(), source)
+        content = proto.SerializeToString()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     # The runtime's log would quote cells.
@@ -53,6 +50,24 @@ def read(source: Source) -> Model:
             "It is damaged, or needs a newer runtime or custom operators."
         ) from error
     return OnnxModel(session, graph)
+
+
+def _inline(tensors: list[Any], source: Source) -> None:
+    """The runtime must never open a path that the model names. MLflow stores weights that way."""
+    size = 0
+    for tensor in tensors:
+        if source.read_beside is None:
+            raise ModelError(
+                "This ONNX model keeps its weights in other files. Save it as one file, with "
+                "save_as_external_data=False."
+            )
+        place = {entry.key: entry.value for entry in tensor.external_data}
+        content, start = source.read_beside(place["location"]), int(place.get("offset", 0))
+        weights = content[start : start + int(place.get("length", len(content)))]
+        check_unpacked_size(size := size + len(weights), source.limits)
+        tensor.raw_data = weights
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
 
 
 class OnnxModel(Model):

@@ -23,12 +23,13 @@ class Graph:
         name = self._proto.producer_name
         return {name[:50]: self._proto.producer_version[:50]} if name else {}
 
-    def has_external_data(self) -> bool:
-        return any(
-            message.DESCRIPTOR.name == "TensorProto"
-            and (message.data_location or message.external_data)
+    def external_tensors(self) -> list[Any]:
+        return [
+            message
             for message in _messages(self._proto)
-        )
+            if message.DESCRIPTOR.name == "TensorProto"
+            and (message.data_location or message.external_data)
+        ]
 
     def classes(self, count: int | None) -> tuple[Label, ...]:
         """The labels of `count` score columns, or nothing where the graph does not list them."""
@@ -72,8 +73,10 @@ class Graph:
             if node.op_type == "SVMClassifier":
                 return "probabilities" if _listed(node, ("prob_a",)) else "votes"
         for node in reversed(self._nodes):
-            if node.op_type in _NORMALISING:
+            if node.op_type in _NORMALISING or node.op_type.startswith("TreeEnsemble"):
                 break
+            if node.op_type == "MatMul" and any(n.op_type == "ArgMax" for n in self._nodes):
+                return "margins"
             if node.op_type == "LinearClassifier":
                 transforms = [item.s for item in node.attribute if item.name == "post_transform"]
                 return "margins" if transforms in ([], [b"NONE"]) else "probabilities"

@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +23,8 @@ class Source:
     limits: Limits
     object_name: str | None
     extra_types: tuple[str, ...]
+    # Reads another file of the same upload by its relative name, where the upload is a folder.
+    read_beside: Callable[[str], bytes] | None = None
 
     def starts_with(self, pattern: bytes) -> bool:
         return re.match(pattern, head(self.path, 256), re.DOTALL) is not None

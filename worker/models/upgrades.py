@@ -6,6 +6,7 @@ Each rule comes from comparing an old version's own predictions: `python -m benc
 import inspect
 import re
 from collections import UserList
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,8 @@ def upgrade_wrapper(obj: Any) -> None:
 
 
 def upgrade(obj: Any, version: str) -> None:
+    if isinstance(obj, partial) and "force_all_finite" in obj.keywords:
+        obj.keywords["ensure_all_finite"] = obj.keywords.pop("force_all_finite")
     if not type(obj).__module__.startswith("sklearn.") or not hasattr(obj, "get_params"):
         return
     name, state = type(obj).__name__, vars(obj)

@@ -189,6 +189,7 @@ def test_unusable_objects_are_refused(make, message):
         (pd.Series(["None", "b", None], dtype=object), pd.Series(["None", "b", np.nan])),
         (pd.Series(["a", "b", np.nan]), pd.Series(["a", "b", None], dtype=object)),
         (pd.Series(["a", "b", np.nan]), pd.Series(["a", "b", pd.NA], dtype="string")),
+        (pd.Series(["a", "b", ""]), pd.Series(["a", "b", np.nan])),
         (pd.Series(["a", "b", "c"]), pd.Series(["a", "b", "c"], dtype="category")),
     ],
 )

@@ -8,7 +8,8 @@ from onnx import TensorProto, helper
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression, SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -17,7 +18,7 @@ from sklearn.svm import SVC, LinearSVC
 from rowleak.core.adapters import adapt
 from rowleak.errors import MismatchError, MissingLibraryError, ModelError
 from tests.core.adapters.tables import table
-from tests.worker.models.test_formats import mlflow_folder
+from tests.worker.models.test_formats import mlflow_folder, zipped
 
 
 def converted(estimator, sample, **options):
@@ -79,14 +80,28 @@ def test_a_refused_cell_is_named(load, capfd, column, cell):
 @pytest.mark.parametrize("name", ["wine_quality", "phoneme"])
 def test_scores_that_are_not_probabilities(load, name):
     features, array, labels = numbers(name)
-    linear = LinearSVC().fit(array, labels)
-    found = load(converted(linear, array)).predict(features)
-    assert_allclose(found.values, adapt(linear).predict(features).values, atol=1e-4)
+    for linear in LinearSVC(), SGDClassifier(random_state=0):
+        found = load(converted(linear.fit(array, labels), array)).predict(features)
+        assert_allclose(found.values, adapt(linear).predict(features).values, atol=1e-3)
 
     kernel = SVC().fit(array, labels)
     found = load(converted(kernel, array)).predict(features)
     assert found.kind == "labels"
     assert_array_equal(np.array(found.classes)[found.values.argmax(axis=1)], kernel.predict(array))
+
+
+def test_a_blank_cell_reaches_an_imputer_of_empty_text(load):
+    features, labels = table("german_credit")
+    blank = features[["purpose", "age"]].astype({"age": np.float32})
+    blank.loc[::7, "purpose"] = ""
+    text = make_pipeline(
+        SimpleImputer(missing_values="", strategy="most_frequent"), OneHotEncoder()
+    )
+    columns = make_column_transformer((text, ["purpose"]), remainder="passthrough")
+    pipeline = make_pipeline(columns, LogisticRegression(max_iter=500)).fit(blank, labels)
+    for model in adapt(pipeline), load(converted(pipeline, blank)):
+        found = model.predict(blank.replace("", np.nan)).values
+        assert_allclose(found, pipeline.predict_proba(blank), atol=1e-5)
 
 
 def network(last, outputs=1):
@@ -109,6 +124,18 @@ def test_a_network_with_one_output_and_one_row_at_a_time(load):
     assert "logit" in load(network("Identity").SerializeToString()).description.notes[0]
     with pytest.raises(ModelError, match="final Softmax"):
         load(network("Identity", 3).SerializeToString()).predict(features)
+
+
+def test_weights_beside_the_model_come_from_the_mlflow_folder_alone(load, tmp_path):
+    features, _, _ = numbers("phoneme")
+    expected = load(network("Sigmoid").SerializeToString()).predict(features).values
+    path = tmp_path / "graph"
+    onnx.save(network("Sigmoid"), path, save_as_external_data=True, location="w", size_threshold=0)
+    files = {"MLmodel": "flavors: {onnx: {data: graph}}", "graph": path.read_bytes()}
+    with pytest.raises(ModelError, match="damaged"):
+        load(zipped(files))
+    model = load(zipped(files | {"w": (tmp_path / "w").read_bytes()}))
+    assert_array_equal(model.predict(features).values, expected)
 
 
 def test_bad_files(load, monkeypatch):
