@@ -19,9 +19,9 @@ ASSETS = {
 router = APIRouter()
 
 
-@router.get("/static/{name}")
-async def asset(name: str) -> FileResponse:
-    if name not in ASSETS:
+@router.get("/static/{asset}")
+async def get_asset(asset: str) -> FileResponse:
+    if asset not in ASSETS:
         raise NotFoundError("There is no file at this address.")
-    folder, media_type = ASSETS[name]
-    return FileResponse(folder / name, media_type=media_type)
+    folder, media_type = ASSETS[asset]
+    return FileResponse(folder / asset, media_type=media_type)

@@ -20,12 +20,18 @@ from rowleak.store.alerts import CHANCE
 TONES = {"high": "#b3261e", "medium": "#a34d00", "low": "#756000", "none_found": "#1d5c94"}
 # "Inconclusive" is no level of risk, so it has a row apart and no line leads to it.
 HEIGHTS = {"inconclusive": -1.4, **SEVERITY}
+# For ticks a year, a month, a day, an hour, a minute and a second apart.
+DATES = {
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
+    "zero_formats": ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    "offset_formats": ["", "%Y", "%Y", *["%Y-%m-%d, UTC"] * 3],
+}
 # What a picture inside a page inherits, a picture of its own must state.
 OPENING = (
     '<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '
     'stroke-linejoin="round" '
 )
-FONT = "<style>text { font-family: system-ui, sans-serif !important }</style></svg>"
+FONT = "<style>text { font-family: system-ui, Arial, sans-serif !important }</style></svg>"
 
 
 def draw(chart: str, points: Sequence[RiskPoint]) -> str:
@@ -69,7 +75,7 @@ def _time_axis(points: Sequence[RiskPoint], axes: Axes) -> np.ndarray:
     times = np.array([date2num(point.created_at) for point in points])  # type: ignore[no-untyped-call]
     margin = max(np.ptp(times) * 0.06, timedelta(minutes=5) / timedelta(days=1))
     axes.set_xlim(times.min() - margin, times.max() + margin)
-    locator = AutoDateLocator(UTC, minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(UTC, minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, UTC))  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, UTC, **DATES))  # type: ignore[no-untyped-call]
     return times

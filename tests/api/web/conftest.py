@@ -1,3 +1,5 @@
+import logging
+
 import pytest
 
 from rowleak.api.app import create_app
@@ -21,7 +23,9 @@ def no_waiting(monkeypatch):
 
 
 @pytest.fixture
-def app(backend):
+def app(backend, caplog):
+    # As when serving, so that the access log is written for every route.
+    caplog.set_level(logging.INFO, "rowleak")
     return create_app(backend)
 
 

@@ -1,6 +1,4 @@
-import logging
 from datetime import timedelta
-from itertools import pairwise
 
 import pytest
 
@@ -11,7 +9,7 @@ from rowleak.schemas.keys import Scope
 from rowleak.store import keys
 from tests.api.web.browser import Browser, Page, new_key
 
-PUBLIC = {"GET /static/{name}", "GET /sign-in", "POST /sign-in"}
+PUBLIC = {"GET /static/{asset}", "GET /sign-in", "POST /sign-in"}
 # Those of the matching routes under /v1.
 SCOPES = {
     "GET /": "",
@@ -175,7 +173,7 @@ def test_a_session_ends_with_signing_out_or_in_revocation_or_time(app, backend, 
     key, secret = new_key(backend)
     browser = Browser(app)
     cookies = [browser.sign_in(secret).cookies[SESSION_COOKIE] for _ in range(2)]
-    assert [(works(old), works(new)) for old, new in pairwise(cookies)] == [(False, True)]
+    assert [works(cookie) for cookie in cookies] == [False, True]
     assert "You have signed out" in browser.open("/audits").press("Sign out").text
     assert not works(cookies[1])
 
@@ -200,8 +198,8 @@ def test_the_cookie_does_not_open_the_api(browser):
 def test_the_access_log_names_the_key(app, backend, caplog):
     key, secret = new_key(backend)
     browser = Browser(app).sign_in(secret)
-    with caplog.at_level(logging.INFO, "rowleak.api.gate"):
-        browser.open("/records").press("Look up", row_id="000007")
+    caplog.clear()
+    browser.open("/records").press("Look up", row_id="000007")
     logged = [record for record in caplog.records if record.name == "rowleak.api.gate"]
     assert [(record.route, record.key_id) for record in logged] == [("/records", key.id)] * 2
     assert "000007" not in repr([vars(record) for record in logged])
