@@ -8,7 +8,7 @@ from tests.core.reference.cases import people, run
 
 
 def test_rounded_predictions_beside_text_and_missing_values():
-    features, outcome, member = people()
+    features, outcome, member = people(800)
     model = XGBClassifier(n_estimators=30, n_jobs=1).fit(features[member], outcome[member] > 0)
     table = features.assign(
         p=model.predict_proba(features)[:, 1].round(3),
