@@ -10,6 +10,13 @@ from pydantic import BaseModel
 FIGURES = Path(__file__).with_name("remedies.json")
 # A remedy helps if it removes this much of what the attacks gain over chance, in AUC and in TPR.
 WORTHWHILE = 0.5
+# By whether a remedy helped against queries, and against someone who holds the file.
+HEADINGS = {
+    (True, True): "Helped for serving and for publishing",
+    (True, False): "Helped for serving only",
+    (False, True): "Helped for publishing only",
+    (False, False): "Did not help enough",
+}
 
 
 class Exposure(BaseModel):
@@ -54,8 +61,8 @@ class Measurements(BaseModel):
 class Advice:
     tables: list[str]
     family: Family
-    helped: list[Trial]
-    did_not_help: list[Trial]
+    # The trials under each heading that has any.
+    outcomes: dict[str, list[Trial]]
 
 
 @cache
@@ -68,9 +75,11 @@ def advise(model_type: str) -> Advice | None:
     measured = _measurements()
     for family in measured.families:
         if re.search(family.types, model_type):
-            helped = [
-                t for t in family.trials if family.helps(t, "query") or family.helps(t, "file")
-            ]
-            rest = [trial for trial in family.trials if trial not in helped]
-            return Advice(measured.tables, family, helped, rest)
+            outcomes: dict[str, list[Trial]] = {heading: [] for heading in HEADINGS.values()}
+            for trial in family.trials:
+                effect = family.helps(trial, "query"), family.helps(trial, "file")
+                outcomes[HEADINGS[effect]].append(trial)
+            return Advice(
+                measured.tables, family, {h: each for h, each in outcomes.items() if each}
+            )
     return None

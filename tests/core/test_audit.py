@@ -106,7 +106,7 @@ def test_the_result_fits_its_schema_with_nothing_dropped(case):
 def test_processes_give_the_scores_of_a_serial_run(monkeypatch):
     pack, packed, lock = parallel._pack, [], threading.Lock()
     monkeypatch.setattr(parallel, "_pack", lambda work: packed.append(pack(work)) or packed[-1])
-    monkeypatch.setattr(parallel, "START_UP_SECONDS", 0)
+    monkeypatch.setattr(parallel, "START_UP_SECONDS", -1)
     monkeypatch.setattr(parallel.joblib, "cpu_count", lambda: 2)
     table = people(300).drop(columns="p")
     model = fit(DecisionTreeClassifier(random_state=0), table)
