@@ -183,7 +183,7 @@ def _with_labels(
 
 
 def _match(table: Floats, stored: Floats, radius: float) -> tuple[Floats, int]:
-    """For each row, the share of its copies that are stored. Also how many stored rows were found."""
+    """For each row, the share of its copies that are stored, and how many stored rows match."""
     distinct, copy_of, copies = np.unique(
         table.round(10), axis=0, return_inverse=True, return_counts=True
     )

@@ -4,8 +4,8 @@ Exact counts and thresholds go through belief propagation. What that leaves open
 the leaves' sums, which are linear equations in the memberships.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
@@ -26,9 +26,10 @@ from rowleak.errors import NotApplicableError
 # Log-odds beyond this are compressed: they keep their order, but no model is that sure.
 SURE = 8.0
 # The reference attack's log-ratios count in part, since the leaves hold much the same evidence.
-REFERENCE_WEIGHT = 0.4
-# Above this noise, a family of equations says less than one tree's worth of counts.
-USELESS_NOISE = 0.5
+REFERENCE_WEIGHT = 0.3
+TALLIES_BESIDE_SUMS = 0.25
+# Above this noise, a family of equations has lost much of its power.
+LOOSE_NOISE = 1e-3
 
 
 def leaf(evidence: Evidence, context: Context) -> Finding:
@@ -74,42 +75,55 @@ def _solve(
         context.progress(0.4 * index / ensemble.trees_read)
     available = sum(map(len, parts))
     if not available and not beliefs.trees:
-        raise NotApplicableError("This model's leaves record nothing about its training rows.")
-    log_odds = _compressed(beliefs.propagate() + _reference_hint(context))
-    parameters: dict[str, Any] = {
-        "trees": ensemble.trees_in_model,
-        "trees_read": ensemble.trees_read,
-        "reference_prior": "reference" in context.earlier,
-        "equations": 0,
-    }
-    notes = list(ensemble.notes)
-    cut = ensemble.trees_read < ensemble.trees_in_model and not ensemble.notes
-    if plain[0].absent and ensemble.weighted is False:
-        notes.append(
-            f"The model was trained on about {ensemble.trained_on:,.0f} rows, and {members:,} are "
-            "in the table. Someone who holds them all would do better."
+        raise NotApplicableError(
+            "Nothing in this model's leaves can be tied to the table's rows within the time budget."
         )
+    log_odds = _compressed(beliefs.propagate(np.random.default_rng(context.seed)))
+    if available and beliefs.tallies > 1:
+        # The equations repeat these tallies, and judge their overlap better.
+        log_odds = prior + TALLIES_BESIDE_SUMS * (log_odds - prior)
+    log_odds += _reference_hint(context)
+
+    solution, used = Solution(log_odds, plain[0], noise={}, sweeps=0, finished=True), 0
     if available:
         equations = spread(parts, _equations_wanted(ensemble, plain, len(prior), budget))
         parts.clear()
-        log_odds, solution = _solve_sums(
-            equations, ensemble, plain, classes, log_odds, budget, context
+        used = len(equations)
+        solution = _solve_sums(equations, ensemble, plain, classes, log_odds, budget, context)
+    cut = (
+        ensemble.trees_read < ensemble.trees_in_model
+        or budget.side == used < available
+        or not solution.finished
+    )
+    parameters = {
+        "trees": ensemble.trees_in_model,
+        "trees_read": ensemble.trees_read,
+        "equations_available": available,
+        "equations": used,
+        "sweeps": solution.sweeps,
+        "noise": {name: float(f"{noise:.2g}") for name, noise in solution.noise.items()},
+        "reference_prior": "reference" in context.earlier,
+        "cut_to_fit": cut,
+    }
+    return Finding(solution.log_odds, parameters, tuple(_notes(ensemble, solution, members, cut)))
+
+
+def _notes(ensemble: Ensemble, solution: Solution, members: int, cut: bool) -> Iterator[str]:
+    """Each says why the figure may be lower than what an attacker could reach."""
+    yield from ensemble.notes
+    expected = LOOSE_NOISE + 3 * ensemble.draw_variance
+    if solution.weighting.absent:
+        yield (
+            f"The model seems to have been trained on about {ensemble.trained_on:,.0f} rows, and "
+            f"{members:,} are in the table. Someone who holds them all would do better."
         )
-        parameters |= {
-            "equations": len(equations),
-            "equations_available": available,
-            "sweeps": solution.sweeps,
-            "noise": solution.noise,
-        }
-        cut |= not solution.finished or budget.side == len(equations) < available
-        if doubted := [name for name, noise in solution.noise.items() if noise > USELESS_NOISE]:
-            notes.append(
-                f"The leaves' {' and '.join(doubted)} equations do not fit this table, and counted "
-                "for little. Someone who knows how the model was trained may do better."
-            )
+    elif loose := [name for name, noise in solution.noise.items() if noise > expected]:
+        yield (
+            f"The leaves' {' and '.join(loose)} equations do not fit this table exactly, and "
+            "counted for less. Someone who knows how the model was trained may do better."
+        )
     if cut:
-        notes.append("The work was cut to fit time and memory. A longer attack may do better.")
-    return Finding(log_odds, parameters | {"cut_to_fit": cut}, tuple(notes))
+        yield "The work was cut to fit time and memory. A longer attack may do better."
 
 
 def _equations_wanted(ensemble: Ensemble, plain: list[Weighting], rows: int, budget: Budget) -> int:
@@ -128,14 +142,15 @@ def _solve_sums(
     prior: Floats,
     budget: Budget,
     context: Context,
-) -> tuple[Floats, Solution]:
+) -> Solution:
+    """The solution, with log-odds for each row in place of each unknown."""
     rng = np.random.default_rng(context.seed)
     if ensemble.weighted:
         equations = equations.rescaled(ensemble.draws * expit(prior))
         plain = [Weighting(np.full_like(plain[0].scales, ensemble.draws))]
     unknowns, first, of_row = merge_alike(equations.matrix, classes, prior, rng)
     solution = solve(
-        replace(equations, matrix=equations.matrix[:, first]),
+        replace(equations, matrix=equations.matrix.tocsc()[:, first]),
         unknowns,
         plain,
         weighted=ensemble.weighted,
@@ -147,7 +162,7 @@ def _solve_sums(
     # Rows that share an unknown are told apart only by their priors.
     trained = _compressed(prior + (solution.log_odds - unknowns.log_odds)[of_row])
     held_out = solution.weighting.held_out * np.exp(prior)
-    return np.log(np.exp(trained) * (1 + held_out) + held_out), solution
+    return replace(solution, log_odds=np.log(np.exp(trained) * (1 + held_out) + held_out))
 
 
 def _compressed(log_odds: Floats) -> Floats:

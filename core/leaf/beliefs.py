@@ -5,6 +5,7 @@ A tree's factors speak of whether a row was drawn for that tree. A member is dra
 """
 
 import numpy as np
+from scipy.special import log_expit, logsumexp
 
 from rowleak.core.leaf.description import Tree
 from rowleak.core.leaf.gaps import GapFactor
@@ -13,6 +14,8 @@ from rowleak.core.model import Floats
 
 # No single factor is believed beyond this many nats.
 CERTAIN = 12.0
+RUNS = 3
+SWEEPS = 3
 
 
 class TreeBeliefs:
@@ -20,6 +23,7 @@ class TreeBeliefs:
 
     def __init__(self, tree: Tree, *, absent: float) -> None:
         self._share = np.minimum(tree.share, 1 - np.exp(-CERTAIN))
+        self.sees_every_member = bool(np.all(np.equal(tree.share, 1)))
         absent *= float(np.mean(tree.share))
         self._factors: list[TallyFactor | GapFactor] = []
         self._ruled_out = np.zeros(len(tree.leaf_of_row), dtype=bool)
@@ -29,6 +33,9 @@ class TreeBeliefs:
                 self._factors.append(TallyFactor(tree.tally, absent=absent))
         if tree.margins is not None and len(tree.margins.rows):
             self._factors.append(GapFactor(tree.margins, absent=absent))
+        self.forget()
+
+    def forget(self) -> None:
         self._messages = [np.zeros(len(factor.rows)) for factor in self._factors]
         self.said = self._about_membership(self._about_drawing())
 
@@ -59,30 +66,45 @@ class Beliefs:
 
     def __init__(self, prior: Floats, *, absent: float, most_kept: int) -> None:
         self.trees: list[TreeBeliefs] = []
-        self._log_odds = prior.copy()
+        self.tallies = 0
         self._absent, self._most_kept = absent, most_kept
+        # The prior, and the trees that there was no room to keep.
+        self._settled = prior.copy()
 
     def add(self, tree: Tree) -> None:
-        """A tree that there is no room to keep is heard once."""
         if tree.tally is None and tree.margins is None:
             return
+        self.tallies += tree.tally is not None
         beliefs = TreeBeliefs(tree, absent=self._absent)
-        self._log_odds += beliefs.said
         if len(self.trees) < self._most_kept:
             self.trees.append(beliefs)
         else:
-            self._hear(beliefs, step=1.0)
+            beliefs.update(self._settled, step=1.0)
+            self._settled += beliefs.said
 
-    def propagate(self) -> Floats:
+    def propagate(self, rng: np.random.Generator) -> Floats:
+        """Averages several runs.
+
+        Where many trees say that one of two rows is a member, a run settles on either and is sure
+        of it. Runs that hear the trees in different orders agree only where the evidence does.
+        """
+        if len(self.trees) < 5:
+            # A lone tree's factors hear only from each other, so they need many small steps.
+            return self._run(self.trees, sweeps=20, step=0.5)
+        # Trees that are all grown on the same rows repeat each other more.
+        step = 0.5 if self.trees[0].sees_every_member else 1.0
+        orders = [rng.permutation(len(self.trees)) for _ in range(RUNS)]
+        runs = np.array([self._run([self.trees[i] for i in o], SWEEPS, step) for o in orders])
+        return np.asarray(logsumexp(log_expit(runs), axis=0) - logsumexp(log_expit(-runs), axis=0))
+
+    def _run(self, trees: list[TreeBeliefs], sweeps: int, step: float) -> Floats:
         """Trees take turns, since alike trees overshoot if they all move at once."""
-        # A lone tree's factors hear only from each other, so they need many small steps.
-        sweeps, step = (20, 0.5) if len(self.trees) < 5 else (4, 1.0)
-        for _ in range(sweeps):
-            for tree in self.trees:
-                self._hear(tree, step=step)
-        return self._log_odds
-
-    def _hear(self, tree: TreeBeliefs, *, step: float) -> None:
-        self._log_odds -= tree.said
-        tree.update(self._log_odds, step=step)
-        self._log_odds += tree.said
+        log_odds = self._settled.copy()
+        for tree in trees:
+            tree.forget()
+            log_odds += tree.said
+        for tree in trees * sweeps:
+            log_odds -= tree.said
+            tree.update(log_odds, step=step)
+            log_odds += tree.said
+        return log_odds

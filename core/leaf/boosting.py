@@ -1,7 +1,7 @@
 """Replays boosting on the table, to turn each leaf into sums of its rows' gradients.
 
-A leaf's Newton step v = -G / (H + l2) is linear in its rows: the sum of g + h v is -l2 v. That needs
-only the leaf's value, so a model stripped of its counts still has one equation for each leaf.
+A leaf's Newton step v = -G / (H + l2) is linear in its rows: the sum of g + h v is -l2 v. That
+needs only the leaf's value, so a model stripped of its counts still has an equation for each leaf.
 """
 
 from collections.abc import Callable, Iterable, Iterator

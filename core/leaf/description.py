@@ -21,7 +21,7 @@ class Sum:
 
 @dataclass(frozen=True)
 class Tally:
-    """How many distinct training rows lie in each of some disjoint groups, such as leaf by class."""
+    """The distinct training rows in each of some disjoint groups, such as leaf by class."""
 
     # -1 for a row that the tree cannot have been grown on.
     group_of_row: Ints
@@ -30,7 +30,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Margins:
-    """Rows beside thresholds that lie midway between two training rows. One entry a row and split."""
+    """Rows beside thresholds that lie midway between two training rows, by row and split."""
 
     rows: Ints
     splits: Ints
@@ -55,6 +55,7 @@ class Ensemble:
     # Made one at a time, since each holds several arrays as long as the table.
     trees: Iterable[Tree]
     trees_read: int
+    # Those that could be read, given the time.
     trees_in_model: int
     # The number of training rows, or their total weight where the model records nothing else.
     # Zero if it is unknown.

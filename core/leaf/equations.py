@@ -76,7 +76,9 @@ def tree_equations(tree: Tree, *, most_entries: int) -> Equations:
             shape=(size, len(tree.leaf_of_row)),
         )
         parts.append(Equations(matrix, totals, errors**2, np.full(size, item.family)).take(useful))
-    return stack(parts)
+    equations = stack(parts)
+    equations.matrix.eliminate_zeros()
+    return equations
 
 
 def _smallest_leaves(tree: Tree, most_rows: int) -> tuple[Ints, Ints]:

@@ -1,20 +1,17 @@
 """Conditions independent Gaussian unknowns on linear equations, with their full covariance."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
+from rowleak.core.leaf import gram
 from rowleak.core.model import Floats
 
-# Variances come from this many draws, to within about a sixth.
+# Variances come from this many draws, to within about a sixth. A large table gets fewer.
 PROBES = 64
-MOST_DRAWN = 10_000_000
-BLOCK = 256
-# Above this density a row is cheaper to multiply as a dense one.
-DENSE = 0.08
+MOST_DRAWN = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class Cavity:
     variances: Floats
     # The posterior mean, which does count the unknown's own belief.
     fitted: Floats
-    # For each equation, its squared weighted residual, and what that would be if its noise were right.
+    # For each equation, its squared weighted residual, and what its noise leads one to expect.
     misfit: Floats
     expected_misfit: Floats
 
@@ -41,10 +38,10 @@ def condition(
     """For `matrix @ x = totals` with that noise variance, and x believed to have those moments."""
     spreads, weights = np.sqrt(variances), 1 / np.sqrt(noise)
     # In these units every unknown and every equation's noise is standard normal.
-    scaled = sparse.csr_array(matrix, copy=True)
-    scaled.data *= np.repeat(weights, np.diff(scaled.indptr))
-    scaled.data *= spreads[scaled.indices]
-    probes = int(np.clip(MOST_DRAWN // len(means), 8, PROBES))
+    scaled = sparse.csc_array(matrix, copy=True)
+    scaled.data *= np.repeat(spreads, np.diff(scaled.indptr))
+    scaled.data *= weights[scaled.indices]
+    probes = int(np.clip(MOST_DRAWN // len(means), 16, PROBES))
     draws = rng.standard_normal((len(means), probes))
     targets = np.column_stack(
         [
@@ -53,10 +50,10 @@ def condition(
         ]
     )
     if len(means) <= len(totals):
-        shifts = _solver(scaled)(scaled.T @ targets)
+        shifts = gram.solver(scaled.tocsr())(scaled.T @ targets)
         residuals = targets - scaled @ shifts
     else:
-        residuals = _solver(scaled.T.tocsr())(targets)
+        residuals = gram.solver(scaled.T)(targets)
         shifts = scaled.T @ residuals
     # Of each made-up truth, the part that the equations recover and the part that they miss.
     recovered = np.maximum((shifts[:, 1:] ** 2).mean(axis=1), 1e-12)
@@ -72,31 +69,5 @@ def condition(
 
 def seconds(matrix: Any) -> float:
     """An estimate of what `condition` costs on one core."""
-    side = min(matrix.shape)
-    primal = matrix.shape[1] <= matrix.shape[0]
-    sizes = np.diff(matrix.indptr) if primal else np.bincount(matrix.indices)
-    gram = np.minimum(3.5e-9 * sizes.astype(np.float64) ** 2, 2e-11 * side**2).sum()
-    return float(gram + 7e-12 * side**3 + 7e-8 * matrix.nnz + 3e-6 * sum(matrix.shape))
-
-
-def _solver(rows: Any) -> Callable[[Floats], Floats]:
-    """Solves with `rows.T @ rows + I`, holding one square array."""
-    side = rows.shape[1]
-    gram = np.zeros((side, side), order="F")
-    is_dense = np.diff(rows.indptr) > DENSE * side
-    dense = np.flatnonzero(is_dense)
-    for start in range(0, len(dense), BLOCK):
-        block = rows[dense[start : start + BLOCK]].toarray()
-        linalg.blas.dsyrk(1.0, block.T, beta=1.0, c=gram, lower=True, overwrite_c=True)
-    rest = rows[~is_dense] if len(dense) else rows
-    columns = rest.T.tocsr()
-    for start in range(0, side, BLOCK):
-        # Only the lower triangle is read, so columns that are done with can go.
-        if start % (4 * BLOCK) == 0:
-            rest, first = rest[:, rest.shape[1] - (side - start) :], start
-        block = (columns[start : start + BLOCK] @ rest).toarray()
-        gram[first:, start : start + BLOCK] += block.T
-    # The relative part keeps rounding from making the matrix indefinite.
-    np.fill_diagonal(gram, gram.diagonal() * (1 + 1e-12) + 1)
-    factor = linalg.cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
-    return lambda targets: linalg.cho_solve(factor, targets, check_finite=False)
+    rows = (matrix if matrix.shape[1] <= matrix.shape[0] else matrix.T).tocsr()
+    return float(gram.seconds(rows) + 1e-7 * matrix.nnz + 3e-6 * sum(matrix.shape))

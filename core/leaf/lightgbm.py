@@ -20,13 +20,12 @@ def read_lightgbm(booster: Any, matrix: Any, labels: Any, most_trees: int) -> En
     header, *trees = (_fields(block) for block in body.split("\nTree="))
     settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, flags=re.MULTILINE))
     outputs = int(header["num_tree_per_iteration"])
-    most_trees = min(most_trees, boosting.MOST_ROUTES // len(labels), len(trees))
-    rounds = max(most_trees // outputs, 1)
     notes: tuple[str, ...] = ()
     if "goss" in (settings.get("boosting"), settings.get("data_sample_strategy")):
         # Sampling by gradient starts after this many rounds.
-        rounds = min(rounds, max(int(1 / float(settings["learning_rate"]) + 1e-9), 1))
+        trees = trees[: outputs * max(int(1 / float(settings["learning_rate"]) + 1e-9), 1)]
         notes = ("Only the rounds before this model began to sample by gradient were used.",)
+    rounds = max(min(most_trees, boosting.MOST_ROUTES // len(labels), len(trees)) // outputs, 1)
     leaves = booster.predict(matrix, pred_leaf=True, num_iteration=rounds, num_threads=1)
     if hasattr(leaves, "toarray"):
         leaves = leaves.toarray()

@@ -15,6 +15,21 @@ def class_tally(leaves: Ints, labels: Ints, class_counts: Floats) -> Tally:
     return Tally(np.where(counts[groups] > 0, groups, -1), counts)
 
 
+def class_sums(leaves: Ints, labels: Ints, class_counts: Floats) -> tuple[Sum, ...]:
+    """A shallow tree's counts again, as equations.
+
+    Its large leaves overlap other trees' so much that only solving them together draws out what
+    they say.
+    """
+    mixed = np.count_nonzero(class_counts, axis=1) > 1
+    if mixed[leaves].mean() < 0.5:
+        return ()
+    return tuple(
+        Sum("count", (labels == label).astype(np.float64), counts)
+        for label, counts in enumerate(class_counts.T)
+    )
+
+
 def label_tally(
     leaves: Ints, labels: Floats, counts: Floats, means: Floats, variances: Floats
 ) -> tuple[Tally, Bools]:

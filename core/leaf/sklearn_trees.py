@@ -1,22 +1,21 @@
 """scikit-learn's decision trees, alone, in forests and bagged."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 
 from rowleak.core.leaf.description import Ensemble, Sum, Tally, Tree
-from rowleak.core.leaf.plain_leaves import class_tally, label_sums, label_tally
+from rowleak.core.leaf.plain_leaves import class_sums, class_tally, label_sums, label_tally
 from rowleak.core.leaf.sklearn_nodes import SQUARED_CRITERIA, as_float32, read_margins, route
 from rowleak.core.leaf.subsets import without_impossible_rows
 from rowleak.core.model import Floats, Ints
 
 
 def read_tree(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
-    nodes = model.tree_
-    tree = _describe(model, as_float32(matrix), labels, share=1.0, effort=1.0)
-    weighted = not np.allclose(nodes.n_node_samples, nodes.weighted_n_node_samples)
-    return Ensemble([tree], 1, 1, float(nodes.n_node_samples[0]), weighted=weighted)
+    tree = _describe(model, as_float32(matrix), labels, share=1.0, among=1)
+    return Ensemble([tree], 1, 1, trained_on=float(model.tree_.n_node_samples[0]))
 
 
 def read_forest(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
@@ -25,59 +24,55 @@ def read_forest(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemb
     members = model.estimators_[:most_trees]
     columns = getattr(model, "estimators_features_", None)
     size = model._n_samples
-    share: float | Floats = float(np.mean([m.tree_.n_node_samples[0] for m in members]) / size)
-    draws = float(np.mean([m.tree_.weighted_n_node_samples[0] for m in members]) / size)
-    variance = draws if model.bootstrap else float(share * (1 - share))
+    drawn = float(np.mean([member.tree_.n_node_samples[0] for member in members]) / size)
+    share: float | Floats = drawn
     if model.bootstrap and getattr(model, "class_weight", None) is not None:
         share = _share_by_class(members, labels, size)
-    trees = (
-        _describe(
-            member,
-            matrix if columns is None else matrix[:, columns[i]],
-            labels,
-            share,
-            2 / len(members),
-        )
-        for i, member in enumerate(members)
-    )
-    weighted = getattr(model, "_sample_weight", None) is not None
-    total = len(model.estimators_)
-    return Ensemble(trees, len(members), total, size, draws, variance, weighted=weighted)
+
+    def trees() -> Iterator[Tree]:
+        for index, member in enumerate(members):
+            seen = matrix if columns is None else as_float32(matrix[:, columns[index]])
+            yield _describe(member, seen, labels, share=share, among=len(members))
+
+    return Ensemble(trees(), len(members), len(model.estimators_), size, drawn, drawn * (1 - drawn))
 
 
-def _describe(model: Any, matrix: Any, labels: Any, share: float | Floats, effort: float) -> Tree:
+def _describe(model: Any, matrix: Any, labels: Any, *, share: float | Floats, among: int) -> Tree:
     nodes = model.tree_
     leaves = route(model, matrix)
     sums: tuple[Sum, ...] = ()
     if hasattr(model, "classes_"):
-        tally = class_tally(leaves, labels, _class_counts(nodes))
+        counts = _class_counts(nodes)
+        tally = class_tally(leaves, labels, counts)
+        if among > 1 and np.all(np.equal(share, 1)):
+            sums = class_sums(leaves, labels, counts)
     else:
-        tally, sums = _regression_leaves(model, leaves, labels, effort)
+        tally, sums = _regression_leaves(model, leaves, labels, among)
     margins = read_margins(model, matrix, np.flatnonzero(tally.group_of_row >= 0), labels)
     return Tree(leaves, sums, tally, margins, share)
 
 
 def _regression_leaves(
-    model: Any, leaves: Ints, labels: Floats, effort: float
+    model: Any, leaves: Ints, labels: Floats, among: int
 ) -> tuple[Tally, tuple[Sum, ...]]:
     nodes = model.tree_
-    means, weights = nodes.value[:, 0, 0], nodes.weighted_n_node_samples
-    variances = nodes.impurity
+    counts, means, variances = nodes.n_node_samples, nodes.value[:, 0, 0], nodes.impurity
     if model.criterion not in SQUARED_CRITERIA:
         variances = np.where(nodes.impurity < 1e-12, 0, np.nan)
-    tally, mixed = label_tally(leaves, labels, nodes.n_node_samples, means, variances)
-    if model.criterion == "absolute_error":
+    tally, mixed = label_tally(leaves, labels, counts, means, variances)
+    # Under the bootstrap, the sums are so noisy that they add nothing to the counts.
+    weighted = not np.array_equal(counts, nodes.weighted_n_node_samples)
+    if weighted or model.criterion == "absolute_error":
         return tally, ()
-    if np.array_equal(weights, nodes.n_node_samples):
-        tally = without_impossible_rows(tally, labels, means, variances, effort=effort)
-    return tally, label_sums(leaves, labels, np.where(mixed, weights, np.nan), means, variances)
+    tally = without_impossible_rows(tally, labels, means, variances, effort=min(2 / among, 1))
+    return tally, label_sums(leaves, labels, np.where(mixed, counts, np.nan), means, variances)
 
 
 def _class_counts(nodes: Any) -> Floats:
     """Distinct training rows by leaf and class.
 
-    A node records its distinct rows, and each class's weight. That is exact in a pure leaf and under
-    class weights. Under the bootstrap, a mixed leaf's rows are shared out in proportion.
+    A node records its distinct rows, and each class's weight. That is exact in a pure leaf and
+    under class weights. Under the bootstrap, a mixed leaf's rows are shared out in proportion.
     """
     is_leaf = nodes.children_left < 0
     shares = nodes.value[:, 0] / nodes.value[:, 0].sum(axis=1, keepdims=True)

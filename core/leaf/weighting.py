@@ -46,8 +46,8 @@ def best_weighting(
 ) -> Weighting:
     """The weighting that best explains the cavity `means`.
 
-    Weights are tried if `fitted` is given: the unknowns' current estimate, whose total in each class
-    gives that class's scale.
+    Weights are tried if `fitted` is given: the unknowns' current estimate, whose total in each
+    class gives that class's scale.
     """
     if len(plain) == 1 and fitted is None:
         return plain[0]

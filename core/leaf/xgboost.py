@@ -90,14 +90,18 @@ def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ens
     options = {"iteration_range": (0, rounds)}
     leaves = booster.predict(matrix, pred_leaf=True, **options).reshape(len(labels), -1)
     margins = booster.predict(matrix, output_margin=True, **options).reshape(len(labels), -1)
-    l1, l2 = _penalties(trees[:TREES_FOR_PENALTIES])
+    stripped = not trees[0].hessians.any()
+    rate, l1, l2 = _configured(booster)
+    if not stripped:
+        l1, l2 = _penalties(trees[:TREES_FOR_PENALTIES])
 
     def stages(round_: int) -> Iterator[Stage]:
         for index in range(ends[round_], ends[round_ + 1]):
             nodes = trees[index]
             hessians = np.where(nodes.hessians > 0, nodes.hessians, np.nan)
             values, routed = scales[index] * nodes.leaf_values, leaves[:, index].astype(np.intp)
-            yield Stage(routed, outputs[index], values, nodes.steps(l2), hessians=hessians)
+            steps = nodes.leaf_values / rate if stripped else nodes.steps(l2)
+            yield Stage(routed, outputs[index], values, steps, hessians=hessians)
 
     # The starting score is stored in a different form for each objective, so take it by difference.
     rest = margins[:500].astype(np.float64)
@@ -107,7 +111,7 @@ def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ens
         )
     start = np.tile(np.median(rest, axis=0), (len(labels), 1))
     derivatives = _derivatives(learner["objective"], labels.astype(np.float32).astype(np.float64))
-    # Every row has the same hessian in the first round, so that tree's sums are counts in disguise.
+    # Every row has the same hessian in the first round, so its sums are counts in disguise.
     counts = trees[0].hessians / derivatives(start)[1][:, 0].mean()
     whole = np.allclose(counts, np.rint(counts), rtol=1e-5, atol=1e-3)
     return Ensemble(
@@ -130,6 +134,13 @@ def _tree_model(learner: dict[str, Any]) -> dict[str, Any]:
             "one output for each tree, the default, can be."
         )
     return model
+
+
+def _configured(booster: Any) -> tuple[float, float, float]:
+    """The learning rate, L1 and L2 as reported: the only guess for a model stripped of its gains."""
+    config = json.loads(booster.save_config())["learner"]["gradient_booster"]
+    settings = config.get("gbtree", config)["tree_train_param"]
+    return float(settings["eta"]), float(settings["alpha"]), float(settings["lambda"])
 
 
 def _penalties(trees: list[_Nodes]) -> tuple[float, float]:

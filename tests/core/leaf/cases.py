@@ -1,7 +1,10 @@
 """Small tables with known members, and the evidence that an attack gets from them."""
 
+import lightgbm
 import numpy as np
 import pandas as pd
+import xgboost
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import roc_auc_score
 
 from rowleak.core.adapters import adapt
@@ -32,3 +35,20 @@ def attacked(attack, estimator, data, context=None, **fit):
     finding = attack(evidence_of(estimator, features, labels, member.sum()), context or Context())
     assert np.isfinite(finding.scores).all()
     return finding, roc_auc_score(member, finding.scores)
+
+
+def hist(classes=2, **options):
+    kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+    return kind(**{"max_iter": 30, "min_samples_leaf": 10, "random_state": 0} | options)
+
+
+def lgb(classes=2, **options):
+    kind = lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor
+    return kind(
+        **{"n_estimators": 30, "min_child_samples": 10, "verbose": -1, "n_jobs": 1} | options
+    )
+
+
+def xgb(classes=2, **options):
+    kind = xgboost.XGBClassifier if classes else xgboost.XGBRegressor
+    return kind(**{"n_estimators": 30, "n_jobs": 1} | options)
