@@ -32,7 +32,7 @@ def draw_charts(result: Result, data: Data, breakdowns: Sequence[Breakdown]) -> 
     if scores := data.get("scores", {}).get(result.strongest_attack):
         pictures["scores"] = render(partial(_scores, scores), "The strongest attack's scores")
     if curves := data.get("roc"):
-        pictures["roc"] = render(partial(_roc, curves), "ROC curves", size=(7.6, 3.1))
+        pictures["roc"] = render(partial(_roc, curves), "ROC curves", size=(7.6, 2.8))
     pictures["groups"] = []
     for number, breakdown in enumerate(breakdowns, 1):
         longest = max(len(_short(group.name)) for group in breakdown.groups)
