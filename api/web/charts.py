@@ -31,7 +31,7 @@ OPENING = (
     '<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '
     'stroke-linejoin="round" '
 )
-FONT = "<style>text { font-family: system-ui, Arial, sans-serif !important }</style></svg>"
+FONT = '<style>text { font-family: "Segoe UI", Roboto, Arial, sans-serif !important }</style></svg>'
 
 
 def draw(chart: str, points: Sequence[RiskPoint]) -> str:
@@ -60,7 +60,7 @@ def _figures(metric: str, points: Sequence[RiskPoint], axes: Axes) -> None:
     times = _time_axis(points, axes)
     values = np.array([getattr(point, metric) for point in points], dtype=float)
     lower, upper = np.array([point.intervals.get(metric, (np.nan, np.nan)) for point in points]).T
-    axes.vlines(times, lower, upper, color=MUTED, linewidth=1.2, label="95% interval")
+    axes.vlines(times, lower, upper, color=MUTED, linewidth=1.2)
     axes.plot(times, values, "o-", color=INK, linewidth=0.8, markersize=4)
     axes.axhline(CHANCE[metric], color=MUTED, linewidth=0.7, linestyle="--", label="chance")
     # A fixed scale, so that noise around chance does not look like a trend.
@@ -75,7 +75,9 @@ def _time_axis(points: Sequence[RiskPoint], axes: Axes) -> np.ndarray:
     times = np.array([date2num(point.created_at) for point in points])  # type: ignore[no-untyped-call]
     margin = max(np.ptp(times) * 0.06, timedelta(minutes=5) / timedelta(days=1))
     axes.set_xlim(times.min() - margin, times.max() + margin)
-    locator = AutoDateLocator(UTC, minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+    # Round hours put a date at midnight, but round days crowd together where a month ends.
+    within_days = bool(np.ptp(times) < 2)
+    locator = AutoDateLocator(UTC, minticks=2, maxticks=5, interval_multiples=within_days)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, UTC, **DATES))  # type: ignore[no-untyped-call]
     return times

@@ -14,6 +14,7 @@ from rowleak.api.web.rendering import link, redirect, render
 from rowleak.api.web.words import LABELS
 from rowleak.backend import Backend
 from rowleak.errors import InputError
+from rowleak.schemas.artifacts import ArtifactRead
 from rowleak.schemas.jobs import KIND_OF_ROLE, Role
 
 
@@ -21,7 +22,7 @@ def show(
     request: Request, backend: Backend, section: str, form: Fields, error: Exception | None = None
 ) -> Response:
     """`section` is "audits" or "schedules"."""
-    files = {}
+    files: dict[Role, ArtifactRead] = {}
     with backend.database.read() as session:
         stored = draft.stored_files(session) if visitor_of(request).may("read") else {}
         for role, reference in filled(form, draft.ROLES).items():

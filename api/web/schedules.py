@@ -38,8 +38,9 @@ def show_schedule(
         runs = jobs.page(session, JobQuery(schedule_id=schedule_id, limit=RECENT_RUNS))
         query = AlertQuery(schedule_id=schedule_id, limit=PAGE_SIZE, cursor=cursor)
         raised = alerts.page(session, query)
-    context = {"schedule": schedule, "files": files, "runs": runs.items, "alerts": raised}
-    return render(request, "schedule.html", **context)
+    return render(
+        request, "schedule.html", schedule=schedule, files=files, runs=runs.items, alerts=raised
+    )
 
 
 @router.post("/{schedule_id}/pause", dependencies=signed_in(Scope.SUBMIT))

@@ -13,8 +13,7 @@ from tests.harness import fabricate
 
 @pytest.fixture
 def database_url():
-    """The pages have no queries of their own, so one database is enough."""
-    return None
+    """The pages have no queries of their own, so one database is enough: SQLite."""
 
 
 @pytest.fixture(autouse=True)

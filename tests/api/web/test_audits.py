@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from rowleak.api.web import audits, charts, history
+from rowleak.core import audit
 from rowleak.schemas.endpoints import EndpointCreate
 from rowleak.schemas.history import RiskPoint
 from rowleak.store import jobs, lifecycle
@@ -59,6 +60,16 @@ def test_a_finished_audit_has_both_verdicts_its_report_and_its_scores(browser, b
     assert len(pd.read_parquet(io.BytesIO(browser.get(page.links()["Parquet"]).content))) == 400
 
     assert "No audits yet" in page.press("Delete for good").text
+
+
+def test_an_audit_without_the_truth_has_no_verdict_anywhere(browser, backend, job):
+    options = fabricate.PREDICTED | {"member_column": None, "member_count": 200}
+    found = audit(None, fabricate.predicted(), **options)
+    assert fabricate.succeed(backend, fabricate.claim(backend, job.id), found)
+    page = browser.open(f"/audits/{job.id}")
+    over_time = page.follow("Risk over time")
+    assert all("No verdict" in each.text for each in (page, over_time, page.follow("Audits")))
+    assert over_time.root.find(".//figure") is None
 
 
 def test_filters_and_paging(browser, backend, finished, table, monkeypatch):

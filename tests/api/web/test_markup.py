@@ -14,7 +14,7 @@ HOSTILE = """</title></textarea>"'><x-bad onbad=1> &amp; {{ 7*7 }} $\\bad$ ?a=b#
 
 @pytest.fixture
 def hostile(backend):
-    table, model = (fabricate.store(backend, kind, name=HOSTILE) for kind in ("dataset", "model"))
+    table, _ = (fabricate.store(backend, kind, name=HOSTILE) for kind in ("dataset", "model"))
     list_columns(backend, table.id, names=[HOSTILE, "two\nlines"])
     columns = dict.fromkeys(("label_column", "member_column", "id_column", "model_object"), HOSTILE)
     request = JobRequest(
