@@ -1,172 +1,62 @@
-"""From a model's leaves to each row's log-odds of membership.
+"""The leaf attack: read each tree model in the file, solve it, and add up what they say."""
 
-Exact counts and thresholds go through belief propagation. What that leaves open is the prior for
-the leaves' sums, which are linear equations in the memberships.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from rowleak.core.attack import Context, Evidence, Finding
-from rowleak.core.leaf.beliefs import Beliefs
 from rowleak.core.leaf.budget import Budget
-from rowleak.core.leaf.description import Ensemble
-from rowleak.core.leaf.equations import Equations, spread, tree_equations
-from rowleak.core.leaf.expectation import Solution, solve
-from rowleak.core.leaf.extractors import extractor_for
-from rowleak.core.leaf.noise import Noise
-from rowleak.core.leaf.unknowns import Weighting, merge_alike
-from rowleak.core.leaf.weighting import plain_weightings
-from rowleak.core.model import Floats, Ints
+from rowleak.core.leaf.solver import SURE, solve_leaves
+from rowleak.core.leaf.wrappers import tree_models
 from rowleak.errors import NotApplicableError
-
-# Log-odds beyond this are compressed: they keep their order, but no model is that sure.
-SURE = 8.0
-# The reference attack's log-ratios count in part, since the leaves hold much the same evidence.
-REFERENCE_WEIGHT = 0.3
-TALLIES_BESIDE_SUMS = 0.25
-# Above this noise, a family of equations has lost much of its power.
-LOOSE_NOISE = 1e-3
 
 
 def leaf(evidence: Evidence, context: Context) -> Finding:
+    """Scores are the log-odds of membership."""
     if evidence.model is None:
         raise NotApplicableError("Predictions have no leaves to read. Supply the model's file.")
-    internals = evidence.model.internals(evidence.features)
-    extractor = extractor_for(internals.estimator)
     rows = len(evidence.labels)
-    classes, labels = np.zeros(rows, dtype=np.intp), evidence.labels
+    labels, classes = evidence.labels, np.zeros(rows, dtype=np.intp)
     unseen = np.zeros(rows, dtype=bool)
     if evidence.predictions.kind != "values":
         unseen = labels < 0
-        classes = labels = np.maximum(labels, 0).astype(np.intp)
-    budget = Budget.of(rows=rows, seconds=context.budget_seconds)
-    share = np.clip(evidence.member_count / max((~unseen).sum(), 1), 1e-7, 1 - 1e-7)
-    prior = np.where(unseen, -30.0, logit(share))
-    # A diverged model's gradients overflow. Equations that are not finite are left out.
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        ensemble = extractor(internals.estimator, internals.matrix, labels, budget.trees)
-        finding = _solve(ensemble, classes, prior, evidence.member_count, budget, context)
-    scores = np.where(unseen, min(finding.scores.min(), -SURE) - 1, finding.scores)
-    context.progress(1.0)
-    return replace(finding, scores=scores)
-
-
-def _reference_hint(context: Context) -> Floats | float:
-    """Added after belief propagation, which would blow its noise up among rows that are alike."""
-    if "reference" not in context.earlier:
-        return 0.0
-    return REFERENCE_WEIGHT * np.clip(context.earlier["reference"].scores, -4, 4)
-
-
-def _solve(
-    ensemble: Ensemble, classes: Ints, prior: Floats, members: int, budget: Budget, context: Context
-) -> Finding:
-    plain = plain_weightings(ensemble, members=members, rows=len(prior), classes=classes.max() + 1)
-    beliefs = Beliefs(prior, absent=plain[0].absent, most_kept=budget.trees_kept)
-    parts = []
-    for index, tree in enumerate(ensemble.trees):
-        beliefs.add(tree)
-        if tree.sums:
-            parts.append(tree_equations(tree, most_entries=budget.entries // ensemble.trees_read))
-        context.progress(0.4 * index / ensemble.trees_read)
-    available = sum(map(len, parts))
-    if not available and not beliefs.trees:
+        labels = classes = np.maximum(labels, 0).astype(np.intp)
+    internals = evidence.model.internals(evidence.features)
+    models = list(tree_models(internals, labels))
+    if not models:
         raise NotApplicableError(
-            "Nothing in this model's leaves can be tied to the table's rows within the time budget."
+            f"This {type(internals.estimator).__name__} has no leaves that can be read. The attack "
+            "reads decision trees, forests, bagged trees, AdaBoostClassifier and gradient boosting."
         )
-    log_odds = _compressed(beliefs.propagate(np.random.default_rng(context.seed)))
-    if available and beliefs.tallies > 1:
-        # The equations repeat these tallies, and judge their overlap better.
-        log_odds = prior + TALLIES_BESIDE_SUMS * (log_odds - prior)
-    log_odds += _reference_hint(context)
 
-    solution, used = Solution(log_odds, plain[0], noise={}, sweeps=0, finished=True), 0
-    if available:
-        equations = spread(parts, _equations_wanted(ensemble, plain, len(prior), budget))
-        parts.clear()
-        used = len(equations)
-        solution = _solve_sums(equations, ensemble, plain, classes, log_odds, budget, context)
-    cut = (
-        ensemble.trees_read < ensemble.trees_in_model
-        or budget.side == used < available
-        or not solution.finished
-    )
-    parameters = {
-        "trees": ensemble.trees_in_model,
-        "trees_read": ensemble.trees_read,
-        "equations_available": available,
-        "equations": used,
-        "sweeps": solution.sweeps,
-        "noise": {name: float(f"{noise:.2g}") for name, noise in solution.noise.items()},
-        "reference_prior": "reference" in context.earlier,
-        "cut_to_fit": cut,
-    }
-    return Finding(solution.log_odds, parameters, tuple(_notes(ensemble, solution, members, cut)))
-
-
-def _notes(ensemble: Ensemble, solution: Solution, members: int, cut: bool) -> Iterator[str]:
-    """Each says why the figure may be lower than what an attacker could reach."""
-    yield from ensemble.notes
-    expected = LOOSE_NOISE + 3 * ensemble.draw_variance
-    if solution.weighting.absent:
-        yield (
-            f"The model seems to have been trained on about {ensemble.trained_on:,.0f} rows, and "
-            f"{members:,} are in the table. Someone who holds them all would do better."
+    base = logit(np.clip(evidence.member_count / max((~unseen).sum(), 1), 1e-7, 1 - 1e-7))
+    prior = np.where(unseen, -30.0, base)
+    budget = Budget.of(rows=rows, seconds=context.budget_seconds, models=len(models))
+    findings = []
+    for index, (extractor, inside, its_labels) in enumerate(models):
+        own = replace(
+            context,
+            progress=partial(_report, context.progress, index, len(models)),
+            # Earlier findings must count only once.
+            earlier={} if index else context.earlier,
         )
-    elif loose := [name for name, noise in solution.noise.items() if noise > expected]:
-        yield (
-            f"The leaves' {' and '.join(loose)} equations do not fit this table exactly, and "
-            "counted for less. Someone who knows how the model was trained may do better."
-        )
-    if cut:
-        yield "The work was cut to fit time and memory. A longer attack may do better."
+        # A diverged model's gradients overflow. Equations that are not finite are left out.
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            ensemble = extractor(inside.estimator, inside.matrix, its_labels, budget.trees)
+            findings.append(
+                solve_leaves(ensemble, classes, prior, evidence.member_count, budget, own)
+            )
+    context.progress(1.0)
+
+    scores = base + np.sum([finding.scores - base for finding in findings], axis=0)
+    scores[unseen] = min(scores.min(), -SURE) - 1
+    parameters = [dict(finding.parameters) for finding in findings]
+    notes = dict.fromkeys(note for finding in findings for note in finding.notes)
+    return Finding(scores, parameters[0] if len(models) == 1 else {"models": parameters}, (*notes,))
 
 
-def _equations_wanted(ensemble: Ensemble, plain: list[Weighting], rows: int, budget: Budget) -> int:
-    if rows > budget.side:
-        return budget.side
-    # A few exact equations for each row fix it. Noisy ones go on adding up.
-    exact = len(plain) == 1 and not ensemble.draw_variance
-    return max(3 * rows, 3000) if exact else 10 * budget.side
-
-
-def _solve_sums(
-    equations: Equations,
-    ensemble: Ensemble,
-    plain: list[Weighting],
-    classes: Ints,
-    prior: Floats,
-    budget: Budget,
-    context: Context,
-) -> Solution:
-    """The solution, with log-odds for each row in place of each unknown."""
-    rng = np.random.default_rng(context.seed)
-    if ensemble.weighted:
-        equations = equations.rescaled(ensemble.draws * expit(prior))
-        plain = [Weighting(np.full_like(plain[0].scales, ensemble.draws))]
-    unknowns, first, of_row = merge_alike(equations.matrix, classes, prior, rng)
-    solution = solve(
-        replace(equations, matrix=equations.matrix.tocsc()[:, first]),
-        unknowns,
-        plain,
-        weighted=ensemble.weighted,
-        noise=Noise(equations, guess=ensemble.draw_variance * float(expit(prior).mean())),
-        seconds=budget.solving_seconds,
-        rng=rng,
-        progress=lambda done: context.progress(0.4 + 0.6 * done),
-    )
-    # Rows that share an unknown are told apart only by their priors.
-    trained = _compressed(prior + (solution.log_odds - unknowns.log_odds)[of_row])
-    held_out = solution.weighting.held_out * np.exp(prior)
-    return replace(solution, log_odds=np.log(np.exp(trained) * (1 + held_out) + held_out))
-
-
-def _compressed(log_odds: Floats) -> Floats:
-    size = np.abs(log_odds)
-    return np.asarray(
-        np.sign(log_odds) * (np.minimum(size, SURE) + np.log1p((size - SURE).clip(0)))
-    )
+def _report(progress: Callable[[float], None], index: int, count: int, done: float) -> None:
+    progress((index + done) / count)

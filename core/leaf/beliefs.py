@@ -4,11 +4,15 @@ A tree's factors speak of whether a row was drawn for that tree. A member is dra
 `share`, so a likelihood ratio L for being drawn is `share * L + 1 - share` for being a member.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy.special import log_expit, logsumexp
 
 from rowleak.core.leaf.description import Tree
 from rowleak.core.leaf.gaps import GapFactor
+from rowleak.core.leaf.rivals import rival_messages
 from rowleak.core.leaf.tallies import TallyFactor
 from rowleak.core.model import Floats
 
@@ -16,6 +20,9 @@ from rowleak.core.model import Floats
 CERTAIN = 12.0
 RUNS = 3
 SWEEPS = 3
+# Rival splits overlap, so they are heard in small steps, and found afresh after each.
+RIVAL_ROUNDS = 3
+RIVAL_STEP = 0.3
 
 
 class TreeBeliefs:
@@ -67,6 +74,7 @@ class Beliefs:
     def __init__(self, prior: Floats, *, absent: float, most_kept: int) -> None:
         self.trees: list[TreeBeliefs] = []
         self.tallies = 0
+        self._rivals: Callable[[Floats], Floats] | None = None
         self._absent, self._most_kept = absent, most_kept
         # The prior, and the trees that there was no room to keep.
         self._settled = prior.copy()
@@ -75,6 +83,8 @@ class Beliefs:
         if tree.tally is None and tree.margins is None:
             return
         self.tallies += tree.tally is not None
+        if tree.contests is not None and tree.tally is not None:
+            self._rivals = partial(rival_messages, tree.contests, tree.tally.group_of_row)
         beliefs = TreeBeliefs(tree, absent=self._absent)
         if len(self.trees) < self._most_kept:
             self.trees.append(beliefs)
@@ -90,7 +100,12 @@ class Beliefs:
         """
         if len(self.trees) < 5:
             # A lone tree's factors hear only from each other, so they need many small steps.
-            return self._run(self.trees, sweeps=20, step=0.5)
+            log_odds = self._run(self.trees, sweeps=20, step=0.5)
+            if self._rivals is not None:
+                for _ in range(RIVAL_ROUNDS):
+                    self._settled += RIVAL_STEP * np.clip(self._rivals(log_odds), -4, 4)
+                    log_odds = self._run(self.trees, sweeps=20, step=0.5)
+            return log_odds
         # Trees that are all grown on the same rows repeat each other more.
         step = 0.5 if self.trees[0].sees_every_member else 1.0
         orders = [rng.permutation(len(self.trees)) for _ in range(RUNS)]

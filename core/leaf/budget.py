@@ -22,7 +22,9 @@ class Budget:
     solving_seconds: float
 
     @classmethod
-    def of(cls, *, rows: int, seconds: float) -> "Budget":
+    def of(cls, *, rows: int, seconds: float, models: int = 1) -> "Budget":
+        """For each of so many models, which are solved one after another."""
+        seconds /= models
         solving = max(min(0.5 * seconds, USEFUL_SOLVING_SECONDS), 0.1 * seconds)
         return cls(
             trees=max(int(0.4 * seconds / (3e-3 + 1.5e-6 * rows)), 1),

@@ -41,6 +41,19 @@ class Margins:
 
 
 @dataclass(frozen=True)
+class Contests:
+    """Splits that each lowered the squared error of `responses` more than any other could have."""
+
+    features: Floats
+    # The labels as a column, or one-hot.
+    responses: Floats
+    # For each split, the rows that reach it, and how much it lowered the error.
+    rows: list[Ints]
+    gains: Floats
+    smallest_child: int
+
+
+@dataclass(frozen=True)
 class Tree:
     leaf_of_row: Ints
     sums: tuple[Sum, ...] = ()
@@ -48,6 +61,8 @@ class Tree:
     margins: Margins | None = None
     # The chance that a training row was drawn for this tree: one figure, or one for each row.
     share: float | Floats = 1.0
+    # Only for a lone tree with a tally. In an ensemble it would cost much and add little.
+    contests: Contests | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from rowleak.core.leaf.lightgbm import read_lightgbm
 from rowleak.core.leaf.plain_leaves import read_routed
 from rowleak.core.leaf.xgboost import read_xgboost
 from rowleak.core.model import RoutedTree
-from rowleak.errors import NotApplicableError
 
 # Takes the estimator, the table as it receives it, the labels, and the most trees to read.
 Extractor = Callable[[Any, Any, Any, int], Ensemble]
@@ -37,7 +36,7 @@ BY_TYPE: dict[type, Extractor] = {
 BOOSTERS: dict[str, Extractor] = {"lightgbm": read_lightgbm, "xgboost": read_xgboost}
 
 
-def extractor_for(estimator: Any) -> Extractor:
+def extractor_for(estimator: Any) -> Extractor | None:
     kind = type(estimator)
     library = kind.__module__.partition(".")[0]
     if kind.__name__ == "Booster" and library in BOOSTERS:
@@ -46,7 +45,4 @@ def extractor_for(estimator: Any) -> Extractor:
     for known, extractor in BY_TYPE.items():
         if isinstance(estimator, known) and of_trees:
             return extractor
-    raise NotApplicableError(
-        f"This {kind.__name__} has no leaves that can be read. The attack reads decision trees, "
-        "forests, bagged trees, AdaBoostClassifier and gradient-boosted trees."
-    )
+    return None

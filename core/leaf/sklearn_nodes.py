@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rowleak.core.leaf.description import Margins
+from rowleak.core.leaf.description import Contests, Margins
 from rowleak.core.model import Bools, Ints
 
 SQUARED_CRITERIA = ("squared_error", "friedman_mse")
 MOST_MARGINS = 3_000_000
 ROWS_AT_ONCE = 50_000
+# Rows times features times classes, over the splits whose rivals are weighed.
+MOST_CONTEST_CELLS = 10_000_000
+CELLS_FOR_A_SPLIT = 2000
 
 
 def as_float32(matrix: Any) -> Any:
@@ -47,26 +50,78 @@ def read_margins(
             key = (nodes.feature[split], nodes.threshold[split])
             telling[split] = key not in already_read
             already_read.add(key)
-    # The largest nodes hold most of the entries and few of the thresholds.
-    sizes = telling * nodes.n_node_samples * (len(rows) / nodes.n_node_samples[0])
-    order = np.argsort(sizes, kind="stable")
-    telling[order[np.cumsum(sizes[order]) > MOST_MARGINS]] = False
-    if not telling.any():
-        return None
-    found = []
-    for chunk in np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1):
-        paths = nodes.decision_path(as_float32(matrix[chunk]))
-        steps = np.flatnonzero(telling[paths.indices])
-        owners = np.repeat(chunk, np.diff(paths.indptr))[steps]
-        # A path is listed from the root down, so the entry after a split is the child taken.
-        found.append(np.array([owners, paths.indices[steps], paths.indices[steps + 1]]))
-    rows, splits, children = np.hstack(found)
+    rows, splits, children = _visits(nodes, matrix, rows, telling, MOST_MARGINS)
     if not len(rows):
         return None
     offsets = np.asarray(matrix[rows, nodes.feature[splits]]).ravel() - nodes.threshold[splits]
     may_border = _may_border(model, children, None if labels is None else labels[rows])
     known = np.isfinite(offsets)
     return Margins(rows[known], splits[known], offsets[known], may_border[known])
+
+
+def read_contests(model: Any, matrix: Any, rows: Ints, labels: Any) -> Contests | None:
+    """The splits, if each was chosen from among all the features by unweighted rows."""
+    nodes = model.tree_
+    counts = nodes.n_node_samples
+    if (
+        model.splitter != "best"
+        or model.max_features_ < matrix.shape[1]
+        or model.monotonic_cst is not None
+        or model.criterion not in (*SQUARED_CRITERIA, "gini", "entropy", "log_loss")
+        or not np.array_equal(counts, nodes.weighted_n_node_samples)
+        or (sparse.issparse(matrix) and np.prod(matrix.shape) > MOST_CONTEST_CELLS)
+    ):
+        return None
+    means, left, right = nodes.value[:, 0], nodes.children_left, nodes.children_right
+    # Entropy nearly always prefers the same splits as squared error, which is what Gini is.
+    gains = counts[left] * counts[right] / counts * ((means[left] - means[right]) ** 2).sum(axis=1)
+    # A perfect split cannot be beaten.
+    beatable = (left >= 0) & (gains > 0) & (nodes.impurity[left] + nodes.impurity[right] > 1e-12)
+    width = matrix.shape[1] * means.shape[1]
+    rows, splits, _ = _visits(
+        nodes, matrix, rows, beatable, MOST_CONTEST_CELLS / width, each=CELLS_FOR_A_SPLIT / width
+    )
+    if not len(rows):
+        return None
+    order = np.argsort(splits, kind="stable")
+    splits, starts = np.unique(splits[order], return_index=True)
+    classifies = hasattr(model, "classes_")
+    return Contests(
+        features=matrix.toarray() if sparse.issparse(matrix) else matrix,
+        responses=labels[:, None] == np.arange(means.shape[1]) if classifies else labels[:, None],
+        rows=np.split(rows[order], starts[1:]),
+        gains=gains[splits],
+        smallest_child=_smallest_child(model),
+    )
+
+
+def _visits(
+    nodes: Any, matrix: Any, rows: Ints, wanted: Bools, most: float, *, each: float = 0
+) -> Ints:
+    """Three arrays: a row, a wanted split on its path, and the child that it went to.
+
+    The largest nodes hold most visits and few splits, so they go first if there are over `most`.
+    """
+    sizes = wanted * (nodes.n_node_samples * (len(rows) / nodes.n_node_samples[0]) + each)
+    order = np.argsort(sizes, kind="stable")
+    wanted = wanted.copy()
+    wanted[order[np.cumsum(sizes[order]) > most]] = False
+    found = [np.zeros((3, 0), dtype=np.intp)]
+    for start in range(0, len(rows) if wanted.any() else 0, ROWS_AT_ONCE):
+        chunk = rows[start : start + ROWS_AT_ONCE]
+        paths = nodes.decision_path(as_float32(matrix[chunk]))
+        steps = np.flatnonzero(wanted[paths.indices])
+        owners = np.repeat(chunk, np.diff(paths.indptr))[steps]
+        # A path is listed from the root down, so the entry after a split is the child taken.
+        found.append(np.array([owners, paths.indices[steps], paths.indices[steps + 1]]))
+    return np.hstack(found)
+
+
+def _smallest_child(model: Any) -> int:
+    least = model.min_samples_leaf
+    if least < 1:
+        least *= model.tree_.weighted_n_node_samples[0]
+    return int(np.ceil(max(least, model.min_weight_fraction_leaf * model.tree_.n_node_samples[0])))
 
 
 def _may_border(model: Any, children: Ints, labels: Any) -> Bools:
@@ -93,8 +148,5 @@ def _may_border(model: Any, children: Ints, labels: Any) -> Bools:
         fits = np.abs(labels - own) <= np.abs(labels - other) * (1 + 1e-9)
     else:
         return np.ones(len(children), dtype=bool)
-    least = model.min_samples_leaf
-    if least < 1:
-        least *= nodes.n_node_samples[0] / 0.6
     # The move may have been barred because it left the child too small.
-    return np.asarray(fits | (nodes.n_node_samples[children] < 2 * least - 1))
+    return np.asarray(fits | (nodes.n_node_samples[children] < 2 * _smallest_child(model) - 1))

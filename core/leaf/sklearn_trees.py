@@ -8,7 +8,13 @@ from scipy.optimize import nnls
 
 from rowleak.core.leaf.description import Ensemble, Sum, Tally, Tree
 from rowleak.core.leaf.plain_leaves import class_sums, class_tally, label_sums, label_tally
-from rowleak.core.leaf.sklearn_nodes import SQUARED_CRITERIA, as_float32, read_margins, route
+from rowleak.core.leaf.sklearn_nodes import (
+    SQUARED_CRITERIA,
+    as_float32,
+    read_contests,
+    read_margins,
+    route,
+)
 from rowleak.core.leaf.subsets import without_impossible_rows
 from rowleak.core.model import Floats, Ints
 
@@ -23,7 +29,7 @@ def read_forest(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemb
     matrix = as_float32(matrix)
     members = model.estimators_[:most_trees]
     columns = getattr(model, "estimators_features_", None)
-    size = model._n_samples
+    size = getattr(model, "_n_samples", None) or members[0].tree_.weighted_n_node_samples[0]
     drawn = float(np.mean([member.tree_.n_node_samples[0] for member in members]) / size)
     share: float | Floats = drawn
     if model.bootstrap and getattr(model, "class_weight", None) is not None:
@@ -48,8 +54,11 @@ def _describe(model: Any, matrix: Any, labels: Any, *, share: float | Floats, am
             sums = class_sums(leaves, labels, counts)
     else:
         tally, sums = _regression_leaves(model, leaves, labels, among)
-    margins = read_margins(model, matrix, np.flatnonzero(tally.group_of_row >= 0), labels)
-    return Tree(leaves, sums, tally, margins, share)
+    possible = np.flatnonzero(tally.group_of_row >= 0)
+    margins = read_margins(model, matrix, possible, labels)
+    lone = among == 1 and np.all(np.equal(share, 1))
+    contests = read_contests(model, matrix, possible, labels) if lone else None
+    return Tree(leaves, sums, tally, margins, share, contests)
 
 
 def _regression_leaves(

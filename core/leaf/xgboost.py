@@ -75,7 +75,7 @@ class _Nodes:
             (self.across_splits(scores) - self.gains) / (np.abs(self.gains) + scores[self.splits]),
             self.across_splits(gradients) / sizes,
         ]
-        return np.nan_to_num(np.concatenate(errors), posinf=0, neginf=0)
+        return np.asarray(np.nan_to_num(np.concatenate(errors), posinf=0, neginf=0))
 
 
 def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
@@ -137,7 +137,7 @@ def _tree_model(learner: dict[str, Any]) -> dict[str, Any]:
 
 
 def _configured(booster: Any) -> tuple[float, float, float]:
-    """The learning rate, L1 and L2 as reported: the only guess for a model stripped of its gains."""
+    """The learning rate, L1 and L2 as reported, for a model stripped of its gains."""
     config = json.loads(booster.save_config())["learner"]["gradient_booster"]
     settings = config.get("gbtree", config)["tree_train_param"]
     return float(settings["eta"]), float(settings["alpha"]), float(settings["lambda"])

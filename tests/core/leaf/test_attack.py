@@ -8,9 +8,11 @@ import xgboost
 from scipy import sparse
 from scipy.special import expit
 from sklearn import ensemble
-from sklearn.compose import make_column_transformer
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -88,6 +90,33 @@ def test_weakens_gracefully_and_stays_calibrated(estimator, least):
     assert auc >= least
     # Confidently wrong scores would do worse than a coin on this measure.
     assert np.mean((expit(finding.scores) - data[2]) ** 2) < 0.22
+
+
+@pytest.mark.parametrize(
+    ("estimator", "classes"),
+    [
+        (CalibratedClassifierCV(xgb(), cv=3), 2),
+        (CalibratedClassifierCV(ensemble.RandomForestClassifier(**FOREST), cv=3), 3),
+        (OneVsRestClassifier(lgb()), 2),
+        (OneVsRestClassifier(lgb()), 3),
+        (TransformedTargetRegressor(DecisionTreeRegressor(), func=np.log, inverse_func=np.exp), 0),
+        (ensemble.VotingClassifier([("a", LogisticRegression()), ("b", hist())]), 3),
+        (
+            ensemble.StackingRegressor([("a", make_pipeline(FunctionTransformer(np.sin), xgb(0)))]),
+            0,
+        ),
+    ],
+    ids=name,
+)
+def test_trees_inside_wrappers(estimator, classes):
+    assert attacked(leaf, estimator, table(classes=classes))[1] > 0.995
+
+
+def test_splits_that_lost_sharpen_a_lone_trees_scores(monkeypatch):
+    data, tree = table(2000), DecisionTreeClassifier(random_state=0)
+    with_rivals = attacked(leaf, tree, data)[1]
+    monkeypatch.setattr("rowleak.core.leaf.beliefs.RIVAL_ROUNDS", 0)
+    assert with_rivals > attacked(leaf, tree, data)[1] + 0.003
 
 
 @pytest.mark.parametrize("unit", [1e-3, 1, 1e3])
