@@ -96,7 +96,7 @@ def _log(request: Request, status: int, seconds: float) -> None:
         extra={
             "method": request.method,
             "route": route,
-            **request.scope.get("path_params", {}),
+            **{key: value for key, value in request.path_params.items() if key.endswith("id")},
             "status": status,
             "key_id": caller and caller.key_id,
             "seconds": round(seconds, 3),

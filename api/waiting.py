@@ -38,6 +38,7 @@ async def dataset_columns(backend: Backend, dataset_id: str, seconds: float) -> 
     def known(columns: Columns) -> bool:
         return columns != Columns()
 
-    if not known(await run_in_threadpool(read)):
+    # A failure may have been a passing one, so it is tried again for the next caller.
+    if (await run_in_threadpool(read)).names is None:
         await run_in_threadpool(backend.queue.ring, READ_COLUMNS, dataset_id)
     return await poll(read, known, seconds)

@@ -100,11 +100,11 @@ class Model(ABC):
 
         It is fitted on rows of `matrix(features)`, with labels from `Predictions.classes`.
         """
-        raise NotApplicableError(f"A {self.description.type} records no way to train it again.")
+        raise NotApplicableError(f"This {self.description.type} records no way to train it again.")
 
     def internals(self, features: pd.DataFrame) -> Internals:
         """What someone who holds the model's file can look into."""
         raise NotApplicableError(
-            f"The insides of a {self.description.type} cannot be read. Supply the model as saved "
+            f"The insides of this {self.description.type} cannot be read. Supply the model as saved "
             "by scikit-learn, LightGBM, XGBoost or rpart."
         )

@@ -1,6 +1,7 @@
 """From files to a finished audit: the steps that the worker's child and `rowleak.audit` share."""
 
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -55,6 +56,7 @@ def examine(
         progress=lambda stage, done: progress(stage, READING_SHARE + (1 - READING_SHARE) * done),
     )
     found.result["table"] = table.reading
+    found.result["notes"] += _unknown_categories(table)
     return found
 
 
@@ -82,6 +84,17 @@ def _mark_members(table: Table) -> str:
         name += "_"
     table.frame[name] = np.arange(len(table.frame)) < table.file_rows[0]
     return name
+
+
+def _unknown_categories(table: Table) -> list[str]:
+    counts = table.reading["unknown_categories"]
+    if not counts:
+        return []
+    columns = ", ".join(f"{name!r} ({count:,} rows)" for name, count in islice(counts.items(), 5))
+    return [
+        f"The model was not trained on some values of {columns}. A few such rows are normal. Many "
+        "mean another table or another spelling than at training, which can hide a leak."
+    ]
 
 
 def _check_ids(ids: "pd.Series[str]") -> None:

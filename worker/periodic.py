@@ -12,7 +12,7 @@ def attempt(duty: Callable[[], object]) -> None:
     try:
         duty()
     except Exception:
-        log.warning("a recurring duty failed", exc_info=True)
+        log.warning("a duty failed, and will be tried again", exc_info=True)
 
 
 def every(

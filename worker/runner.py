@@ -54,18 +54,15 @@ class Runner:
                 scratch_folder(self.backend.settings) as folder,
             ):
                 outcome = self._attempt(job, claim, heartbeat, Exchange(folder))
-        # SystemExit is how a pool process hears SIGTERM.
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             outcome = self._settle(claim, error)
-            if isinstance(error, SystemExit):
-                raise
         seconds = round(time.monotonic() - started, 3)
         log.info("job ended", extra=context | {"outcome": outcome, "seconds": seconds})
 
     def read_columns(self, dataset_id: str) -> None:
         with self.backend.database.read() as session:
             dataset = artifacts.get(session, "dataset", dataset_id)
-        if dataset.columns is not None:
+        if dataset.columns and dataset.columns["names"] is not None:
             return
         with scratch_folder(self.backend.settings) as folder:
             exchange = Exchange(folder)
@@ -152,11 +149,11 @@ class Runner:
             scores = exchange.take_table(attack)
             write_scores(self.backend.database, claim, attack, scores, progress=progress)
 
-    def _settle(self, claim: Claim, error: BaseException) -> str:
+    def _settle(self, claim: Claim, error: Exception) -> str:
         """Record why an attempt ended early. If even this fails, the sweep finds the job."""
         failure = _as_failure(error, claim)
         with self.backend.database.write() as session:
-            if isinstance(error, StopRequestedError | SystemExit) or self.stopping():
+            if isinstance(error, StopRequestedError) or self.stopping():
                 lifecycle.hand_back(session, claim)
                 return "stopped"
             if isinstance(error, RowleakError) and not isinstance(error, UnavailableError):
@@ -172,13 +169,13 @@ class Runner:
         return failure.code
 
 
-def _as_failure(error: BaseException, claim: Claim) -> Failure:
+def _as_failure(error: Exception, claim: Claim) -> Failure:
     if isinstance(error, RowleakError):
         return Failure(code=error.code, message=error.message)
     if isinstance(error, OSError):
         message = f"The worker could not use its scratch folder ({error.strerror})."
         return Failure(code="scratch_unavailable", message=message)
-    if not isinstance(error, StopRequestedError | SystemExit):
+    if not isinstance(error, StopRequestedError):
         log.error("the worker raised", extra={"job_id": claim.job_id}, exc_info=error)
     return Failure(
         code="internal_error", message=f"The worker met an unexpected {type(error).__name__}."

@@ -49,7 +49,7 @@ def audit_options(*, label_required: bool = True) -> Callable[[Command], Command
         ),
         click.option("--seed", type=int),
         click.option("--time-budget", "time_budget_seconds", type=float, metavar="SECONDS"),
-        click.option("--model-object", metavar="NAME", help="The model's name in an R file."),
+        click.option("--model-object", metavar="NAME", help="Picks one of several in the file."),
         click.option("--dataset-object", metavar="NAME", help="A sheet or an R data frame."),
     )
 

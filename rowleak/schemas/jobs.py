@@ -51,7 +51,7 @@ class AuditOptions(Request):
     time_budget_seconds: float = Field(
         default=600, ge=1, le=86_400, description="A large job does less work to fit this."
     )
-    model_object: Name | None = Field(default=None, description="The model's name in an R file.")
+    model_object: Name | None = Field(default=None, description="Picks one of several in a file.")
     dataset_object: Name | None = Field(default=None, description="A sheet or an R data frame.")
 
     def check_against(self, *, has_model: bool, two_tables: bool) -> None:

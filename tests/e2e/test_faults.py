@@ -83,7 +83,7 @@ def kill_child(service):
     eventually(service.children)[0].kill()
 
 
-def kill_pool_process(service):
+def kill_slot(service):
     service.workers()[1].kill()
 
 
@@ -101,7 +101,7 @@ def kill_everything(service):
     service.start()
 
 
-@pytest.mark.parametrize("kill", [kill_child, kill_pool_process, kill_worker, kill_everything])
+@pytest.mark.parametrize("kill", [kill_child, kill_slot, kill_worker, kill_everything])
 def test_kill_while_running(service, model, kill):
     job_id = model.start_job(service.client)
     kill(service)
@@ -158,7 +158,7 @@ def test_a_job_that_kills_its_worker_every_time_fails_at_the_cap(service, model)
     job_id = model.start_job(service.client)
     for attempt in (1, 2, 3):
         await_attempt(service, job_id, attempt)
-        kill_pool_process(service)
+        kill_slot(service)
     job = service.client.wait(job_id)
     assert (job.status, job.error.code, job.attempt) == ("failed", "worker_lost", 3)
 

@@ -66,18 +66,17 @@ class Service:
 
     def start(self):
         """Start whatever is not running, and wait until the service is ready."""
-        if self.parts:
-            for part in self.parts.values():
-                if not part.running:
-                    part.start()
-        elif self.postgres is None:
+        if not self.parts and self.postgres is None:
             self.add("serve", "serve", "--port", self.port)
-        else:
+        elif not self.parts:
             migrated = self.cli("migrate")
             assert migrated.returncode == 0, migrated.stderr
             self.add("api", "api", "--port", self.port)
             for part in ("worker", "scheduler"):
                 self.add(part, part, "--alive-file", self.folder / f"{part}.alive")
+        for part in self.parts.values():
+            if not part.running:
+                part.start()
         eventually(self.is_ready, what=f"/readyz; the logs are in {self.folder}")
         return self
 
@@ -98,7 +97,8 @@ class Service:
     @cached_property
     def backend(self):
         """For looking behind the API."""
-        return Backend.connect(Settings(**self.settings))
+        known = {key: value for key, value in self.settings.items() if key in Settings.model_fields}
+        return Backend.connect(Settings(**known))
 
     def logs(self):
         return "".join(part.logs() for part in self.parts.values())
@@ -118,7 +118,7 @@ class Service:
         return found
 
     def workers(self):
-        """Each worker's main process, then its pool."""
+        """Each worker's main process, then its slots."""
         return self.processes("rowleak", "worker")
 
     def children(self):

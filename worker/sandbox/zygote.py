@@ -17,7 +17,14 @@ from rowleak.worker.sandbox.confinement import call_filter, die_with_parent
 from rowleak.worker.sandbox.host import READY, STOP
 
 # Imported lazily elsewhere, which here would mean once for every job.
-PRELOADED = ("sklearn.ensemble", "sklearn.pipeline", "sklearn.compose", "lightgbm", "xgboost")
+PRELOADED = (
+    "sklearn.ensemble",
+    "sklearn.pipeline",
+    "sklearn.compose",
+    "skops.io",
+    "lightgbm",
+    "xgboost",
+)
 
 
 def serve(worker: Connection) -> None:
