@@ -1,0 +1,53 @@
+"""Churn-sized `error_sort` jobs."""
+
+import statistics
+import time
+
+from benchmarks.service.measure import timed
+from tests.data import data_file
+from tests.harness.processes import eventually
+from tests.harness.stacks import running
+
+JOBS = 150
+
+
+def churn_request(service):
+    return {
+        "dataset_id": service.client.upload_dataset(data_file("churn/churn.csv")).id,
+        "prediction_columns": ["p_pruned"],
+        "label_column": "Churn",
+        "member_column": "member",
+        "attacks": ["error_sort"],
+    }
+
+
+def latency(stack):
+    with running(stack) as service:
+        client, request = service.client, churn_request(service)
+        seconds = [timed(lambda: client.result(client.submit(**request).id)) for _ in range(33)][3:]
+    yield "submit to result, median s", statistics.median(seconds)
+    yield "submit to result, slowest of 30, s", max(seconds)
+
+
+def jobs_per_second(service):
+    client, request = service.client, churn_request(service)
+    for job in [client.submit(**request) for _ in range(6)]:
+        client.result(job.id)
+    started = time.time()
+    jobs = [client.submit(**request) for _ in range(JOBS)]
+    ended = [client.wait(job.id) for job in reversed(jobs)]
+    assert all(job.status == "succeeded" for job in ended)
+    return JOBS / (max(job.finished_at for job in ended).timestamp() - started)
+
+
+def throughput(stack):
+    with running(stack, cores=1) as service:
+        one = jobs_per_second(service)
+        service.add("second", "worker")
+        eventually(lambda: "rowleak_worker_slots 2.0" in service.http.get("/metrics").text)
+        two = jobs_per_second(service)
+    yield "one worker on one core, jobs/s", one
+    yield "two workers on a core each, jobs/s", two
+    yield "two workers over one", two / one
+    with running(stack, cores=2) as service:
+        yield "one worker on two cores, jobs/s", jobs_per_second(service)

@@ -1,0 +1,101 @@
+import json
+import stat
+
+import pandas as pd
+import pytest
+
+from tests.harness import fabricate
+from tests.harness.service import clean_environment, run_cli
+
+FOREST = "audit forest.joblib table.csv --label y --member member"
+PREDICTED = "audit p.csv --predictions p --label y --attack error_sort"
+
+
+def test_an_audit_is_printed_saved_and_found_again(rowleak, files):
+    audit = rowleak(f"{FOREST} --name forest --report r.html --scores s.parquet")
+    assert audit.code == 0 and "Risk: high" in audit.out and "Publishing its file" in audit.out
+    assert len(pd.read_parquet("s.parquet")) == 300
+    assert stat.S_IMODE((files / "r.html").stat().st_mode) == 0o600
+    [job] = json.loads(rowleak("jobs --model-name forest --json").out)
+    assert job["id"] in rowleak("jobs --risk high").out
+    assert rowleak(f"jobs {job['id']}").out == audit.out
+    assert rowleak(f"report {job['id']} -o again.html").code == 0
+    assert (files / "again.html").read_text() == (files / "r.html").read_text()
+    assert rowleak(f"jobs delete {job['id']}").code == 0
+    assert "There is no job" in rowleak(f"jobs show {job['id']}").err
+
+
+def test_two_files_give_the_result_of_one(rowleak):
+    one = rowleak(f"{FOREST} --json")
+    two = rowleak("audit forest.joblib --train train.csv --test test.csv --label y --json")
+    assert json.loads(one.out)["result"]["attacks"] == json.loads(two.out)["result"]["attacks"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "leak", "options", "code"),
+    [
+        (3000, 0, "--member member --fail-on low", 0),
+        (3000, 1, "--member member", 0),
+        (3000, 1, "--member member --fail-on medium", 3),
+        (3000, 0.08, "--member member --fail-on medium", 3),
+        (3000, 0.08, "--member member --fail-on high", 0),
+        (12, 0, "--member member --fail-on medium", 4),
+        (3000, 0, "--member-count 1500 --fail-on medium", 4),
+        (3000, 0, "--member member --fail-on medium --access file", 4),
+        (3000, 0, "--member absent --fail-on medium", 1),
+        (3000, 0, "--member member --train train.csv", 2),
+    ],
+)
+def test_the_release_gate(rowleak, rows, leak, options, code):
+    fabricate.predicted(rows, leak=leak).to_csv("p.csv", index=False)
+    assert rowleak(f"{PREDICTED} {options}").code == code
+
+
+def test_users_text_cannot_drive_the_terminal(rowleak):
+    hostile = "[red]x\x1b[2J\x9b\u202e"
+    fabricate.predicted().rename(columns={"x0": hostile}).to_csv("p.csv", index=False)
+    refusal = rowleak(f"{PREDICTED} --member absent")
+    listed = rowleak("datasets upload p.csv --name", hostile.replace("\x1b", ""))
+    for text in (refusal.err, listed.out, rowleak("datasets list --json").out):
+        assert "[red]x" in text and not set(text) & set("\x1b\x9b\u202e")
+
+
+def test_schedules(rowleak):
+    rowleak("models upload forest.joblib --name nightly")
+    rowleak("datasets upload table.csv --name people")
+    create = (
+        "schedules create n --model-name nightly --dataset-name people --label y --member member"
+    )
+    assert "is not valid" in rowleak(create, "--cron", "soon").err
+    id = json.loads(rowleak(f"{create} --json --cron", "0 0 29 2 *").out)["id"]
+    assert "paused" in rowleak(f"schedules pause {id}").out
+    assert "paused" not in rowleak(f"schedules resume {id}").out
+    changed = json.loads(rowleak(f"schedules change {id} --attack leaf --seed 0 --json").out)
+    assert (changed["job"]["attacks"], changed["job"]["model_name"]) == (["leaf"], "nightly")
+    assert "Risk: high" in rowleak(f"schedules run {id}").out
+    assert id in rowleak("schedules list").out
+    rowleak(f"schedules delete {id}")
+    assert id not in rowleak("schedules list").out
+
+
+def test_registering_an_endpoint(rowleak):
+    rowleak("models register live http://127.0.0.1:9/x --protocol mlflow --classes", '["a", "b"]')
+    [model] = json.loads(rowleak("models list --name live --json").out)
+    assert model["endpoint"]["classes"] == ["a", "b"]
+
+
+def test_keys(rowleak, server):
+    created = rowleak("keys create reader --scope read")
+    headers, id = {"Authorization": f"Bearer {created.out.strip()}"}, created.err.split()[1][:-1]
+    listed = rowleak("keys list").out
+    assert id in listed and created.out.strip() not in listed
+    assert server.http.get("/v1/jobs", headers=headers).status_code == 200
+    assert rowleak(f"keys revoke {id}").code == 0
+    assert server.http.get("/v1/jobs", headers=headers).status_code == 401
+
+
+def test_with_no_server_one_is_started_for_the_run(files):
+    env = clean_environment(home=files / "home", cores=1)
+    audit = run_cli(*FOREST.split(), "--json", "--fail-on", "high", env=env)
+    assert audit.returncode == 3, audit.stderr
+    assert json.loads(audit.stdout)["id"] in run_cli("jobs", env=env).stdout
