@@ -17,14 +17,7 @@ from rowleak.worker.sandbox.confinement import call_filter, die_with_parent
 from rowleak.worker.sandbox.host import READY, STOP
 
 # Imported lazily elsewhere, which here would mean once for every job.
-PRELOADED = (
-    "sklearn.ensemble",
-    "sklearn.pipeline",
-    "sklearn.compose",
-    "skops.io",
-    "lightgbm",
-    "xgboost",
-)
+PRELOADED = ("landlock", "lightgbm", "xgboost")
 
 
 def serve(worker: Connection) -> None:
