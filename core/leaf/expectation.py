@@ -14,11 +14,11 @@ from scipy.special import expit
 from rowleak.core.leaf import gaussian
 from rowleak.core.leaf.equations import Equations
 from rowleak.core.leaf.noise import Noise
-from rowleak.core.leaf.unknowns import Unknowns, Weighting
+from rowleak.core.leaf.unknowns import Posterior, Unknowns, Weighting
 from rowleak.core.leaf.weighting import best_weighting
 from rowleak.core.model import Floats
 
-MOST_SWEEPS = 10
+MOST_SWEEPS = 12
 MOST_RETRIES = 6
 # Sweeps stop when the rows' chances move less than this on average.
 SETTLED = 0.005
@@ -31,7 +31,8 @@ DOUBT = 0.05
 CERTAIN = 1e-3
 # A Gaussian that stands in for two likely values can be infinitely wide. It is held to this many
 # times the prior's variance.
-WIDEST = 20
+WIDEST = 4
+STEP_BACK = 0.5
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def solve(
     belief = unknowns.prior(weighting)
     means, variances = belief.means.copy(), belief.variances.copy()
     seen, seen_variances = np.zeros(len(means)), np.full(len(means), 1e30)
+    moved = np.zeros(len(means))
     free = np.ones(len(means), dtype=bool)
     spent, sweeps, retries, settled = 0.0, 0, 0, False
     while sweeps < MOST_SWEEPS and not settled:
@@ -92,15 +94,27 @@ def solve(
         unit = weighting.scales[unknowns.classes] ** 2
         doubted = seen_variances + DOUBT * unit * (1 - weighting.spread) ** 2
         earlier, belief = belief, unknowns.posterior(weighting, seen, doubted)
-        precisions = 1 / np.maximum(belief.variances, 1e-8 * unit) - 1 / doubted
-        variances = 1 / np.maximum(precisions, 1 / (WIDEST * unknowns.prior(weighting).variances))
-        means = belief.means + variances * (belief.means - seen) / doubted
+        moved_before, moved = moved, expit(belief.log_odds) - expit(earlier.log_odds)
+        # Unknowns that swing back are overshooting each other.
+        step = np.where(moved * moved_before < 0, STEP_BACK, 1.0)
+        widest = WIDEST * unknowns.prior(weighting).variances
+        new_means, new_variances = _stand_in(belief, seen, doubted, 1e-8 * unit, widest)
+        means += step * (new_means - means)
+        variances = (step * np.sqrt(new_variances) + (1 - step) * np.sqrt(variances)) ** 2
 
         sure = unknowns.posterior(weighting, seen, seen_variances)
         free = np.maximum(seen_variances, belief.variances) > CERTAIN * unit
         means[~free] = sure.means[~free]
-        change = np.abs(expit(belief.log_odds) - expit(earlier.log_odds)).mean()
-        settled = not free.any() or (change < SETTLED and sweeps > 1)
+        settled = not free.any() or (np.abs(moved).mean() < SETTLED and sweeps > 1)
         progress(min(max(spent / seconds, sweeps / MOST_SWEEPS), 1.0))
     finished = settled or sweeps == MOST_SWEEPS
     return Solution(sure.log_odds, weighting, noise.by_family(), sweeps, finished)
+
+
+def _stand_in(
+    belief: Posterior, seen: Floats, errors: Floats, narrowest: Floats, widest: Floats
+) -> tuple[Floats, Floats]:
+    """The Gaussian that, together with what was seen, has the belief's mean and variance."""
+    precisions = 1 / np.maximum(belief.variances, narrowest) - 1 / errors
+    variances = 1 / np.maximum(precisions, 1 / widest)
+    return belief.means + variances * (belief.means - seen) / errors, variances

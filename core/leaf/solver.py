@@ -126,12 +126,16 @@ def _solve_sums(
     if ensemble.weighted:
         equations = equations.rescaled(ensemble.draws * expit(prior))
         plain = [Weighting(np.full_like(plain[0].scales, ensemble.draws))]
+    weighted = ensemble.weighted
+    if weighted is None and ensemble.trained_on and len(plain) == 1:
+        # Whole-number weights that add up to the number of members are all one.
+        weighted = False
     unknowns, first, of_row = merge_alike(equations.matrix, classes, prior, rng)
     solution = solve(
         replace(equations, matrix=equations.matrix.tocsc()[:, first]),
         unknowns,
         plain,
-        weighted=ensemble.weighted,
+        weighted=weighted,
         noise=Noise(equations, guess=ensemble.draw_variance * float(expit(prior).mean())),
         seconds=budget.solving_seconds,
         rng=rng,
