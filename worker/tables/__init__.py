@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rowleak.errors import InputError
 from rowleak.worker.limits import Limits
@@ -54,6 +55,8 @@ def read_table(
         data[name] = pd.array(text, dtype="str")
         if hints.categories(name) and (count := count_unknown(text, hints.categories(name))):
             unknown[name] = count
+    # Arrow would keep the memory of the parsed batches, which is as much again as the table.
+    pa.default_memory_pool().release_unused()
     reading = {
         "files": [file.reading() for file in files],
         "text_columns": [name for name in columns if name in texts],
