@@ -108,7 +108,8 @@ def audit(
     )
 
     report("statistics", ATTACKS_END)
-    result = _describe(prepared, outcome) | {"seed": seed}
+    result = _describe(prepared, outcome)
+    result["seed"] = seed
     result["parameters"] = roles | {
         "member_count": member_count,
         "prediction_columns": outputs or None,
