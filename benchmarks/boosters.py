@@ -32,7 +32,7 @@ BUDGET_SECONDS = 210
 MODELS = {
     "LightGBM": lambda **options: LGBMClassifier(verbose=-1, n_jobs=1, **options),
     "XGBoost": lambda **options: XGBClassifier(n_jobs=1, **options),
-    "forest": lambda **options: RandomForestClassifier(max_depth=12, max_samples=0.2, **options),
+    "forest": RandomForestClassifier,
 }
 BOOSTERS = ("LightGBM", "XGBoost")
 
@@ -73,7 +73,10 @@ GROUPS = {
         for model in BOOSTERS
     ],
     "weakened": [case for model in BOOSTERS for case in weakened(model)],
-    "million": [Case("million", model) for model in MODELS],
+    "million": [
+        *(Case("million", model) for model in BOOSTERS),
+        Case("million", "forest", "shallow", {"max_depth": 12, "max_samples": 0.2}),
+    ],
 }
 
 
