@@ -3,6 +3,7 @@
 from fastapi.responses import HTMLResponse
 
 from rowleak.api.auth import Caller
+from rowleak.api.report import render_report
 from rowleak.backend import Backend
 from rowleak.schemas.base import PageQuery
 from rowleak.schemas.jobs import JobRead
@@ -20,9 +21,6 @@ ROLE_NAMES = {
 
 
 def report_response(backend: Backend, caller: Caller, job_id: str) -> HTMLResponse:
-    # matplotlib takes a second to import, which only a report should have to wait for.
-    from rowleak.api.report import render_report
-
     with backend.database.read() as session:
         stored, outcome = jobs.succeeded(session, job_id)
         job, charts, exposed = JobRead.model_validate(stored), outcome.charts, None
