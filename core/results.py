@@ -15,6 +15,7 @@ from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.registry import ATTACKS, Outcome
 from rowleak.core.statistics.baseline import Baseline
 from rowleak.core.statistics.curve import row_order_accuracy
+from rowleak.core.statistics.doubts import MISFIT, misfits
 from rowleak.core.statistics.evaluation import Evaluation, Scope
 from rowleak.core.statistics.groups import FEWEST_ROWS, split
 from rowleak.core.statistics.truth import Truth
@@ -59,7 +60,12 @@ def add_evaluation(
     }
     groups = classes + [group for groups in by_column.values() for group in groups]
     baseline = Baseline(evidence, truth, prepared.alike, result["seed"])
-    evaluation = Evaluation(scores, truth, groups, baseline, thresholds)
+    doubt = MISFIT if misfits(evidence, member) else None
+    if doubt and evidence.model is None:
+        # The verdict is still true of these predictions, which the user made.
+        result["notes"].append(doubt)
+        doubt = None
+    evaluation = Evaluation(scores, truth, groups, baseline, thresholds, doubt)
 
     for reading in evaluation.whole:
         result["attacks"][reading.attack] |= reading.figures

@@ -8,6 +8,7 @@ from typing import Any
 from rowleak.core.model import Floats
 from rowleak.core.statistics.baseline import Baseline
 from rowleak.core.statistics.charts import roc_points
+from rowleak.core.statistics.doubts import SWAPPED, looks_swapped
 from rowleak.core.statistics.figures import AUC, TPR, TPR_STRICT, Figures
 from rowleak.core.statistics.groups import Group
 from rowleak.core.statistics.summary import coverage, summarise
@@ -15,7 +16,9 @@ from rowleak.core.statistics.truth import Truth
 from rowleak.core.statistics.verdict import (
     ALPHA,
     ALPHA_FOR_GROUPS,
+    HIGH,
     MEDIUM,
+    NONE,
     Reading,
     Thresholds,
     judge,
@@ -44,8 +47,11 @@ class Evaluation:
         groups: Sequence[Group],
         baseline: Baseline,
         thresholds: Thresholds,
+        doubt: str | None = None,
     ) -> None:
         self.baseline = baseline
+        # What is wrong with the inputs, if something seems to be.
+        self.doubt = doubt
         self.roc: dict[str, dict[str, Any]] = {}
 
         def measure(group: Group | None, alpha: float) -> list[Reading]:
@@ -57,6 +63,8 @@ class Evaluation:
                 else:
                     figures = Figures(truth.curve(values), (AUC, TPR, TPR_STRICT))
                     self.roc[attack] = roc_points(figures.curve)
+                    if looks_swapped(figures.curve, attacks=len(scores)):
+                        self.doubt = SWAPPED
                 readings.append(
                     read(
                         attack,
@@ -86,13 +94,17 @@ class Evaluation:
         ]
         judgement = judge(whole + in_groups, sized_by=whole)
         reading, group = judgement.reading, judgement.reading.group
+        found = summarise(judgement, differing_columns=self.baseline.columns)
         sentences = [
+            self.doubt,
             scope.gap,
-            summarise(judgement, differing_columns=self.baseline.columns),
+            None if self.doubt and reading.apparent == NONE else found,
             coverage(scope.ran, scope.missing),
         ]
+        # Wrong inputs hide the worst of a leak, so whatever still shows may be far too little.
+        needed = HIGH if self.doubt else MEDIUM if scope.gap else NONE
         return {
-            "risk": "inconclusive" if scope.gap and reading.level < MEDIUM else judgement.risk,
+            "risk": "inconclusive" if reading.level < needed else judgement.risk,
             "attack": reading.attack,
             "confounded": judgement.confounded,
             "summary": " ".join(filter(None, sentences)),
@@ -105,25 +117,26 @@ class Evaluation:
         exposed = sorted(groups, key=lambda group: _exposure(self.groups[group]), reverse=True)
         shown = [group for group in groups if group in exposed[:MOST_GROUPS_SHOWN]]
         return {
-            "groups": [_group_record(group, self.groups[group]) for group in shown],
+            "groups": [self._group_record(group) for group in shown],
             "not_shown": len(groups) - len(shown),
+        }
+
+    def _group_record(self, group: Group) -> dict[str, Any]:
+        readings = self.groups[group]
+        judgement = judge(readings, sized_by=readings)
+        doubted = self.doubt and judgement.reading.level < HIGH
+        return {
+            "name": group.name,
+            "rows": len(group.rows),
+            "members": judgement.reading.members,
+            "risk": "inconclusive" if doubted else judgement.risk,
+            "attack": judgement.reading.attack,
+            "attacks": {reading.attack: reading.figures for reading in readings},
         }
 
 
 def _exposure(readings: Sequence[Reading]) -> tuple[int, int, float]:
     return max((each.level, each.apparent, each.figures["intervals"][AUC][0]) for each in readings)
-
-
-def _group_record(group: Group, readings: Sequence[Reading]) -> dict[str, Any]:
-    judgement = judge(readings, sized_by=readings)
-    return {
-        "name": group.name,
-        "rows": len(group.rows),
-        "members": judgement.reading.members,
-        "risk": judgement.risk,
-        "attack": judgement.reading.attack,
-        "attacks": {reading.attack: reading.figures for reading in readings},
-    }
 
 
 def _only(readings: Sequence[Reading], attacks: Collection[str]) -> list[Reading]:
