@@ -105,6 +105,6 @@ class Model(ABC):
     def internals(self, features: pd.DataFrame) -> Internals:
         """What someone who holds the model's file can look into."""
         raise NotApplicableError(
-            f"The insides of this {self.description.type} cannot be read. Supply the model as saved "
-            "by scikit-learn, LightGBM, XGBoost or rpart."
+            f"The insides of this {self.description.type} cannot be read. Supply the model as "
+            "saved by scikit-learn, LightGBM, XGBoost or rpart."
         )

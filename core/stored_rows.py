@@ -51,7 +51,7 @@ def stored_rows(evidence: Evidence, context: Context) -> Finding:
     model = evidence.model
     if model is None:
         raise NotApplicableError("Predictions hold no training rows. Supply the model's file.")
-    root = model._estimator if isinstance(model, ScikitModel) else None
+    root = model.estimator if isinstance(model, ScikitModel) else None
     stores = list(_stores(root, lambda: model.matrix(evidence.features)))
     if not stores:
         raise NotApplicableError(

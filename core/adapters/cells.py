@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Sequence
+from datetime import date
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from rowleak.errors import MismatchError, ModelError, RowleakError, row_name
 T = TypeVar("T")
 
 _TRUTH = {"true": 1.0, "false": 0.0}
+_DATES = (date, np.datetime64)
 
 
 def refusal(column: "pd.Series[Any]", refused: Any, problem: str) -> MismatchError:
@@ -81,13 +83,22 @@ def _number(value: Any) -> float:
         return np.nan
 
 
+def _moment(value: Any) -> Any:
+    try:
+        return pd.Timestamp(value)
+    except (TypeError, ValueError):
+        return None
+
+
 def as_codes(column: "pd.Series[Any]", categories: Sequence[Any]) -> Ints:
     """Each cell's position among a model's categories, or -1 where it is missing or unknown.
 
-    A file does not keep the difference between 1 and "1", or True and "TRUE", so those match. Two
-    texts match only when they are equal: "01" is not "1".
+    A file does not keep the difference between 1 and "1", True and "TRUE", or a date and its text,
+    so those match. Two texts match only when they are equal: "01" is not "1".
     """
-    exact = {category: code for code, category in enumerate(categories)}
+    spelt = {str(one): code for code, one in enumerate(categories) if not np.isscalar(one)}
+    exact: dict[Any, int] = spelt | {category: code for code, category in enumerate(categories)}
+    moments = {_moment(one): code for code, one in enumerate(categories) if isinstance(one, _DATES)}
     texts: dict[float, list[int]] = {}
     for code, category in enumerate(categories):
         if isinstance(category, str):
@@ -96,6 +107,8 @@ def as_codes(column: "pd.Series[Any]", categories: Sequence[Any]) -> Ints:
     def code_of(value: Hashable) -> int:
         if value in exact:
             return exact[value]
+        if moments:
+            return moments.get(_moment(value), -1)
         if isinstance(value, str):
             return exact.get(_number(value), -1)
         spellings = texts.get(_number(value), [-1])

@@ -95,7 +95,9 @@ def _follow(step: Any, sources: Sources, columns: Columns) -> Sources:
             columns.native.update(set(known) & set(columns.categories))
     elif _is_from(step, "sklearn.preprocessing._encoders", "sklearn.preprocessing._target_encoder"):
         for source, categories in zip(sources, step.categories_, strict=False):
-            _record_categories(source, categories.tolist(), columns)
+            # NumPy's own `tolist` would turn dates in nanoseconds into integers.
+            values = pd.Index(categories) if categories.dtype.kind in "mM" else categories
+            _record_categories(source, values.tolist(), columns)
     elif is_vectorizer(step):
         columns.texts.update(known)
     elif _is_from(step, "sklearn.") and not isinstance(step, FunctionTransformer):

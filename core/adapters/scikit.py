@@ -24,20 +24,20 @@ from rowleak.errors import ModelError
 class ScikitModel(Model):
     def __init__(self, estimator: Any) -> None:
         _check_usable(estimator)
-        self._estimator = steps.detach(estimator)
-        self._classes = _classes(self._estimator)
-        self._method = _finest_method(self._estimator) if self._classes else "predict"
-        self._names, count = _signature(self._estimator)
-        self._columns = trace(self._estimator, count) if count else Columns()
+        self.estimator = steps.detach(estimator)
+        self._classes = _classes(self.estimator)
+        self._method = _finest_method(self.estimator) if self._classes else "predict"
+        self._names, count = _signature(self.estimator)
+        self._columns = trace(self.estimator, count) if count else Columns()
         self.inputs = _inputs(self._names, count, self._columns)
         self.description = Description(
             format="scikit-learn",
-            type=type(steps.split(self._estimator)[1]).__name__,
+            type=type(steps.split(self.estimator)[1]).__name__,
             notes=(margins.NOTE,) if self._method == "decision_function" else (),
         )
 
     def predict(self, features: pd.DataFrame) -> Predictions:
-        output = np.asarray(self._run(getattr(self._estimator, self._method), features))
+        output = np.asarray(self._run(getattr(self.estimator, self._method), features))
         if self._method == "decision_function":
             output = margins.squeeze(output)
         if self._method != "predict":
@@ -55,15 +55,15 @@ class ScikitModel(Model):
         return self._cast(cells.select(features, self.inputs))
 
     def blueprint(self) -> Any:
-        if not isinstance(self._estimator, BaseEstimator):
+        if not isinstance(self.estimator, BaseEstimator):
             return super().blueprint()
-        estimator = steps.unfitted(self._estimator, self._names)
+        estimator = steps.unfitted(self.estimator, self._names)
         if self._method == "decision_function":
             return margins.MarginClassifier(estimator)
         return estimator
 
     def internals(self, features: pd.DataFrame) -> Internals:
-        transforms, final = steps.split(self._estimator)
+        transforms, final = steps.split(self.estimator)
 
         def transform(matrix: Any) -> Any:
             for step in transforms:
@@ -85,7 +85,7 @@ class ScikitModel(Model):
         if self.inputs.count is None:
             # A first step that records nothing, as in-house ones do, may well pick columns by name.
             return frame.copy()
-        if self._names is None and is_vectorizer(first_step(self._estimator)):
+        if self._names is None and is_vectorizer(first_step(self.estimator)):
             return frame.iloc[:, 0]
         if self._names is None:
             cast = [self._cast_column(p, frame.iloc[:, p]) for p in range(frame.shape[1])]

@@ -76,6 +76,9 @@ def select_features(
         names = sorted(name for name in names if chosen is not None or not _is_id(table[name]))
     elif inputs.names is None:
         names = _by_position(names, inputs.count, groups if chosen is None else ())
+        # pandas names an array's columns by position, and a saving may have sorted them as text.
+        if chosen is None and set(names) == set(numbered := list(map(str, range(len(names))))):
+            names = numbered
     else:
         _refuse_claimed(inputs.names, claimed, "The model takes as an input")
         names = _by_name(
