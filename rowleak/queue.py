@@ -26,7 +26,7 @@ class EmbeddedTransport(sql_transport.Transport):
 
     polling_interval = 0.05
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         # Celery acknowledges finished tasks between these calls, and takes no more until it has.
         super().drain_events(connection, timeout=self.polling_interval)  # type: ignore[no-untyped-call]
 

@@ -28,18 +28,21 @@ def examine(
     scratch: Path,
     limits: Limits,
     thresholds: dict[str, float],
+    originals: Sequence[pd.DataFrame] = (),
     parallel_map: ParallelMap | None = None,
     progress: Callable[[str, float], None] = lambda stage, done: None,
 ) -> Audit:
-    """Audit one table, or two that hold the members and then the non-members."""
+    """Audit one table, or two that hold the members and then the non-members.
+
+    `originals` are the data frames that the files were written from, where the caller has them.
+    """
     progress("reading the table", 0.01)
+    hints = _hints(options, model)
     table = read_table(
-        tables,
-        hints=_hints(options, model),
-        scratch=scratch,
-        limits=limits,
-        object_name=options.dataset_object,
+        tables, hints=hints, scratch=scratch, limits=limits, object_name=options.dataset_object
     )
+    if originals and model is not None and not model.inputs.all_numbers:
+        _restore_types(table.frame, originals, hints)
     if options.id_column is not None:
         _check_ids(table.frame[options.id_column])
     arguments = options.model_dump(
@@ -75,6 +78,21 @@ def _hints(options: AuditOptions, model: Model | None) -> Hints:
         inputs=model.inputs if model else None,
         label=options.label_column,
     )
+
+
+def _restore_types(frame: pd.DataFrame, originals: Sequence[pd.DataFrame], hints: Hints) -> None:
+    """A user's own step may count on a column's very type, as `.dt` and `.cat.codes` do."""
+    for name in frame.columns:
+        is_input = name in hints.features if hints.features else name not in hints.required
+        # Where the model says what it takes, its adapter does the casting.
+        is_cast = hints.kind(name) or hints.categories(name)
+        parts = [original[name] for original in originals if name in original]
+        if is_cast or not is_input or len(parts) < len(originals):
+            continue
+        if all(part.dtype == "category" for part in parts):
+            categories = parts[0].cat.categories.append(parts[-1].cat.categories).unique()
+            parts = [part.cat.set_categories(categories) for part in parts]
+        frame[name] = pd.concat(parts, ignore_index=True)
 
 
 def _mark_members(table: Table) -> str:

@@ -45,7 +45,7 @@ def prune(backend: Backend, now: datetime) -> None:
 def _prune_database(backend: Backend, now: datetime) -> None:
     if days := backend.settings.score_retention_days:
         removal.expire_scores(backend.database, finished_before=now - timedelta(days=days))
-    if removal.prune_scores(backend.database):
-        backend.database.erase_journal()
+    removal.prune_scores(backend.database)
+    backend.database.erase_journal()
     with backend.database.write() as session:
         slots.forget_dead(session)

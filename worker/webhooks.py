@@ -34,7 +34,8 @@ def deliver_due(backend: Backend, clock: Callable[[], datetime] = utc_now) -> No
             error = None
         except RowleakError as failure:
             error = failure.message
-        log.info("webhook attempted", extra={"job_id": alert.job_id, "error": error})
+        level = logging.WARNING if error else logging.INFO
+        log.log(level, "webhook attempted", extra={"job_id": alert.job_id, "error": error})
         with backend.database.write() as session:
             alerts.record_attempt(session, alert.id, error=error, now=clock())
 

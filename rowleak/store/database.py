@@ -14,8 +14,9 @@ from rowleak.errors import InputError, MissingLibraryError, UnavailableError
 from rowleak.settings import Settings
 from rowleak.store.tables import utc_now
 
+SQLITE_PATIENCE = "PRAGMA busy_timeout = 30000"
 SQLITE_SETUP = (
-    "PRAGMA busy_timeout = 30000",
+    SQLITE_PATIENCE,
     "PRAGMA foreign_keys = ON",
     # Deleted scores are overwritten, not left in free pages.
     "PRAGMA secure_delete = ON",
@@ -48,24 +49,35 @@ class Database:
 
     def prepare(self) -> None:
         """Let SQLite's readers and its writer work side by side. The file remembers this."""
-        self._pragma("journal_mode = WAL")
+        self._pragmas("PRAGMA journal_mode = WAL")
 
     def erase_journal(self) -> None:
-        """SQLite's write-ahead log holds copies of deleted rows until it is emptied."""
-        self._pragma("wal_checkpoint(TRUNCATE)")
+        """SQLite's write-ahead log holds copies of deleted rows until it is emptied.
 
-    def _pragma(self, pragma: str) -> None:
+        Writers wait while this waits for readers, so it soon gives up. Pruning tries again.
+        """
+        self._pragmas(
+            "PRAGMA busy_timeout = 500", "PRAGMA wal_checkpoint(TRUNCATE)", SQLITE_PATIENCE
+        )
+
+    def _pragmas(self, *statements: str) -> None:
         if self.engine.dialect.name == "sqlite":
-            with self.engine.execution_options(begin=None).connect() as connection:
-                connection.exec_driver_sql(f"PRAGMA {pragma}")
+            engine = self.engine.execution_options(begin=None)
+            with self._explained(), engine.connect() as connection:
+                for statement in statements:
+                    connection.exec_driver_sql(statement).close()
 
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[Session]:
         engine = self.engine.execution_options(begin="BEGIN IMMEDIATE" if writes else "BEGIN")
+        with self._explained(), Session(engine, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         driver = self.engine.dialect.loaded_dbapi
         try:
-            with Session(engine, expire_on_commit=False) as session, session.begin():
-                yield session
+            yield
         except (
             sql_errors.OperationalError,
             sql_errors.InternalError,

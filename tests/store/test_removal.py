@@ -37,14 +37,21 @@ def test_deleting_a_job_erases_its_scores_in_batches_and_no_others(backend, monk
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_no_trace_of_a_deleted_id_stays_on_disk(backend):
+@pytest.mark.parametrize("during_a_read", [False, True])
+def test_no_trace_of_a_deleted_id_stays_on_disk(backend, during_a_read):
     def on_disk():
         files = [path for path in backend.settings.home.rglob("*") if path.is_file()]
         return any(b"patient-" in path.read_bytes() for path in files)
 
     job_id = finish(backend, submit(backend).id, predicted().assign(id=lambda t: "patient-" + t.id))
     assert on_disk()
-    removal.delete_job(backend.database, job_id)
+    if during_a_read:
+        with backend.database.read() as session:
+            jobs.read(session, job_id)
+            removal.delete_job(backend.database, job_id)
+        prune(backend, utc_now())
+    else:
+        removal.delete_job(backend.database, job_id)
     assert not on_disk()
 
 

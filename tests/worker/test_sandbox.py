@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import textwrap
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -169,6 +170,28 @@ list(fork_map(signal.raise_signal, [{0}, {0}], cores=lambda: 2))
 """
     with pytest.raises(RowleakError, match="was killed"):
         run(code.format(int(signal.SIGKILL)))
+
+
+def test_a_refit_that_fails_leaves_no_sibling_to_wait_for(run):
+    code = """
+import time
+from rowleak.worker.sandbox.parallel import fork_map
+list(fork_map(time.sleep, [1000, "never"], cores=lambda: 2))
+"""
+    assert run(code, timeout_seconds=60).failure.code == "model_table_mismatch"
+
+
+def test_a_child_that_is_stopped_goes_on(run):
+    code = "import signal; signal.raise_signal(signal.SIGSTOP)"
+    assert run(code, timeout_seconds=60).result.rows == 50
+
+
+def test_a_broken_installation_is_named_as_the_cause(tmp_path, monkeypatch, capfd):
+    (tmp_path / "threadpoolctl.py").write_text("raise ImportError('built for another Python')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with closing(Sandbox()) as broken, pytest.raises(RowleakError, match="cannot load"):
+        broken.is_warm(wait_seconds=120)
+    assert "built for another Python" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("busy", [[0], [1, 3], [0, 1, 2], [0, 1, 2, 3]])

@@ -17,6 +17,7 @@ TICK_SECONDS = 0.1
 # A child ended by one of these was ended from outside, and another attempt may well work.
 OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 KILLED = "The audit's process was killed, by an operator or for lack of memory."
+CANNOT_START = "The worker cannot load the libraries that an audit needs. Its log shows why."
 
 INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "LANG")
 # The child uses more cores by forking, as far as the worker's other jobs leave any.
@@ -33,10 +34,16 @@ class Sandbox:
         self._start()
 
     def is_warm(self, *, wait_seconds: float = 0) -> bool:
-        if self._zygote.poll() is not None:
+        if self._zygote.poll() is not None and self._warm:
             self._start()
         if not self._warm and self._pipe.poll(wait_seconds):
-            self._warm = self._pipe.recv_bytes() == READY
+            try:
+                self._warm = self._pipe.recv_bytes() == READY
+            except (EOFError, ConnectionError):
+                exit_code = self._zygote.wait()
+                self._start()
+                if exit_code > 0:
+                    raise UnavailableError(CANNOT_START, code="worker_broken") from None
         return self._warm
 
     def run(
@@ -56,6 +63,7 @@ class Sandbox:
         except (EOFError, ConnectionError) as error:
             self._zygote.kill()
             self._zygote.wait()
+            self._start()
             raise UnavailableError(KILLED, code="process_killed") from error
         if answer := exchange.peek(Answer):
             return answer
@@ -94,10 +102,8 @@ class Sandbox:
                 [sys.executable, "-P", "-m", "rowleak.worker.sandbox.zygote", str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
                 env=_environment(),
-                # Libraries' warnings can quote cells, so they never reach the log.
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
 

@@ -21,20 +21,29 @@ def fork_map(
     waiting = deque(enumerate(items))
     running: dict[Any, tuple[int, BaseProcess]] = {}
     finished: dict[int, Any] = {}
-    for position in range(len(items)):
-        while position not in finished:
-            if not running and (len(waiting) == 1 or cores() == 1):
-                index, item = waiting.popleft()
-                finished[index] = function(item)
-                continue
-            while waiting and len(running) < cores():
-                index, item = waiting.popleft()
-                pipe, process = _start(function, item)
-                running[pipe] = index, process
-            for ready in wait(running, timeout=RECHECK_SECONDS):
-                index, process = running.pop(ready)
-                finished[index] = _collect(ready, process)
-        yield finished.pop(position)
+
+    def advance() -> None:
+        if not running and (len(waiting) == 1 or cores() == 1):
+            index, item = waiting.popleft()
+            finished[index] = function(item)
+            return
+        while waiting and len(running) < cores():
+            index, item = waiting.popleft()
+            pipe, process = _start(function, item)
+            running[pipe] = index, process
+        for ready in wait(running, timeout=RECHECK_SECONDS):
+            index, process = running.pop(ready)
+            finished[index] = _collect(ready, process)
+
+    try:
+        for position in range(len(items)):
+            while position not in finished:
+                advance()
+            yield finished.pop(position)
+    finally:
+        # A confined process may signal no other. These forks end when they find nobody listening.
+        for pipe in running:
+            pipe.close()
 
 
 def _start(function: Callable[[Any], Any], item: Any) -> tuple[Connection, BaseProcess]:
@@ -42,6 +51,7 @@ def _start(function: Callable[[Any], Any], item: Any) -> tuple[Connection, BaseP
 
     def work() -> None:
         die_with_parent()
+        receiver.close()
         try:
             sender.send((function(item), None))
         except Exception as error:

@@ -18,6 +18,7 @@ from rowleak.worker.sandbox.host import READY, STOP
 
 # Imported lazily elsewhere, which here would mean once for every job.
 PRELOADED = ("landlock", "lightgbm", "xgboost")
+WAKE_SECONDS = 5
 
 
 def serve(worker: Connection) -> None:
@@ -31,6 +32,8 @@ def serve(worker: Connection) -> None:
     ThreadpoolController._load_libraries = lambda self: None
     # Or each child's first collection would copy every page that it shares with this process.
     gc.freeze()
+    # Libraries' warnings can quote cells, so from here on they never reach the log.
+    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
     worker.send_bytes(READY)
     with suppress(EOFError, ConnectionError):
         while True:
@@ -45,12 +48,17 @@ def _run_child(folder: Path, worker: Connection) -> int | None:
         worker.close()
         os.setpgid(0, 0)
         carry_out(folder)
+        # An ordinary exit would wait for any fork whose work was given up half way.
+        os._exit(0)
 
     child = multiprocessing.get_context("fork").Process(target=start)
     child.start()
-    # The worker speaks now only to stop the child, or by dying.
-    wait([child.sentinel, worker])
     assert child.pid is not None
+    # The worker speaks now only to stop the child, or by dying.
+    while not wait([child.sentinel, worker], timeout=WAKE_SECONDS):
+        # A stopped process would hold its job until the time limit, with the heartbeat going.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGCONT)
     child.kill()
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGKILL)
