@@ -16,6 +16,7 @@ HEADERS = {
     429: {"Retry-After": "10"},
     503: {"Retry-After": "5"},
 }
+NOT_JSON = "Send the body as JSON, with the header 'Content-Type: application/json'."
 MEDIA_TYPE = "application/problem+json"
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     status: {"description": text, "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
@@ -30,7 +31,9 @@ def to_problem(error: Exception) -> Problem:
         )
         return _problem(status, error.code, error.message)
     if isinstance(error, RequestValidationError):
-        return _problem(422, "invalid_request", _describe(error.errors()))
+        unread = isinstance(error.body, bytes)
+        detail = NOT_JSON if unread else _describe(error.errors())
+        return _problem(422, "invalid_request", detail)
     if isinstance(error, HTTPException):
         return _problem(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
     return _problem(500, "internal_error", "Something went wrong. The server's log shows where.")

@@ -35,7 +35,9 @@ async def upload_form(request: Request, backend: Backend, *, files: int) -> Asyn
         await form.close()
 
 
-async def store_upload(backend: Backend, kind: Kind, file: object, name: object) -> ArtifactRead:
+async def store_upload(
+    backend: Backend, kind: Kind, file: object, name: object, *, one_off: bool
+) -> ArtifactRead:
     """With no name, the file's own is used."""
     if not isinstance(file, UploadFile):
         raise InputError(f"Send the {kind} as the multipart field 'file'.", code="invalid_request")
@@ -47,4 +49,6 @@ async def store_upload(backend: Backend, kind: Kind, file: object, name: object)
         raise InputError(
             "name: use at most 200 characters, and no control characters.", code="invalid_request"
         ) from None
-    return await run_in_threadpool(backend.store_file, kind, file.file, name=valid_name)
+    return await run_in_threadpool(
+        backend.store_file, kind, file.file, name=valid_name, one_off=one_off
+    )

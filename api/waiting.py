@@ -3,18 +3,26 @@
 import asyncio
 import time
 from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
-from fastapi import Query
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from rowleak.backend import Backend
 from rowleak.queue import READ_COLUMNS
 from rowleak.schemas.artifacts import Columns
+from rowleak.schemas.base import Request
 from rowleak.store import artifacts
 
 Value = TypeVar("Value")
-Wait = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for it to finish.")]
+
+
+class WaitQuery(Request):
+    wait: float = Field(default=0, ge=0, le=3600, description="Seconds to wait for it to finish.")
+
+
+class ColumnsQuery(Request):
+    wait: float = Field(default=10, ge=0, le=3600, description="Seconds to wait for a worker.")
 
 
 async def poll(read: Callable[[], Value], done: Callable[[Value], bool], seconds: float) -> Value:

@@ -29,7 +29,9 @@ class Backend:
     def connect(cls, settings: Settings) -> "Backend":
         return cls(settings, Database(settings), Blobs(settings), Queue(settings))
 
-    def store_file(self, kind: Kind, source: BinaryIO, *, name: str) -> ArtifactRead:
+    def store_file(
+        self, kind: Kind, source: BinaryIO, *, name: str, one_off: bool = False
+    ) -> ArtifactRead:
         if source.seek(0, 2) == 0:
             raise InputError(f"The {kind} file is empty.", code="empty_file")
         while True:
@@ -38,6 +40,7 @@ class Backend:
                 artifacts.lock_catalogue(session)
                 # Deleting another artifact with the same bytes may just have removed them.
                 if self.blobs.exists(sha256):
+                    name = artifacts.unfollowed_name(session, kind, name) if one_off else name
                     added = artifacts.add(session, kind, name=name, sha256=sha256, size_bytes=size)
                     return ArtifactRead.model_validate(added)
 

@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 from typing import Any, Unpack
 
+import pandas as pd
+
 from rowleak.client import AuditResult, inputs
 from rowleak.client.inputs import Options, TableLike
 from rowleak.core.adapters import adapt
@@ -48,6 +50,7 @@ def audit(
         # Data frames take the same road as on a server, so that both give the same scores.
         files = {role: inputs.table_file(table, scratch / role) for role, table in tables.items()}
         table_files = list(files.values())
+        frames = [inputs.flat(one) for one in tables.values() if isinstance(one, pd.DataFrame)]
         if inputs.is_path(model):
             files["model"] = inputs.model_file(model, scratch / "model")
             model = load_model(
@@ -64,6 +67,7 @@ def audit(
             scratch=scratch,
             limits=limits,
             thresholds=settings.thresholds,
+            originals=frames if len(frames) == len(tables) else (),
         )
         found.result["hashes"] = {role: _sha256(path) for role, path in files.items()}
     return AuditResult(Result.model_validate(found.result), found.scores.__getitem__, job_id=None)

@@ -10,13 +10,23 @@ from typing import Annotated, Any
 
 import platformdirs
 import psutil
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from rowleak.errors import InputError
 
 GIB = 2**30
-Rate = Annotated[float, Field(gt=0, le=1)]
+# Thresholds lie above chance.
+Tpr = Annotated[float, Field(gt=0.01, le=1)]
+Auc = Annotated[float, Field(gt=0.5, le=1)]
 CommaSeparated = Annotated[tuple[str, ...], NoDecode]
 
 
@@ -57,10 +67,11 @@ class Settings(BaseSettings):
     max_attempts: PositiveInt = 3
     score_retention_days: PositiveFloat | None = None
 
-    high_tpr: Rate = 0.10
-    high_auc: Rate = 0.70
-    medium_tpr: Rate = 0.03
-    medium_auc: Rate = 0.60
+    high_tpr: Tpr = 0.10
+    high_auc: Auc = 0.70
+    # By default, the verdict's own or the high one, whichever is lower.
+    medium_tpr: Tpr | None = None
+    medium_auc: Auc | None = None
 
     @field_validator("allowed_hosts", "extra_model_types", mode="before")
     @classmethod
@@ -76,6 +87,21 @@ class Settings(BaseSettings):
             raise ValueError("each entry must be host:port, such as models.internal:443")
         return hosts
 
+    @field_validator("medium_tpr", "medium_auc")
+    @classmethod
+    def _not_above_high(cls, medium: float | None, info: ValidationInfo) -> float | None:
+        high = str(info.field_name).replace("medium", "high")
+        if medium is not None and medium > info.data.get(high, 1):
+            raise ValueError(f"it must not be above ROWLEAK_{high.upper()}")
+        return medium
+
+    @field_validator("api_key")
+    @classmethod
+    def _stripped(cls, key: SecretStr | None) -> SecretStr | None:
+        """A key from a file or a secret store often ends in a line break."""
+        text = key.get_secret_value().strip() if key else ""
+        return SecretStr(text) if text else None
+
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
@@ -88,7 +114,9 @@ class Settings(BaseSettings):
 
     @property
     def thresholds(self) -> dict[str, float]:
-        return self.model_dump(include={"high_tpr", "high_auc", "medium_tpr", "medium_auc"})
+        """Those that were set."""
+        names = {"high_tpr", "high_auc", "medium_tpr", "medium_auc"}
+        return self.model_dump(include=names, exclude_unset=True, exclude_none=True)
 
     def folder(self, name: str) -> Path:
         """A folder of the home that only this user can enter, even if others can enter the home."""

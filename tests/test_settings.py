@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rowleak.backend import Backend
+from rowleak.core.statistics.verdict import Thresholds
 from rowleak.discovery import announce, running_server
-from rowleak.errors import InputError
+from rowleak.errors import InputError, UnavailableError
 from rowleak.hosts import allowed_url
 from rowleak.settings import Settings, load_settings
+from tests.harness.fabricate import new_backend
 
 
 def test_the_home_and_the_key_are_private_and_made_once(tmp_path):
@@ -27,6 +29,8 @@ def test_default_limits_are_above_real_use():
     ("name", "value"),
     [
         ("ROWLEAK_MAX_ROWS", "many"),
+        ("ROWLEAK_HIGH_AUC", "0.4"),
+        ("ROWLEAK_MEDIUM_TPR", "0.5"),
         ("ROWLEAK_ALLOWED_HOSTS", "https://models.internal"),
         ("ROWLEAK_DATABASE_URL", "mysql://user:hunter2@db/x"),
         ("ROWLEAK_DATABASE_URL", "hunter2"),
@@ -39,6 +43,16 @@ def test_a_bad_setting_is_named_and_its_value_is_not(monkeypatch, name, value):
     with pytest.raises(InputError, match=name) as refusal:
         Backend.connect(load_settings())
     assert "hunter2" not in refusal.value.message
+
+
+def test_a_high_threshold_can_be_set_alone(monkeypatch):
+    monkeypatch.setenv("ROWLEAK_HIGH_AUC", "0.55")
+    assert Thresholds.of(load_settings().thresholds) == Thresholds(high_auc=0.55, medium_auc=0.55)
+
+
+def test_a_database_that_cannot_be_opened(tmp_path):
+    with pytest.raises(UnavailableError, match="The database is unreachable"):
+        new_backend(tmp_path, database_url=f"sqlite:///{tmp_path}/absent/rowleak.sqlite")
 
 
 def test_a_server_is_found_only_while_it_lives(tmp_path):

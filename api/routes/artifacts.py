@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request
 
 from rowleak.api.auth import TheBackend, needs
 from rowleak.api.uploads import store_upload, upload_form
-from rowleak.api.waiting import Wait, dataset_columns
+from rowleak.api.waiting import ColumnsQuery, dataset_columns
 from rowleak.errors import InputError
 from rowleak.schemas.artifacts import ArtifactQuery, ArtifactRead, Columns, Kind
 from rowleak.schemas.base import Id, Page
@@ -15,14 +15,19 @@ from rowleak.schemas.keys import Scope
 from rowleak.store import artifacts, removal
 
 # Written by hand, as the route reads its own form once the key's scope has been checked.
+UPLOAD_FIELDS = {
+    "file": {"type": "string", "format": "binary"},
+    "name": {"type": "string", "maxLength": 200, "examples": ["churn"]},
+    "one_off": {
+        "type": "boolean",
+        "description": "If a schedule follows the name, store the file under another.",
+    },
+}
 UPLOAD_SCHEMA = {
     "type": "object",
     "required": ["file"],
     "additionalProperties": False,
-    "properties": {
-        "file": {"type": "string", "format": "binary"},
-        "name": {"type": "string", "maxLength": 200, "examples": ["churn"]},
-    },
+    "properties": UPLOAD_FIELDS,
 }
 UPLOAD_BODY = {"required": True, "content": {"multipart/form-data": {"schema": UPLOAD_SCHEMA}}}
 
@@ -40,9 +45,12 @@ def _router(kind: Kind) -> APIRouter:
     async def upload(request: Request, backend: TheBackend) -> ArtifactRead:
         """A name that exists gets a new version. The default is the file's own name."""
         async with upload_form(request, backend, files=1) as form:
-            if unknown := sorted(form.keys() - {"file", "name"}):
+            if unknown := sorted(form.keys() - UPLOAD_FIELDS.keys()):
                 raise InputError(f"{unknown[0]}: there is no such field.", code="invalid_request")
-            return await store_upload(backend, kind, form.get("file"), form.get("name"))
+            if (one_off := form.get("one_off", "false")) not in ("true", "false"):
+                raise InputError("one_off: give true or false.", code="invalid_request")
+            file, name = form.get("file"), form.get("name")
+            return await store_upload(backend, kind, file, name, one_off=one_off == "true")
 
     @router.get("", name=f"list_{kind}s", dependencies=needs(Scope.READ))
     def page(query: Annotated[ArtifactQuery, Query()], backend: TheBackend) -> Page[ArtifactRead]:
@@ -66,8 +74,10 @@ datasets, models = _router("dataset"), _router("model")
 
 
 @datasets.get("/{id}/columns", dependencies=needs(Scope.SUBMIT))
-async def get_columns(id: Id, backend: TheBackend, wait: Wait = 10) -> Columns:
-    return await dataset_columns(backend, id, wait)
+async def get_columns(
+    id: Id, query: Annotated[ColumnsQuery, Query()], backend: TheBackend
+) -> Columns:
+    return await dataset_columns(backend, id, query.wait)
 
 
 @models.post("/endpoints", status_code=201, dependencies=needs(Scope.SUBMIT))

@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse
 
 from rowleak.api.auth import TheBackend, TheCaller, needs
 from rowleak.api.job_report import report_response
-from rowleak.api.waiting import Wait, poll
+from rowleak.api.waiting import WaitQuery, poll
 from rowleak.schemas.base import Id, Name, Page
 from rowleak.schemas.jobs import JobQuery, JobRead, JobRequest
 from rowleak.schemas.keys import Scope
@@ -41,12 +41,12 @@ def list_jobs(query: Annotated[JobQuery, Query()], backend: TheBackend) -> Page[
 
 
 @router.get("/{job_id}", dependencies=needs(Scope.READ))
-async def get_job(job_id: Id, backend: TheBackend, wait: Wait = 0) -> JobRead:
+async def get_job(job_id: Id, query: Annotated[WaitQuery, Query()], backend: TheBackend) -> JobRead:
     def read() -> JobRead:
         with backend.database.read() as session:
             return jobs.read(session, job_id)
 
-    return await poll(read, lambda job: job.finished, wait)
+    return await poll(read, lambda job: job.finished, query.wait)
 
 
 @router.get("/{job_id}/report", response_class=HTMLResponse, dependencies=needs(Scope.READ))

@@ -62,7 +62,8 @@ async def _take(backend: Backend, role: Role, posted: FormData) -> str:
     form, file = text_fields(posted), posted.get(f"{role}_file")
     if isinstance(file, UploadFile) and file.filename:
         name = form.get(f"{role}_name", "").strip()
-        return f"id:{(await store_upload(backend, KIND_OF_ROLE[role], file, name)).id}"
+        stored = await store_upload(backend, KIND_OF_ROLE[role], file, name, one_off=not name)
+        return f"id:{stored.id}"
     if not form.get(role):
         raise InputError("choose a file.")
     return form[role]

@@ -1,6 +1,8 @@
 """`rowleak audit`, which is also the release gate."""
 
+import signal
 import sys
+from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, get_args
@@ -13,11 +15,12 @@ from rowleak.cli.display import follow, show_job
 from rowleak.cli.files import save_report, save_scores
 from rowleak.cli.terminal import show_json
 from rowleak.client import Client
-from rowleak.errors import NotFoundError
+from rowleak.errors import InputError, NotFoundError, RowleakError, UnavailableError
 from rowleak.schemas.artifacts import ArtifactRead
 from rowleak.schemas.jobs import JobRead
 from rowleak.schemas.result import Access, Result
 from rowleak.schemas.schedules import SEVERITY, Threshold
+from rowleak.settings import load_settings
 
 READABLE = click.Path(exists=True, path_type=Path)
 WRITABLE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -79,6 +82,8 @@ def audit(
     expected = ["MODEL"] * has_model_file + ["DATA"] * (train is None)
     if len(files) != len(expected):
         raise click.UsageError(f"With these options, give {' and '.join(expected) or 'no file'}.")
+    if [member_column, fields["member_count"], train].count(None) != 2:
+        raise click.UsageError("Give one of --member, --member-count, or --train with --test.")
     with connect(with_worker=True) as client:
         model = files[0] if has_model_file else model_name and _latest_model(client, model_name)
         job = client.start_audit(
@@ -95,6 +100,7 @@ def audit(
         elif job.result is not None:
             show_job(job)
         result = job.require_result()
+        _check_thresholds(result)
         if report_path:
             save_report(client, job.id, report_path)
         if scores_path:
@@ -103,12 +109,32 @@ def audit(
 
 
 def see_through(client: Client, job: JobRead) -> JobRead:
-    """Follow a job to its end. Ctrl-C cancels it, or it would run when a worker next starts."""
+    """Follow a job to its end. Giving up cancels it, or it would run when a worker next starts."""
+    stops = signal.SIGTERM, signal.SIGHUP
+    # One that is ignored, as under nohup, stays so.
+    heeded = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]
+    for stop in heeded:
+        signal.signal(stop, signal.default_int_handler)
     try:
         return follow(client, job)
-    except KeyboardInterrupt:
-        client.cancel(job.id)
+    except (KeyboardInterrupt, UnavailableError):
+        with suppress(RowleakError):
+            client.cancel(job.id)
         raise
+    finally:
+        for stop in heeded:
+            signal.signal(stop, signal.SIG_DFL)
+
+
+def _check_thresholds(result: Result) -> None:
+    """A gate must not pass on a server's thresholds when its user has set others."""
+    used = result.parameters["thresholds"]
+    for name, wanted in load_settings().thresholds.items():
+        if used[name] != wanted:
+            raise InputError(
+                f"ROWLEAK_{name.upper()} is {wanted} here, but the server judged by {used[name]}. "
+                "Set it on the server's workers, or unset it here."
+            )
 
 
 def gate(result: Result, fail_on: Threshold | None, access: Access | None) -> Exit:

@@ -17,7 +17,7 @@ def connect(*, with_worker: bool = False) -> Iterator[Client]:
     """`ROWLEAK_URL`, or this user's running server, or else an embedded one on the same home."""
     settings = load_settings()
     with ExitStack() as stack:
-        url = settings.url or running_server(settings)
+        url, key = settings.url or running_server(settings), None
         if url is None:
             configure_logging(logging.ERROR)
             backend = migrated_backend()
@@ -27,4 +27,5 @@ def connect(*, with_worker: bool = False) -> Iterator[Client]:
             from rowleak.cli.http import background_api
 
             url = stack.enter_context(background_api(backend))
-        yield stack.enter_context(Client(url))
+            key = settings.owner_key()
+        yield stack.enter_context(Client(url, key))

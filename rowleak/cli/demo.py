@@ -28,11 +28,10 @@ def demo(report_path: Path) -> None:
         model.fit(train.drop(columns="target"), train["target"])
         say("Uploading it, and auditing it through HTTP and the queue.")
         job = client.start_audit(
-            model,
-            client.upload_dataset(train, name="demo-train"),
-            client.upload_dataset(test, name="demo-test"),
+            client.upload_model(model, name="demo", one_off=True),
+            client.upload_dataset(train, name="demo-train", one_off=True),
+            client.upload_dataset(test, name="demo-test", one_off=True),
             label="target",
-            name="demo",
         )
         job = see_through(client, job)
         result = job.require_result()

@@ -43,6 +43,9 @@ def jobs(context: click.Context, /, **arguments: Any) -> None:
     """List past audits, or show one by its id."""
     if context.invoked_subcommand is None:
         context.invoke(list_jobs, **arguments)
+    else:
+        # Options count on either side of the subcommand, as in `rowleak jobs --json ID`.
+        context.default_map = {context.invoked_subcommand: options.chosen(arguments)}
 
 
 @jobs.command("list")

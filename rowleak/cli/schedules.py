@@ -1,5 +1,6 @@
 """Scheduled audits."""
 
+from itertools import islice
 from typing import Any, get_args
 
 import click
@@ -105,6 +106,26 @@ def delete(schedule_id: str) -> None:
     """Remove a schedule. Its past audits stay."""
     with connect() as client:
         client.delete("schedule", schedule_id)
+
+
+@schedules.command()
+@click.argument("schedule_id", required=False)
+@click.option("--limit", default=20, type=click.IntRange(1), show_default=True)
+@options.as_json
+def alerts(schedule_id: str | None, limit: int, as_json: bool) -> None:
+    """List the alerts, newest first, and how their webhooks fared."""
+    with connect() as client:
+        found = list(islice(client.alerts(schedule_id=schedule_id), limit))
+    if as_json:
+        show_json(found)
+    else:
+        show_table(
+            ["Created", "Job", "Reasons", "Webhook", "Last error"],
+            [
+                [a.created_at, a.job_id, ", ".join(a.reasons), a.delivery, a.last_error]
+                for a in found
+            ],
+        )
 
 
 def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
 from urllib.parse import quote
 
 from rowleak.client import inputs
-from rowleak.client.connection import Connection, given
+from rowleak.client.connection import Connection, given, same_server
 from rowleak.client.inputs import Options, TableLike, build
 from rowleak.client.result import AuditResult
 from rowleak.discovery import running_server
-from rowleak.errors import InputError, UnavailableError
+from rowleak.errors import InputError, RowleakError, UnavailableError
 from rowleak.schemas.artifacts import ArtifactRead, ArtifactVersion, Kind
 from rowleak.schemas.base import Page
 from rowleak.schemas.endpoints import EndpointCreate
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # A job outlives a restart of the server, so waiting for one does too.
 OUTAGE_PATIENCE_SECONDS = 60
+WORKER_PATIENCE_SECONDS = 180
 
 
 class Client:
@@ -34,14 +35,22 @@ class Client:
 
     def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
         settings = load_settings()
-        url = url or settings.url or running_server(settings)
+        own = running_server(settings)
+        url = url or settings.url or own
         if url is None:
             raise UnavailableError(
                 "No server is running. Start `rowleak serve`, set ROWLEAK_URL, or use "
                 "rowleak.audit(), which needs none."
             )
-        if api_key is None and settings.api_key is None and not settings.owner_key_path.exists():
-            raise InputError("No key was given. Set ROWLEAK_API_KEY.", code="unauthorized")
+        if own is not None and same_server(url, own):
+            url = own
+        elif not api_key and settings.api_key is None:
+            # The key in the home opens everything there, so no other server may see it.
+            raise InputError(
+                f"Set ROWLEAK_API_KEY to a key of the server at {url}. Only a server that is "
+                "running on your own ROWLEAK_HOME needs none.",
+                code="unauthorized",
+            )
         self._server = Connection(url, api_key or settings.owner_key())
 
     def __enter__(self) -> Self:
@@ -85,21 +94,29 @@ class Client:
             options, label=label, member=member, has_model=model is not None, two_tables=two_tables
         ).model_dump()
         if model is not None:
-            stored = isinstance(model, ArtifactVersion)
-            fields["model_id"] = (model if stored else self.upload_model(model, name=name)).id
+            if not isinstance(model, ArtifactVersion):
+                model = self.upload_model(model, name=name, one_off=name is None)
+            fields["model_id"] = model.id
         roles = {"members_dataset": train, "non_members_dataset": test}
         for role, table in (roles if two_tables else {"dataset": train}).items():
             assert table is not None
-            file = table if isinstance(table, ArtifactVersion) else self.upload_dataset(table)
-            fields[f"{role}_id"] = file.id
+            if not isinstance(table, ArtifactVersion):
+                title = None if inputs.is_path(table) else role.replace("_", " ")
+                table = self.upload_dataset(table, name=title, one_off=True)
+            fields[f"{role}_id"] = table.id
         return self.submit(**fields)
 
-    def upload_dataset(self, table: TableLike, *, name: str | None = None) -> ArtifactRead:
-        return self._upload("dataset", table, inputs.table_file, name)
+    def upload_dataset(
+        self, table: TableLike, *, name: str | None = None, one_off: bool = False
+    ) -> ArtifactRead:
+        """With `one_off`, the upload takes another name if a schedule follows this one."""
+        return self._upload("dataset", table, name, one_off)
 
-    def upload_model(self, model: Any, *, name: str | None = None) -> ArtifactRead:
+    def upload_model(
+        self, model: Any, *, name: str | None = None, one_off: bool = False
+    ) -> ArtifactRead:
         """A fitted estimator, a model's file, or an MLflow model's folder."""
-        return self._upload("model", model, inputs.model_file, name)
+        return self._upload("model", model, name, one_off)
 
     def register_endpoint(self, **fields: Any) -> ArtifactRead:
         body = build(EndpointCreate, **fields).model_dump(mode="json")
@@ -128,7 +145,7 @@ class Client:
 
     def wait(self, id: str, *, on_progress: Callable[[JobRead], object] | None = None) -> JobRead:
         """The job once it has ended, in whatever way."""
-        last_answer = time.monotonic()
+        last_answer = last_worker = time.monotonic()
         while True:
             try:
                 job = self.job(id, wait=0.5 if on_progress else 20)
@@ -140,6 +157,14 @@ class Client:
             last_answer = time.monotonic()
             if job.finished:
                 return job
+            if job.status == "running" or self._has_worker():
+                last_worker = last_answer
+            elif last_answer - last_worker > WORKER_PATIENCE_SECONDS:
+                raise UnavailableError(
+                    f"No worker has been alive for {WORKER_PATIENCE_SECONDS} s to take job {id}. "
+                    "Start `rowleak worker`, or look in its log.",
+                    code="no_worker",
+                )
             if on_progress:
                 on_progress(job)
 
@@ -183,9 +208,8 @@ class Client:
     def alerts(self, *, schedule_id: str | None = None) -> Iterator[AlertRead]:
         return self._server.each("/v1/alerts", Page[AlertRead], schedule_id=schedule_id)
 
-    def _upload(
-        self, kind: Kind, source: Any, to_file: Callable[[Any, Path], Path], name: str | None
-    ) -> ArtifactRead:
+    def _upload(self, kind: Kind, source: Any, name: str | None, one_off: bool) -> ArtifactRead:
+        to_file = inputs.model_file if kind == "model" else inputs.table_file
         name = name or (Path(source).name if inputs.is_path(source) else type(source).__name__)
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -196,8 +220,15 @@ class Client:
                 f"/v1/{kind}s",
                 ArtifactRead,
                 files={"file": (kind, file)},
-                data={"name": name},
+                data={"name": name, "one_off": one_off},
             )
+
+    def _has_worker(self) -> bool:
+        try:
+            self._server.send("GET", "/readyz")
+        except RowleakError as error:
+            return error.code != "no_worker"
+        return True
 
     def _scores(self, id: str, attack: str) -> "pd.DataFrame":
         import pandas as pd

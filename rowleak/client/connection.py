@@ -1,11 +1,12 @@
 """Requests to a server, and its problem documents as our own exceptions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any, BinaryIO, TypeVar
 
 import httpx
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from rowleak.errors import STATUSES, InputError, RowleakError, UnavailableError
 from rowleak.schemas.base import Problem
@@ -19,26 +20,36 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 class Connection:
     def __init__(self, url: str, api_key: str) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise InputError(f"The server's URL must start with http:// or https://, not {url!r}.")
-        self.url = url
-        self._http = httpx.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {api_key}"},
+        self.url, self._key = _parse(url), api_key.strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError("The key holds a character that no key has.", code="unauthorized")
+
+    @cached_property
+    def _http(self) -> httpx.Client:
+        return httpx.Client(
+            base_url=self.url,
+            headers={"Authorization": f"Bearer {self._key}"},
             timeout=TIMEOUT,
             # A proxy from the environment has no business seeing a local server's key and rows.
-            trust_env=httpx.URL(url).host not in LOOPBACK,
+            trust_env=self.url.host not in LOOPBACK,
         )
 
     def close(self) -> None:
-        self._http.close()
+        """A later request connects again, as when a result fetches its scores."""
+        if http := vars(self).pop("_http", None):
+            http.close()
 
     def send(self, method: str, path: str, **arguments: Any) -> bytes:
         with self._stream(method, path, **arguments) as response:
             return response.read()
 
     def call(self, method: str, path: str, schema: type[Schema], **arguments: Any) -> Schema:
-        return schema.model_validate_json(self.send(method, path, **arguments))
+        try:
+            return schema.model_validate_json(self.send(method, path, **arguments))
+        except ValidationError:
+            raise RowleakError(
+                f"{self.url.host} answered, but not as this version of rowleak does."
+            ) from None
 
     def download(self, path: str, target: BinaryIO, **params: Any) -> None:
         with self._stream("GET", path, params=given(params)) as response:
@@ -66,6 +77,21 @@ class Connection:
                 f"The server at {self.url} did not answer ({type(error).__name__}).",
                 code="server_unreachable",
             ) from error
+
+
+def same_server(url: str, other: str) -> bool:
+    """Whatever name each gives to this machine."""
+    one, two = _parse(url), _parse(other)
+    same_host = one.host == two.host or {one.host, two.host} <= set(LOOPBACK)
+    return same_host and (one.scheme, one.port) == (two.scheme, two.port)
+
+
+def _parse(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        parsed = httpx.URL(url)
+        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 2**16:
+            return parsed
+    raise InputError(f"The server's URL must be like https://host:port, not {url!r}.")
 
 
 def given(fields: dict[str, Any]) -> dict[str, Any]:

@@ -44,7 +44,14 @@ def audit_options(
     options: Options, *, label: str, member: str | None, has_model: bool, two_tables: bool
 ) -> AuditOptions:
     """Checked before anything is uploaded or read."""
-    checked = build(AuditOptions, label_column=label, member_column=member, **options)
+    fields: dict[str, Any] = {"label_column": label, "member_column": member, **options}
+    # A data frame's columns may be named by numbers.
+    for name, value in fields.items():
+        if name.endswith("_column") and value is not None:
+            fields[name] = str(value)
+        elif name.endswith("_columns") and value is not None:
+            fields[name] = [value] if isinstance(value, str) else list(map(str, value))
+    checked = build(AuditOptions, **fields)
     checked.check_against(has_model=has_model, two_tables=two_tables)
     return checked
 
@@ -56,23 +63,45 @@ def is_path(source: object) -> bool:
 def table_file(table: TableLike, draft: Path) -> Path:
     """The table as a file. A data frame is written to `draft` as Parquet."""
     if isinstance(table, str | os.PathLike):
-        return _existing(table)
+        return _regular(_existing(table), draft)
     if not hasattr(table, "to_parquet"):
         raise TableError(f"Give a table as a pandas data frame or a path, not {type(table)}.")
-    frame = table.reset_index(drop=not all(table.index.names) or _index_repeats_column(table))
+    frame = flat(table)
     try:
-        frame.rename(columns=str).to_parquet(draft, index=False)
+        _for_parquet(frame).to_parquet(draft, index=False)
     except (ValueError, TypeError, NotImplementedError) as error:
         # Arrow's first sentence quotes the cell, and its last names the column.
         raise TableError(f"The data frame cannot be saved. {error.args[-1]}") from None
     return draft
 
 
+def flat(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """With text for names, and any named index as a column."""
+    repeats_column = any(name in frame.columns for name in frame.index.names)
+    return frame.reset_index(drop=not all(frame.index.names) or repeats_column).rename(columns=str)
+
+
+def _for_parquet(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """With text for what Parquet cannot hold: intervals, UUIDs, mixtures and the like."""
+    import pandas as pd
+
+    plain = ("string", "boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty")
+    frame = frame.copy(deep=False)
+    for position, (_, column) in enumerate(frame.items()):
+        values = column.cat.categories if column.dtype == "category" else column
+        if values.dtype.kind in "Om" and pd.api.types.infer_dtype(values) not in plain:
+            text = column.astype(object).map(str, na_action="ignore").astype("str")
+            frame.isetitem(position, text.array)
+    return frame
+
+
 def model_file(model: Any, draft: Path) -> Path:
     """The model as a file. An estimator is pickled to `draft`, and an MLflow folder zipped."""
     if is_path(model):
         path = _existing(model)
-        return Path(shutil.make_archive(str(draft), "zip", path)) if path.is_dir() else path
+        if path.is_dir():
+            return Path(shutil.make_archive(str(draft), "zip", path))
+        return _regular(path, draft)
     try:
         draft.write_bytes(pickle.dumps(model, protocol=5))
     except (pickle.PicklingError, AttributeError, TypeError) as error:
@@ -82,8 +111,13 @@ def model_file(model: Any, draft: Path) -> Path:
     return draft
 
 
-def _index_repeats_column(frame: "pd.DataFrame") -> bool:
-    return any(name in frame.columns for name in frame.index.names)
+def _regular(path: Path, draft: Path) -> Path:
+    """A pipe, such as /dev/stdin, has no size and can be read only once."""
+    if path.is_file():
+        return path
+    with path.open("rb") as source, draft.open("wb") as copy:
+        shutil.copyfileobj(source, copy)
+    return draft
 
 
 def _existing(source: str | os.PathLike[str]) -> Path:

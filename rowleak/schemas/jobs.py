@@ -1,9 +1,10 @@
 """Job requests, jobs and their scores."""
 
+import re
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from rowleak.errors import AuditFailedError, InputError
 from rowleak.schemas.artifacts import ArtifactVersion, Kind
@@ -174,6 +175,14 @@ class JobQuery(PageQuery):
     risk: Risk | None = None
     since: datetime | None = Field(default=None, description="Created at or after. UTC by default.")
     until: datetime | None = Field(default=None, description="Created before. UTC by default.")
+
+    @field_validator("since", "until", mode="before")
+    @classmethod
+    def _not_a_number(cls, value: object) -> object:
+        """Pydantic would take 2028 or 20270131 for seconds since 1970."""
+        if isinstance(value, str) and re.fullmatch(r"[-+]?[\d.]+", value.strip()):
+            raise ValueError("give a date or a time, such as 2027-01-31 or 2027-01-31T09:30:00Z")
+        return value
 
 
 class Score(BaseModel):

@@ -1,5 +1,7 @@
 """Datasets and models: named, numbered versions of a file or an endpoint."""
 
+from itertools import count
+
 from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session
 
@@ -42,6 +44,19 @@ def add(
     session.add_all([counter, artifact])
     session.flush()
     return artifact
+
+
+def unfollowed_name(session: Session, kind: Kind, name: str) -> str:
+    """`name`, or one like it if a schedule would take an upload under it for its own next input."""
+    lock_catalogue(session)
+    followed = {
+        named
+        for job in session.scalars(select(Schedule.job))
+        for role, (_, named) in JobRequest.model_validate(job).files().items()
+        if KIND_OF_ROLE[role] == kind
+    }
+    candidates = (f"{name[:190]} ({number})" if number > 1 else name for number in count(1))
+    return next(candidate for candidate in candidates if candidate not in followed)
 
 
 def get(session: Session, kind: Kind, id: str) -> Artifact:

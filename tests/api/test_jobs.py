@@ -103,3 +103,13 @@ def test_metrics_and_readiness(backend, http):
         503,
         "no_worker",
     )
+
+
+def test_a_misspelt_query_is_refused_on_a_poll_too(http, backend):
+    reply = http.get(f"/v1/jobs/{submit(backend).id}?wiat=5")
+    assert (reply.status_code, reply.json()["detail"]) == (422, "wiat: there is no such field.")
+
+
+def test_json_sent_as_a_form_is_explained(http):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert "Content-Type" in http.post("/v1/jobs", content="{}", headers=form).json()["detail"]

@@ -1,11 +1,14 @@
 import json
 import stat
+import subprocess
+from subprocess import PIPE
 
 import pandas as pd
 import pytest
 
 from tests.harness import fabricate
-from tests.harness.service import clean_environment, run_cli
+from tests.harness.processes import frozen
+from tests.harness.service import ROWLEAK, clean_environment, run_cli
 
 FOREST = "audit forest.joblib table.csv --label y --member member"
 PREDICTED = "audit p.csv --predictions p --label y --attack error_sort"
@@ -44,6 +47,7 @@ def test_two_files_give_the_result_of_one(rowleak):
         (3000, 0, "--member member --fail-on medium --access file", 4),
         (3000, 0, "--member absent --fail-on medium", 1),
         (3000, 0, "--member member --train train.csv", 2),
+        (3000, 0, "--fail-on medium", 2),
     ],
 )
 def test_the_release_gate(rowleak, rows, leak, options, code):
@@ -99,3 +103,56 @@ def test_with_no_server_one_is_started_for_the_run(files):
     audit = run_cli(*FOREST.split(), "--json", "--fail-on", "high", env=env)
     assert audit.returncode == 3, audit.stderr
     assert json.loads(audit.stdout)["id"] in run_cli("jobs", env=env).stdout
+
+
+def test_a_one_off_audit_is_not_taken_for_a_schedule_s_next_version(rowleak, files):
+    (files / "live.joblib").write_bytes((files / "forest.joblib").read_bytes())
+    (files / "live.csv").write_bytes((files / "table.csv").read_bytes())
+    rowleak("models upload live.joblib")
+    rowleak("datasets upload live.csv")
+    names = "--model-name live.joblib --dataset-name live.csv --label y --member member --json"
+    id = json.loads(rowleak(f"schedules create live {names} --cron", "0 0 29 2 *").out)["id"]
+    audit = "audit live.joblib live.csv --label y --member member --attack error_sort --json"
+    inputs = json.loads(rowleak(audit).out)["inputs"]
+    assert [file["name"] for file in inputs.values()] == ["live.csv (2)", "live.joblib (2)"]
+    assert "live.joblib v1" in rowleak(f"schedules run {id}").out
+    assert "threshold_reached" in rowleak(f"schedules alerts {id}").out
+    rowleak(f"{audit} --name live.joblib")
+    assert "live.joblib v2" in rowleak(f"schedules run {id}").out
+    rowleak(f"schedules delete {id}")
+
+
+def test_swapped_files_do_not_pass_the_gate(rowleak):
+    audit = rowleak(
+        "audit forest.joblib --train test.csv --test train.csv --label y --fail-on high"
+    )
+    assert audit.code == 4 and "not swapped" in audit.out
+
+
+def test_thresholds_that_the_server_did_not_use_fail_the_gate(rowleak, monkeypatch):
+    monkeypatch.setenv("ROWLEAK_HIGH_AUC", "0.55")
+    audit = rowleak(f"{FOREST} --attack error_sort")
+    assert audit.code == 1 and "ROWLEAK_HIGH_AUC is 0.55 here" in audit.err
+
+
+def test_options_count_before_a_subcommand_too(rowleak):
+    id = json.loads(rowleak(f"{FOREST} --attack error_sort --json").out)["id"]
+    assert json.loads(rowleak(f"jobs --json {id}").out)["id"] == id
+    assert json.loads(rowleak("jobs --model-name absent list --json").out) == []
+    assert "such as 2027-01-31" in rowleak("jobs --since 2028").err
+
+
+def test_a_table_may_come_through_a_pipe(server, files):
+    command = [*ROWLEAK, *FOREST.replace("table.csv", "/dev/stdin").split(), "--attack", "leaf"]
+    table = (files / "table.csv").read_bytes()
+    audit = subprocess.run(command, env=server.env, input=table, capture_output=True)
+    assert b"300 rows" in audit.stdout, audit.stderr
+
+
+def test_ending_the_command_cancels_its_job(server, files):
+    with frozen(server.processes("rowleak.worker.sandbox.zygote")):
+        audit = subprocess.Popen([*ROWLEAK, *FOREST.split()], env=server.env, stderr=PIPE)
+        assert b"starting" in audit.stderr.readline()
+        audit.terminate()
+        audit.communicate()
+    assert (audit.returncode, next(server.client.jobs()).status) == (1, "cancelled")

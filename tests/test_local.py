@@ -1,0 +1,68 @@
+"""`rowleak.audit` takes data frames with whatever types they have."""
+
+import uuid
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+import rowleak
+from tests.harness import fabricate
+
+PEOPLE = fabricate.people(200)
+STEPS = (PEOPLE["x0"].rank() // 51).astype(int)
+DAYS = pd.Timestamp("2026-01-30") + pd.to_timedelta(STEPS, unit="D")
+RICH = {
+    "datetime": DAYS,
+    "nanoseconds": DAYS.astype("datetime64[ns]"),
+    "zoned": DAYS.dt.tz_localize("Europe/Amsterdam"),
+    "date": DAYS.dt.date,
+    "duration": DAYS - DAYS.min(),
+    "interval": pd.cut(PEOPLE["x0"], 3),
+    "period": DAYS.dt.to_period("D"),
+    "uuid": STEPS.map(lambda step: uuid.UUID(int=step)),
+}
+
+
+def check(model, table, *, label="y", **options):
+    train, test = table[:100], table[100:]
+    features = table.drop(columns=label)
+    model.fit(features[:100], train[label])
+    result = rowleak.audit(model, train, test, label=label, attacks=["error_sort"], **options)
+    expected = np.abs(table[label] - model.predict_proba(features)[:, 1])
+    np.testing.assert_allclose(result.scores.sort_values("row")["error"], expected, atol=1e-12)
+    return result
+
+
+@pytest.mark.parametrize("kind", RICH)
+def test_an_encoder_meets_the_categories_that_it_learnt(kind):
+    model = make_pipeline(OneHotEncoder(), LogisticRegression())
+    check(model, PEOPLE[["y"]].assign(when=RICH[kind]))
+
+
+@pytest.mark.parametrize(
+    ("column", "step"),
+    [
+        (DAYS, lambda frame: frame["v"].dt.day.to_frame()),
+        (pd.Categorical.from_codes(STEPS, list("edcba")), lambda f: f["v"].cat.codes.to_frame()),
+    ],
+)
+def test_a_user_s_own_step_gets_the_column_s_type(column, step):
+    model = make_pipeline(FunctionTransformer(step), LogisticRegression())
+    check(model, PEOPLE[["y"]].assign(v=column))
+
+
+def test_columns_that_the_model_ignores_may_hold_anything():
+    ids = [uuid.UUID(int=row) for row in range(200)]
+    table = PEOPLE.assign(**RICH, mixed=[1, "a", None, 2.5] * 50, lists=[[1]] * 200, id=ids)
+    model = make_pipeline(make_column_transformer(("passthrough", ["x0"])), LogisticRegression())
+    result = check(model, table, id_column="id", group_columns=["interval"])
+    assert set(result.scores["row_id"]) == set(map(str, ids))
+
+
+def test_columns_may_be_named_by_numbers():
+    check(LogisticRegression(), PEOPLE[["x0", "x1", "y"]].set_axis(range(3), axis=1), label=2)
