@@ -160,6 +160,14 @@ def test_a_truncated_file(load, name, share):
         load(content[: int(len(content) * share)])
 
 
+def test_cut_ubjson_is_not_completed_from_the_memory_of_a_whole_copy(load):
+    content = saved("xgboost ubjson")
+    for missing in range(1, 200, 9):
+        load(content)
+        with pytest.raises(ModelError, match="cut short"):
+            load(content[:-missing])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
