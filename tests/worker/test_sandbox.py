@@ -9,6 +9,7 @@ import sys
 import textwrap
 from contextlib import closing
 from functools import partial
+from itertools import chain, repeat
 
 import pytest
 
@@ -147,8 +148,16 @@ def test_fork_map_is_map(cores):
     found = list(spread(lambda item: (item * item, os.getpid()), range(7)))
     assert [square for square, _ in found] == [item * item for item in range(7)]
     assert (found[0][1] == os.getpid()) == (cores == 1)
+    assert len({pid for _, pid in found}) == cores
     with pytest.raises(ZeroDivisionError):
         list(spread(lambda item: 1 / item, [1, 0, 2]))
+
+
+def test_fork_map_gives_back_a_core_that_another_job_wants():
+    shares = chain([2, 2, 2], repeat(1))
+    pids = list(fork_map(lambda _: os.getpid(), range(9), cores=lambda: next(shares)))
+    assert pids[0] != pids[1]
+    assert len(set(pids[2:])) == 1
 
 
 def test_a_refit_may_limit_its_threads(run):

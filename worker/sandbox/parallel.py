@@ -1,11 +1,12 @@
 """Spreading an attack's work over the cores that the worker can spare at the moment."""
 
+import gc
 import multiprocessing
 import signal
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import wait
 from typing import Any
 
 from rowleak.worker.sandbox.confinement import die_with_parent
@@ -18,22 +19,31 @@ def fork_map(
     function: Callable[[Any], Any], items: Sequence[Any], *, cores: Callable[[], int]
 ) -> Iterator[Any]:
     """Like `map`. Forking shares the table for free, and needs no program to be started."""
-    waiting = deque(enumerate(items))
-    running: dict[Any, tuple[int, BaseProcess]] = {}
+    waiting = deque(range(len(items)))
+    # Each fork, with the position of the item that it is working on.
+    running: dict[_Fork, int] = {}
     finished: dict[int, Any] = {}
+
+    def call(position: int) -> Any:
+        return function(items[position])
 
     def advance() -> None:
         if not running and (len(waiting) == 1 or cores() == 1):
-            index, item = waiting.popleft()
-            finished[index] = function(item)
+            position = waiting.popleft()
+            finished[position] = call(position)
             return
         while waiting and len(running) < cores():
-            index, item = waiting.popleft()
-            pipe, process = _start(function, item)
-            running[pipe] = index, process
-        for ready in wait(running, timeout=RECHECK_SECONDS):
-            index, process = running.pop(ready)
-            finished[index] = _collect(ready, process)
+            fork = _Fork(call, siblings=running)
+            running[fork] = fork.ask(waiting.popleft())
+        ready: Any = wait(list[Any](running), timeout=RECHECK_SECONDS)
+        for fork in ready:
+            finished[running[fork]] = fork.answer()
+            if waiting and len(running) <= cores():
+                running[fork] = fork.ask(waiting.popleft())
+            else:
+                del running[fork]
+                fork.hang_up()
+                fork.process.join()
 
     try:
         for position in range(len(items)):
@@ -41,39 +51,59 @@ def fork_map(
                 advance()
             yield finished.pop(position)
     finally:
-        # A confined process may signal no other. These forks end when they find nobody listening.
-        for pipe in running:
-            pipe.close()
+        for fork in running:
+            fork.hang_up()
 
 
-def _start(function: Callable[[Any], Any], item: Any) -> tuple[Connection, BaseProcess]:
-    receiver, sender = multiprocessing.Pipe(duplex=False)
+class _Fork:
+    """Takes one item after another, as a new fork spends longer on copying pages than on a tree."""
 
-    def work() -> None:
-        die_with_parent()
-        receiver.close()
+    def __init__(self, call: Callable[[int], Any], *, siblings: Iterable["_Fork"]) -> None:
+        questions, self._questions = multiprocessing.Pipe(duplex=False)
+        self._answers, answers = multiprocessing.Pipe(duplex=False)
+
+        def work() -> None:
+            die_with_parent()
+            # A collection would write to every inherited object, and so copy its page.
+            gc.freeze()
+            for fork in (self, *siblings):
+                fork.hang_up()
+            with suppress(EOFError, BrokenPipeError):
+                while True:
+                    position = questions.recv()
+                    try:
+                        answers.send((call(position), None))
+                    except Exception as error:
+                        answers.send((None, error))
+
+        self.process = multiprocessing.get_context("fork").Process(target=work)
+        self.process.start()
+        questions.close()
+        answers.close()
+
+    def fileno(self) -> int:
+        return self._answers.fileno()
+
+    def ask(self, position: int) -> int:
+        # If the fork has died, `answer` finds out how.
+        with suppress(BrokenPipeError):
+            self._questions.send(position)
+        return position
+
+    def answer(self) -> Any:
         try:
-            sender.send((function(item), None))
-        except Exception as error:
-            sender.send((None, error))
+            value, error = self._answers.recv()
+        except (EOFError, OSError):
+            self.process.join()
+            # End as it did. Carrying on without its share would give other scores than a retry.
+            code = self.process.exitcode or 0
+            signal.raise_signal(-code if code < 0 else signal.SIGABRT)
+            raise
+        if error is not None:
+            raise error
+        return value
 
-    process = multiprocessing.get_context("fork").Process(target=work)
-    process.start()
-    sender.close()
-    return receiver, process
-
-
-def _collect(pipe: Any, process: BaseProcess) -> Any:
-    try:
-        value, error = pipe.recv()
-    except (EOFError, OSError):
-        process.join()
-        # End as it did. Carrying on without its share would give other scores than a retry.
-        signal.raise_signal(-code if (code := process.exitcode or 0) < 0 else signal.SIGABRT)
-        raise
-    finally:
-        pipe.close()
-    process.join()
-    if error is not None:
-        raise error
-    return value
+    def hang_up(self) -> None:
+        """A confined process may signal no other. The fork ends when it finds nobody listening."""
+        self._questions.close()
+        self._answers.close()
