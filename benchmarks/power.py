@@ -1,9 +1,10 @@
 """Power and cost of the default audit on 12 cases, beside SACRO-ML's LiRA with 64 shadow models.
 
-python -m benchmarks.power [--no-peer] [--no-stand-in] [--forks] [--seed N] [CASE ...]
+python -m benchmarks.power [--no-peer] [--no-stand-in] [--library] [--seed N] [CASE ...]
 
 A CASE is a table (`churn`), a model (`forest`) or both (`churn/forest`). Power is AUC / TPR at 1%
 FPR, with no interpolation. Times leave out imports, reading the table and fitting the target.
+The audit uses the cores as a worker does, or with --library as `rowleak.audit` does.
 """
 
 import argparse
@@ -27,10 +28,10 @@ import psutil
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.tree import DecisionTreeClassifier
-from threadpoolctl import threadpool_limits
 
 from rowleak.core import audit
 from rowleak.core.reference import stand_in
+from rowleak.worker.sandbox.host import ONE_THREAD
 from rowleak.worker.sandbox.parallel import fork_map
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -76,34 +77,31 @@ def run_rowleak(csv: Path, model_name: str, options: argparse.Namespace) -> dict
     table = pd.read_csv(csv)
     features, members = table.drop(columns=["member", "target"]), table.member == 1
     kind, twin = MODELS[model_name]
-    # OpenMP hangs in a forked child once the parent has used its threads.
-    with threadpool_limits(1):
-        model = kind(random_state=0).fit(features[members], table.target[members])
-        outputs = pd.DataFrame(model.predict_proba(features), columns=model.classes_)
+    model = kind(random_state=0).fit(features[members], table.target[members])
     run = partial(audit, **COLUMNS, seed=options.seed)
-    if options.forks:
+    if not options.library:
         run = partial(run, parallel_map=partial(fork_map, cores=joblib.cpu_count))
 
     times: dict[str, Any] = {}
-    with threadpool_limits(1 if options.forks else None):
-        with timed(times):
-            done = run(model, table)
-        row = {name: power_of(done.scores[name]) for name in ("error_sort", "reference", "leaf")}
-        if options.stand_in:
-            outputs = outputs.add_prefix("p_")
-            served = partial(
-                run,
-                None,
-                table.join(outputs),
-                prediction_columns=list(outputs),
-                feature_columns=list(features),
-                attacks=["reference"],
-            )
-            row["stand-in"] = power_of(served().scores["reference"])
-            others = stand_in.candidates(regression=False)
-            del others[twin]
-            with patch.object(stand_in, "candidates", return_value=others):
-                row["stand-in, no twin"] = power_of(served().scores["reference"])
+    with timed(times):
+        done = run(model, table)
+    row = {name: power_of(done.scores[name]) for name in ("error_sort", "reference", "leaf")}
+    if options.stand_in:
+        outputs = pd.DataFrame(model.predict_proba(features), columns=model.classes_)
+        outputs = outputs.add_prefix("p_")
+        served = partial(
+            run,
+            None,
+            table.join(outputs),
+            prediction_columns=list(outputs),
+            feature_columns=list(features),
+            attacks=["reference"],
+        )
+        row["stand-in"] = power_of(served().scores["reference"])
+        others = stand_in.candidates(regression=False)
+        del others[twin]
+        with patch.object(stand_in, "candidates", return_value=others):
+            row["stand-in, no twin"] = power_of(served().scores["reference"])
     return row | times
 
 
@@ -124,7 +122,8 @@ def run_peer(python: Path, csv: Path, model_name: str) -> dict[str, Any]:
     # A fresh folder, since it takes up any shadow models that it finds.
     with tempfile.TemporaryDirectory() as folder:
         command = [python, "-P", script, csv, f"{kind.__module__}.{kind.__name__}", folder]
-        subprocess.run(command, check=True, cwd=folder, stdout=sys.stderr)
+        all_threads = {name: text for name, text in os.environ.items() if name not in ONE_THREAD}
+        subprocess.run(command, check=True, cwd=folder, env=all_threads, stdout=sys.stderr)
         report = json.loads(Path(folder, "scores.json").read_text())
     best = np.max([power(**mode) for mode in report["modes"].values()], axis=0)
     return {"SACRO-ML": tuple(best), "its CPU s": report["cpu"], "its wall s": report["wall"]}
@@ -147,7 +146,7 @@ def summarise(rows: list[dict[str, Any]]) -> None:
     print(f"\n{joblib.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}.")
     if "SACRO-ML" in total:
         cpu, wall = (total[f"{clock} s"] / total[f"its {clock} s"] for clock in ("CPU", "wall"))
-        print(f"The audit took {cpu:.2f} of SACRO-ML's CPU time and {wall:.2f} of its wall time.")
+        print(f"The audit took {cpu:.3f} of SACRO-ML's CPU time and {wall:.3f} of its wall time.")
 
 
 def main() -> None:
@@ -159,8 +158,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-peer", dest="peer", action="store_false")
     parser.add_argument("--no-stand-in", dest="stand_in", action="store_false")
-    parser.add_argument("--forks", action="store_true", help="use the cores as a worker does")
+    parser.add_argument("--library", action="store_true")
     options = parser.parse_args()
+    as_in_a_worker = os.environ | dict.fromkeys(ONE_THREAD, "1")
+    if not options.library and os.environ != as_in_a_worker:
+        # The numerical libraries have read these already.
+        os.execve(sys.executable, sys.orig_argv, as_in_a_worker)
 
     cases = {(t, m): {t, m, f"{t}/{m}"} for t in TABLES for m in MODELS}
     if unknown := set(options.cases).difference(*cases.values()):

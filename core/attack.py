@@ -45,6 +45,8 @@ class Context:
     # request gives the same scores on a busy machine.
     budget_seconds: float = 300.0
     parallel_map: ParallelMap = map
+    # How many threads may run at the moment, for work that shares one large array.
+    cores: Callable[[], int] = lambda: 1
     # Called with the share of this attack's work that is done.
     progress: Callable[[float], None] = lambda done: None
     # The findings of the attacks that ran before this one, by name.

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -61,6 +62,7 @@ def audit(
     time_budget_seconds: float = 600,
     thresholds: Mapping[str, float] | None = None,
     parallel_map: ParallelMap | None = None,
+    cores: Callable[[], int] | None = None,
     progress: Callable[[str, float], None] | None = None,
 ) -> Audit:
     """Find out how well an attacker can tell which rows of `table` trained `model`.
@@ -103,7 +105,7 @@ def audit(
     outcome = run_attacks(
         chosen,
         prepared,
-        Context(seed, time_budget_seconds, parallel_map or spread),
+        Context(seed, time_budget_seconds, parallel_map or spread, cores or joblib.cpu_count),
         lambda name, done: report(name, ATTACKS_START + (ATTACKS_END - ATTACKS_START) * done),
     )
 

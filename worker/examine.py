@@ -30,6 +30,7 @@ def examine(
     thresholds: dict[str, float],
     originals: Sequence[pd.DataFrame] = (),
     parallel_map: ParallelMap | None = None,
+    cores: Callable[[], int] | None = None,
     progress: Callable[[str, float], None] = lambda stage, done: None,
 ) -> Audit:
     """Audit one table, or two that hold the members and then the non-members.
@@ -56,6 +57,7 @@ def examine(
         **arguments,
         thresholds=thresholds,
         parallel_map=parallel_map,
+        cores=cores,
         progress=lambda stage, done: progress(stage, READING_SHARE + (1 - READING_SHARE) * done),
     )
     found.result["table"] = table.reading

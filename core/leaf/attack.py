@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 from scipy.special import logit
+from threadpoolctl import threadpool_limits
 
 from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.leaf.budget import Budget
@@ -44,7 +45,7 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
             earlier={} if index else context.earlier,
         )
         # A diverged model's gradients overflow. Equations that are not finite are left out.
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"), threadpool_limits(1):
             ensemble = extractor(inside.estimator, inside.matrix, its_labels, budget.trees)
             findings.append(
                 solve_leaves(ensemble, classes, prior, evidence.member_count, budget, own)

@@ -10,11 +10,12 @@ from functools import partial
 import numpy as np
 from scipy.special import log_expit, logsumexp
 
+from rowleak.core.attack import ParallelMap
 from rowleak.core.leaf.description import Tree
 from rowleak.core.leaf.gaps import GapFactor
 from rowleak.core.leaf.rivals import rival_messages
 from rowleak.core.leaf.tallies import TallyFactor
-from rowleak.core.model import Floats
+from rowleak.core.model import Floats, Ints
 
 # No single factor is believed beyond this many nats.
 CERTAIN = 12.0
@@ -43,6 +44,9 @@ class TreeBeliefs:
         self.forget()
 
     def forget(self) -> None:
+        for factor in self._factors:
+            if isinstance(factor, TallyFactor):
+                factor.forget()
         self._messages = [np.zeros(len(factor.rows)) for factor in self._factors]
         self.said = self._about_membership(self._about_drawing())
 
@@ -92,7 +96,7 @@ class Beliefs:
             beliefs.update(self._settled, step=1.0)
             self._settled += beliefs.said
 
-    def propagate(self, rng: np.random.Generator) -> Floats:
+    def propagate(self, rng: np.random.Generator, parallel_map: ParallelMap) -> Floats:
         """Averages several runs.
 
         Where many trees say that one of two rows is a member, a run settles on either and is sure
@@ -108,8 +112,12 @@ class Beliefs:
             return log_odds
         # Trees that are all grown on the same rows repeat each other more.
         step = 0.5 if self.trees[0].sees_every_member else 1.0
+
+        def run(order: Ints) -> Floats:
+            return self._run([self.trees[index] for index in order], SWEEPS, step)
+
         orders = [rng.permutation(len(self.trees)) for _ in range(RUNS)]
-        runs = np.array([self._run([self.trees[i] for i in o], SWEEPS, step) for o in orders])
+        runs = np.array(list(parallel_map(run, orders)))
         return np.asarray(logsumexp(log_expit(runs), axis=0) - logsumexp(log_expit(-runs), axis=0))
 
     def _run(self, trees: list[TreeBeliefs], sweeps: int, step: float) -> Floats:

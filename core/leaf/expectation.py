@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from rowleak.core.leaf import gaussian
+from rowleak.core.leaf import dense, gaussian
 from rowleak.core.leaf.equations import Equations
 from rowleak.core.leaf.noise import Noise
 from rowleak.core.leaf.unknowns import Posterior, Unknowns, Weighting
@@ -54,6 +54,7 @@ def solve(
     noise: Noise,
     seconds: float,
     rng: np.random.Generator,
+    cores: dense.Cores,
     progress: Callable[[float], None],
 ) -> Solution:
     """`seconds` is an allowance of estimated work. One sweep is made whatever it costs."""
@@ -72,7 +73,7 @@ def solve(
         spent += cost
         totals = equations.totals - equations.matrix @ np.where(free, 0, means)
         cavity = gaussian.condition(
-            matrix, totals, noise.variances(), means[free], variances[free], rng
+            matrix, totals, noise.variances(), means[free], variances[free], rng, cores
         )
         misfit = noise.update(cavity)
         errors = cavity.variances * (misfit if misfit > MISFIT else 1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rowleak.core.leaf import gram
+from rowleak.core.leaf import dense, gram
 from rowleak.core.model import Floats
 
 # Variances come from this many draws, to within about a sixth. A large table gets fewer.
@@ -34,6 +34,7 @@ def condition(
     means: Floats,
     variances: Floats,
     rng: np.random.Generator,
+    cores: dense.Cores,
 ) -> Cavity:
     """For `matrix @ x = totals` with that noise variance, and x believed to have those moments."""
     spreads, weights = np.sqrt(variances), 1 / np.sqrt(noise)
@@ -50,10 +51,10 @@ def condition(
         ]
     )
     if len(means) <= len(totals):
-        shifts = gram.solver(scaled.tocsr())(scaled.T @ targets)
+        shifts = gram.solver(scaled.tocsr(), cores)(scaled.T @ targets)
         residuals = targets - scaled @ shifts
     else:
-        residuals = gram.solver(scaled.T)(targets)
+        residuals = gram.solver(scaled.T, cores)(targets)
         shifts = scaled.T @ residuals
     # Of each made-up truth, the part that the equations recover and the part that they miss.
     recovered = np.maximum((shifts[:, 1:] ** 2).mean(axis=1), 1e-12)

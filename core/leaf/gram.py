@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from rowleak.core.leaf import dense
 from rowleak.core.model import Bools, Floats, Ints
 
 BLOCK = 512
@@ -20,22 +21,22 @@ SPARSE_BY_DENSE = 3e-10
 SPARSE_BY_SPARSE = 8e-9
 
 
-def solver(rows: Any) -> Callable[[Floats], Floats]:
+def solver(rows: Any, cores: dense.Cores) -> Callable[[Floats], Floats]:
     full_rows, order, full_columns, _ = _plan(rows)
     rows = rows[:, order]
     side = len(order)
     # Only the lower triangle is filled in, and only it is read.
     gram = np.zeros((side, side), order="F")
     if full_rows.any():
-        _add_dense(gram, rows[full_rows])
+        _add_dense(gram, rows[full_rows], cores)
         rows = rows[~full_rows]
     if full_columns:
         _add_full_columns(gram, rows[:, :full_columns], rows[:, full_columns:])
     _add_sparse(gram[full_columns:, full_columns:], rows[:, full_columns:])
     # The relative part keeps rounding from making the matrix indefinite.
     np.fill_diagonal(gram, gram.diagonal() * (1 + 1e-12) + 1)
-    factor = linalg.cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
-    restore = np.argsort(order)
+    dense.factorise(gram, cores)
+    factor, restore = (gram, True), np.argsort(order)
     return lambda targets: linalg.cho_solve(factor, targets[order], check_finite=False)[restore]
 
 
@@ -65,10 +66,10 @@ def _plan(rows: Any) -> tuple[Bools, Ints, int, float]:
     return full_rows, order, int(costs.argmin()), float(cost)
 
 
-def _add_dense(gram: Floats, rows: Any) -> None:
-    for start in range(0, rows.shape[0], BLOCK):
-        block = rows[start : start + BLOCK].toarray()
-        linalg.blas.dsyrk(1.0, block.T, beta=1.0, c=gram, lower=True, overwrite_c=True)
+def _add_dense(gram: Floats, rows: Any, cores: dense.Cores) -> None:
+    step = DENSE_CELLS // len(gram)
+    for start in range(0, rows.shape[0], step):
+        dense.add_square(gram, rows[start : start + step].toarray(), cores)
 
 
 def _add_full_columns(gram: Floats, full: Any, rest: Any) -> None:

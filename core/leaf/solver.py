@@ -50,7 +50,8 @@ def solve_leaves(
         raise NotApplicableError(
             "Nothing in this model's leaves can be tied to the table's rows within the time budget."
         )
-    log_odds = _compressed(beliefs.propagate(np.random.default_rng(context.seed)))
+    rng = np.random.default_rng(context.seed)
+    log_odds = _compressed(beliefs.propagate(rng, context.parallel_map))
     if available and beliefs.tallies > 1:
         # The equations repeat these tallies, and judge their overlap better.
         log_odds = prior + TALLIES_BESIDE_SUMS * (log_odds - prior)
@@ -139,6 +140,7 @@ def _solve_sums(
         noise=Noise(equations, guess=ensemble.draw_variance * float(expit(prior).mean())),
         seconds=budget.solving_seconds,
         rng=rng,
+        cores=context.cores,
         progress=lambda done: context.progress(0.4 + 0.6 * done),
     )
     # Rows that share an unknown are told apart only by their priors.

@@ -30,7 +30,11 @@ class TallyFactor:
         self._counts = tally.counts[groups]
         # Never zero, so that a count that the table cannot reach still has an explanation.
         self._strangers = absent * self._sizes + 1e-4
-        self._tilt = np.zeros(len(groups))
+        self.forget()
+
+    def forget(self) -> None:
+        """Each search for the tilt starts from the last, which must not be another run's."""
+        self._tilt = np.zeros(len(self._sizes))
 
     def messages(self, log_odds: Floats) -> Floats:
         """Log likelihood ratios for `rows` being drawn, given their log-odds on other evidence."""

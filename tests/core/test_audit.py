@@ -2,11 +2,12 @@ import json
 import os
 import threading
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
@@ -15,6 +16,7 @@ from rowleak.core import ATTACKS, audit, parallel
 from rowleak.core.attack import Finding
 from rowleak.errors import InputError
 from rowleak.schemas.result import Result
+from rowleak.worker.sandbox.parallel import fork_map
 from tests.core.audits import by_row, people, sort_errors
 
 FEATURES = ["a", "b", "c"]
@@ -117,6 +119,16 @@ def test_processes_give_the_scores_of_a_serial_run(monkeypatch):
     assert all(packed)
     assert set(parallel.spread(lambda _: os.getpid(), range(4))) != {os.getpid()}
     assert list(parallel.spread(lambda n: n + lock.locked(), range(4))) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, HistGradientBoostingClassifier])
+def test_leaf_gives_the_same_scores_on_any_number_of_cores(kind):
+    table = people(1200).drop(columns="p")
+    model = fit(kind(max_depth=4, random_state=0), table)
+    alone = run_all(model, table, attacks=["leaf"], cores=lambda: 1)
+    forks = partial(fork_map, cores=lambda: 3)
+    shared = run_all(model, table, attacks=["leaf"], parallel_map=forks, cores=lambda: 3)
+    assert (by_row(alone, "leaf") == by_row(shared, "leaf")).all()
 
 
 def test_scores_are_in_rank_order_with_ids_as_text():

@@ -70,6 +70,7 @@ def _audit(
         limits=order.limits,
         thresholds=order.thresholds,
         parallel_map=partial(fork_map, cores=cores),
+        cores=cores,
         progress=lambda stage, done: exchange.post(Progress(stage=stage, done=done)),
     )
     for attack, scores in found.scores.items():

@@ -64,7 +64,7 @@ def test_trees_that_cannot_be_kept_still_count():
         beliefs = Beliefs(np.zeros(3), absent=0, most_kept=most_kept)
         for _ in range(3):
             beliefs.add(tree)
-        results.append(beliefs.propagate(np.random.default_rng(0)))
+        results.append(beliefs.propagate(np.random.default_rng(0), map))
         assert results[-1][2] == pytest.approx(3 * np.log(0.5))
         assert (results[-1][:2] > 8).all()
 
@@ -77,7 +77,7 @@ def test_the_gram_solver_with_some_full_rows_or_columns(axis):
         rng.random((1100, 1100)) < np.expand_dims(density, axis)
     )
     targets = rng.normal(size=(1100, 2))
-    solved = gram.solver(sparse.csr_array(dense))(targets)
+    solved = gram.solver(sparse.csr_array(dense), lambda: 2)(targets)
     assert dense.T @ (dense @ solved) + solved == pytest.approx(targets, abs=1e-6)
 
 
@@ -88,7 +88,9 @@ def test_the_cavity_matches_the_closed_form(equations, monkeypatch):
     matrix, totals = rng.normal(size=(equations, 30)), rng.normal(size=equations)
     means, variances = rng.random(30), rng.uniform(0.1, 1, 30)
     noise = np.full(equations, 0.1)
-    cavity = gaussian.condition(sparse.csc_array(matrix), totals, noise, means, variances, rng)
+    cavity = gaussian.condition(
+        sparse.csc_array(matrix), totals, noise, means, variances, rng, lambda: 1
+    )
     others = matrix[:, 1:]
     weights = np.linalg.solve((others * variances[1:]) @ others.T + np.diag(noise), matrix[:, 0])
     variance = 1 / (weights @ matrix[:, 0])
