@@ -19,7 +19,7 @@ from rowleak.core.model import Floats, Ints
 
 # No single factor is believed beyond this many nats.
 CERTAIN = 12.0
-RUNS = 3
+RUNS = 2
 SWEEPS = 3
 # Rival splits overlap, so they are heard in small steps, and found afresh after each.
 RIVAL_ROUNDS = 3

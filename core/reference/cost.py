@@ -14,7 +14,7 @@ from rowleak.core.reference.encoding import Singles
 from rowleak.core.reference.neighbours import MOST_TRAINING_ROWS, tree_count
 
 FEWEST_REFERENCES = 4
-USUAL_REFERENCES = 10
+USUAL_REFERENCES = 8
 MOST_REFERENCES = 32
 # Cheap models get more than the usual number of references, until they cost this much in all.
 SMALL_CHANGE_SECONDS = 1.5
