@@ -1,6 +1,7 @@
 """One process of a worker, which runs one job at a time and sweeps beside it."""
 
 import ctypes
+import gc
 import logging
 import multiprocessing
 import threading
@@ -57,6 +58,8 @@ class Slot:
         self._last_heard = time.monotonic()
         self._patience = backend.settings.heartbeat_timeout_seconds
         board.busy[index] = False
+        # Writing scores sets off collections, which need not walk over all that was imported.
+        gc.freeze()
         every(self._patience / 5, self._check_in, until=self._stopping)
         every(SWEEP_SECONDS, self._sweep, until=self._stopping)
         every(SWEEP_SECONDS, self._work_unprompted, until=self._stopping)

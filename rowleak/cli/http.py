@@ -1,5 +1,6 @@
 """Running the API in this process."""
 
+import gc
 import socket
 import threading
 from collections.abc import Iterator
@@ -34,6 +35,8 @@ def http_server(backend: Backend) -> uvicorn.Server:
         server_header=False,
         timeout_graceful_shutdown=3,
     )
+    # Otherwise every tenth page of jobs sets off a walk over all that was imported, for 150 ms.
+    gc.freeze()
     return uvicorn.Server(config)
 
 
