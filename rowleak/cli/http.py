@@ -35,8 +35,10 @@ def http_server(backend: Backend) -> uvicorn.Server:
         server_header=False,
         timeout_graceful_shutdown=3,
     )
-    # Otherwise every tenth page of jobs sets off a walk over all that was imported, for 150 ms.
+    # A page of jobs makes 20,000 objects. By default that sets off dozens of collections, and
+    # every tenth page a walk over all that was imported, for 150 ms.
     gc.freeze()
+    gc.set_threshold(50_000)
     return uvicorn.Server(config)
 
 

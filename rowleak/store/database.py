@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import Connection, Engine, create_engine, event, func, make_url, select
 from sqlalchemy import exc as sql_errors
 from sqlalchemy.orm import Session
@@ -125,6 +126,8 @@ def _create_engine(url: str) -> Engine:
         engine = create_engine(
             url,
             hide_parameters=True,
+            # Several times as fast as json.loads, which was most of the time of a page of jobs.
+            json_deserializer=from_json,
             pool_pre_ping=not sqlite,
             connect_args={"isolation_level": None} if sqlite else {"connect_timeout": 5},
         )
