@@ -55,8 +55,8 @@ def stored_rows(evidence: Evidence, context: Context) -> Finding:
     stores = list(_stores(root, lambda: model.matrix(evidence.features)))
     if not stores:
         raise NotApplicableError(
-            f"No training rows were found in this {model.description.type}. Nearest neighbours, "
-            "support vector machines and other kernel methods keep them."
+            f"This {model.description.type} has no part that is known to keep whole rows, as "
+            "nearest neighbours, support vector machines and other kernel methods do."
         )
     final = steps.split(root)[1]
     rng = np.random.default_rng(context.seed)

@@ -130,7 +130,7 @@ def test_a_model_of_other_rows_points_at_no_one():
 def test_says_why_it_does_not_apply():
     features, labels, _ = table(60)
     evidence = evidence_of(RandomForestClassifier(3).fit(features, labels), features, labels, 30)
-    with pytest.raises(NotApplicableError, match="No training rows were found in this RandomF"):
+    with pytest.raises(NotApplicableError, match="RandomForestClassifier has no part that is"):
         stored_rows(evidence, Context())
     with pytest.raises(NotApplicableError, match="Supply the model's file"):
         stored_rows(replace(evidence, model=None), Context())
