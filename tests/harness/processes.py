@@ -24,7 +24,10 @@ def eventually(check, *, seconds=90, what=None):
 
 def is_gone(process):
     try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        # The main thread is a zombie before the others have ended, and before `wait` sees it.
+        return not process.is_running() or (
+            process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+        )
     except psutil.NoSuchProcess:
         return True
 

@@ -77,7 +77,13 @@ class Service:
         for part in self.parts.values():
             if not part.running:
                 part.start()
-        eventually(self.is_ready, what=f"/readyz; the logs are in {self.folder}")
+        try:
+            eventually(self.is_ready, what="/readyz")
+        except AssertionError as error:
+            # A benchmark's folder is gone by the time that anyone reads this.
+            for part in self.parts.values():
+                error.add_note(f"{part.name}: {part.logs()[-3000:]}")
+            raise
         return self
 
     def is_ready(self):
