@@ -21,10 +21,19 @@ PAUSE_AFTER_FAILURE_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
+class EmbeddedChannel(sql_transport.Channel):
+    def close(self) -> None:
+        """Kombu leaves the session open, and fifteen of those use up its pool of connections."""
+        super().close()  # type: ignore[no-untyped-call]
+        if self._session is not None:
+            self._session.close()
+
+
 class EmbeddedTransport(sql_transport.Transport):
     """Kombu's SQL transport, made quick. Its options go to SQLAlchemy, so they cannot do this."""
 
-    polling_interval = 0.05
+    Channel = EmbeddedChannel
+    polling_interval = 0.1
 
     def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         # Celery acknowledges finished tasks between these calls, and takes no more until it has.
@@ -96,7 +105,8 @@ def _connect(connection: Any) -> None:
 def _broker(settings: Settings) -> dict[str, Any]:
     if settings.broker_url is None:
         return {
-            "broker_url": f"sqla+sqlite:///{settings.folder('database') / 'broker.sqlite'}",
+            # With the usual "sqla+" in front, Kombu would take its own transport and not ours.
+            "broker_url": settings.sqlite_url("broker.sqlite"),
             "broker_transport": f"{__name__}:EmbeddedTransport",
         }
     url = settings.broker_url.get_secret_value()

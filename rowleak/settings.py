@@ -7,6 +7,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import platformdirs
 import psutil
@@ -124,6 +125,10 @@ class Settings(BaseSettings):
         path = self.home / name
         path.mkdir(mode=0o700, exist_ok=True)
         return path
+
+    def sqlite_url(self, name: str) -> str:
+        """Quoted, or a `?` or a `%` in the home's path would put the file elsewhere."""
+        return f"sqlite:///{quote(str(self.folder('database') / name))}"
 
     def owner_key(self) -> str:
         """The key that has every scope: `ROWLEAK_API_KEY`, or else the one kept in the home."""

@@ -32,7 +32,7 @@ POSTGRES_SETUP = (
 class Database:
     def __init__(self, settings: Settings) -> None:
         if settings.database_url is None:
-            url = f"sqlite:///{settings.folder('database') / 'rowleak.sqlite'}"
+            url = settings.sqlite_url("rowleak.sqlite")
         else:
             url = settings.database_url.get_secret_value()
         self.engine = _create_engine(url)
