@@ -8,7 +8,7 @@ from tests.data import data_file
 from tests.harness.processes import eventually
 from tests.harness.stacks import running
 
-JOBS = 150
+JOBS, ROUNDS = 60, 5
 
 
 def churn_request(service):
@@ -40,14 +40,24 @@ def jobs_per_second(service):
     return JOBS / (max(job.finished_at for job in ended).timestamp() - started)
 
 
+def with_slots(service, count):
+    eventually(lambda: f"rowleak_worker_slots {count}.0" in service.http.get("/metrics").text)
+    return service
+
+
 def throughput(stack):
+    """One worker and two take turns, since a machine's speed drifts."""
+    ones, twos = [], []
     with running(stack, cores=1) as service:
-        one = jobs_per_second(service)
-        service.add("second", "worker")
-        eventually(lambda: "rowleak_worker_slots 2.0" in service.http.get("/metrics").text)
-        two = jobs_per_second(service)
+        for _ in range(ROUNDS):
+            ones.append(jobs_per_second(with_slots(service, 1)))
+            second = service.add("second", "worker")
+            twos.append(jobs_per_second(with_slots(service, 2)))
+            second.stop()
+    one, two = statistics.harmonic_mean(ones), statistics.harmonic_mean(twos)
     yield "one worker on one core, jobs/s", one
     yield "two workers on a core each, jobs/s", two
     yield "two workers over one", two / one
     with running(stack, cores=2) as service:
-        yield "one worker on two cores, jobs/s", jobs_per_second(service)
+        rates = [jobs_per_second(service) for _ in range(ROUNDS)]
+    yield "one worker on two cores, jobs/s", statistics.harmonic_mean(rates)
