@@ -26,7 +26,7 @@ def risk_over_time(session: Session, query: JobQuery) -> Page[RiskPoint]:
             **figures.model_dump(include={"auc", "tpr_at_1pct_fpr", "intervals"}),
         )
 
-    statement = jobs.matching(query).where(Job.status == "succeeded")
+    statement = jobs.matching(query).where(jobs.SUCCEEDED)
     return newest_first(session, Job, statement, query, point)
 
 

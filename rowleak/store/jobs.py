@@ -1,6 +1,7 @@
 """Adding jobs and searching them. What happens to one afterwards is in `lifecycle`."""
 
 from datetime import UTC, datetime
+from typing import get_args
 
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
@@ -8,11 +9,14 @@ from sqlalchemy.orm import Session
 from rowleak.errors import ConflictError, InputError, QueueFullError
 from rowleak.schemas.artifacts import ArtifactVersion
 from rowleak.schemas.base import Page
-from rowleak.schemas.jobs import JobQuery, JobRead, JobRequest
+from rowleak.schemas.jobs import JobQuery, JobRead, JobRequest, Status
 from rowleak.store import artifacts
 from rowleak.store.database import shared_clock
 from rowleak.store.lookup import get, newest_first
 from rowleak.store.tables import Job, Outcome
+
+# Nearly all jobs have. Put this way, SQLite cannot prefer the status index to another filter's.
+SUCCEEDED = Job.status.not_in([status for status in get_args(Status) if status != "succeeded"])
 
 
 def submit(
@@ -89,7 +93,11 @@ def matching(query: JobQuery) -> Select[Job]:
     equal = query.model_dump(
         include={"model_id", "model_name", "schedule_id", "status", "risk"}, exclude_none=True
     )
-    statement = select(Job).filter_by(**equal)
+    statement = select(Job)
+    if query.status == "succeeded" and len(equal) > 1:
+        statement = statement.where(SUCCEEDED)
+        del equal["status"]
+    statement = statement.filter_by(**equal)
     if query.since is not None:
         statement = statement.where(Job.created_at >= _in_utc(query.since))
     if query.until is not None:

@@ -69,6 +69,8 @@ def test_each_filter(backend, http):
     assert ids(http, model_name="a") == ids(http, status="succeeded") == [second.id, first.id]
     assert ids(http, schedule_id=schedule["id"]) == ids(http, status="queued") == [third]
     assert ids(http, model_name="a", risk="high") == [second.id]
+    assert ids(http, model_name="a", status="succeeded") == [second.id, first.id]
+    assert ids(http, model_name="b", status="succeeded") == []
     assert ids(http, since=second.created_at.isoformat()) == [third, second.id]
     assert ids(http, until=second.created_at.isoformat()) == [first.id]
     assert ids(http, since="2000-01-01", until="2000-01-02T00:00:00+02:00") == []
