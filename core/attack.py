@@ -14,6 +14,8 @@ from rowleak.core.model import Floats, Ints, Model, Predictions
 
 # Calls a function on each item, perhaps on several cores, and yields the results in order.
 ParallelMap = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
+# How many cores may be used at the moment.
+Cores = Callable[[], int]
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,8 @@ class Context:
     # request gives the same scores on a busy machine.
     budget_seconds: float = 300.0
     parallel_map: ParallelMap = map
-    # How many threads may run at the moment, for work that shares one large array.
-    cores: Callable[[], int] = lambda: 1
+    # For threads, where the work shares one large array.
+    cores: Cores = lambda: 1
     # Called with the share of this attack's work that is done.
     progress: Callable[[float], None] = lambda done: None
     # The findings of the attacks that ran before this one, by name.

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.adapters import adapt
-from rowleak.core.attack import Context, ParallelMap
+from rowleak.core.attack import Context, Cores, ParallelMap
 from rowleak.core.error_sort import row_errors
 from rowleak.core.model import Description, Model
 from rowleak.core.parallel import spread
@@ -62,7 +62,7 @@ def audit(
     time_budget_seconds: float = 600,
     thresholds: Mapping[str, float] | None = None,
     parallel_map: ParallelMap | None = None,
-    cores: Callable[[], int] | None = None,
+    cores: Cores | None = None,
     progress: Callable[[str, float], None] | None = None,
 ) -> Audit:
     """Find out how well an attacker can tell which rows of `table` trained `model`.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core import Audit, audit
-from rowleak.core.attack import ParallelMap
+from rowleak.core.attack import Cores, ParallelMap
 from rowleak.core.model import Model
 from rowleak.errors import TableError, row_name
 from rowleak.schemas.jobs import AuditOptions
@@ -30,7 +30,7 @@ def examine(
     thresholds: dict[str, float],
     originals: Sequence[pd.DataFrame] = (),
     parallel_map: ParallelMap | None = None,
-    cores: Callable[[], int] | None = None,
+    cores: Cores | None = None,
     progress: Callable[[str, float], None] = lambda stage, done: None,
 ) -> Audit:
     """Audit one table, or two that hold the members and then the non-members.

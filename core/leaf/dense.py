@@ -10,14 +10,12 @@ from functools import partial
 
 from scipy import linalg
 
+from rowleak.core.attack import Cores
 from rowleak.core.model import Floats
 
 TILE = 256
 # Each has buffers of its own, which count towards the job's memory limit.
 MOST_THREADS = 8
-
-# How many cores may be used at the moment.
-Cores = Callable[[], int]
 
 
 def add_square(lower: Floats, block: Floats, cores: Cores) -> None:

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from rowleak.core.leaf import dense, gaussian
+from rowleak.core.attack import Cores
+from rowleak.core.leaf import gaussian
 from rowleak.core.leaf.equations import Equations
 from rowleak.core.leaf.noise import Noise
 from rowleak.core.leaf.unknowns import Posterior, Unknowns, Weighting
@@ -54,7 +55,7 @@ def solve(
     noise: Noise,
     seconds: float,
     rng: np.random.Generator,
-    cores: dense.Cores,
+    cores: Cores,
     progress: Callable[[float], None],
 ) -> Solution:
     """`seconds` is an allowance of estimated work. One sweep is made whatever it costs."""

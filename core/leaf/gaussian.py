@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rowleak.core.leaf import dense, gram
+from rowleak.core.attack import Cores
+from rowleak.core.leaf import gram
 from rowleak.core.model import Floats
 
 # Variances come from this many draws, to within about a sixth. A large table gets fewer.
@@ -34,7 +35,7 @@ def condition(
     means: Floats,
     variances: Floats,
     rng: np.random.Generator,
-    cores: dense.Cores,
+    cores: Cores,
 ) -> Cavity:
     """For `matrix @ x = totals` with that noise variance, and x believed to have those moments."""
     spreads, weights = np.sqrt(variances), 1 / np.sqrt(noise)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from rowleak.core.attack import Cores
 from rowleak.core.leaf import dense
 from rowleak.core.model import Bools, Floats, Ints
 
@@ -21,7 +22,7 @@ SPARSE_BY_DENSE = 3e-10
 SPARSE_BY_SPARSE = 8e-9
 
 
-def solver(rows: Any, cores: dense.Cores) -> Callable[[Floats], Floats]:
+def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
     full_rows, order, full_columns, _ = _plan(rows)
     rows = rows[:, order]
     side = len(order)
@@ -66,7 +67,7 @@ def _plan(rows: Any) -> tuple[Bools, Ints, int, float]:
     return full_rows, order, int(costs.argmin()), float(cost)
 
 
-def _add_dense(gram: Floats, rows: Any, cores: dense.Cores) -> None:
+def _add_dense(gram: Floats, rows: Any, cores: Cores) -> None:
     step = DENSE_CELLS // len(gram)
     for start in range(0, rows.shape[0], step):
         dense.add_square(gram, rows[start : start + step].toarray(), cores)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
+from rowleak.core.attack import Cores
 from rowleak.worker.sandbox.confinement import die_with_parent
 
 # How soon a core that another job has left is put to use.
@@ -16,12 +17,11 @@ RECHECK_SECONDS = 0.25
 
 
 def fork_map(
-    function: Callable[[Any], Any], items: Sequence[Any], *, cores: Callable[[], int]
+    function: Callable[[Any], Any], items: Sequence[Any], *, cores: Cores
 ) -> Iterator[Any]:
     """Like `map`. Forking shares the table for free, and needs no program to be started."""
     waiting = deque(range(len(items)))
-    # Each fork, with the position of the item that it is working on.
-    running: dict[_Fork, int] = {}
+    running: list[_Fork] = []
     finished: dict[int, Any] = {}
 
     def call(position: int) -> Any:
@@ -33,15 +33,15 @@ def fork_map(
             finished[position] = call(position)
             return
         while waiting and len(running) < cores():
-            fork = _Fork(call, siblings=running)
-            running[fork] = fork.ask(waiting.popleft())
+            running.append(_Fork(call, siblings=running))
+            running[-1].ask(waiting.popleft())
         ready: Any = wait(list[Any](running), timeout=RECHECK_SECONDS)
         for fork in ready:
-            finished[running[fork]] = fork.answer()
+            finished[fork.position] = fork.answer()
             if waiting and len(running) <= cores():
-                running[fork] = fork.ask(waiting.popleft())
+                fork.ask(waiting.popleft())
             else:
-                del running[fork]
+                running.remove(fork)
                 fork.hang_up()
                 fork.process.join()
 
@@ -84,11 +84,11 @@ class _Fork:
     def fileno(self) -> int:
         return self._answers.fileno()
 
-    def ask(self, position: int) -> int:
+    def ask(self, position: int) -> None:
+        self.position = position
         # If the fork has died, `answer` finds out how.
         with suppress(BrokenPipeError):
             self._questions.send(position)
-        return position
 
     def answer(self) -> Any:
         try:
