@@ -22,9 +22,9 @@ from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
 from benchmarks.power import ROOT, power
-from rowleak.core.adapters import adapt
 from rowleak.core.attack import Context, Evidence
-from rowleak.core.leaf import leaf
+from rowleak.core.attacks.leaf import leaf
+from rowleak.core.models import adapt
 
 DATA = ROOT.parent / "shared" / "data"
 # About the attack's share of a job's default budget.

@@ -12,8 +12,8 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from rowleak.worker.limits import Limits
-from rowleak.worker.models import load_model
+from rowleak.readers.limits import Limits
+from rowleak.readers.models import load_model
 
 WRITERS = {
     "pickle": lambda model, path: path.write_bytes(pickle.dumps(model)),

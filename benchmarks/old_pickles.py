@@ -25,7 +25,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils import all_estimators
 
-from tests.worker.models.estimators import X, Y, small
+from tests.readers.models.estimators import X, Y, small
 
 THREE_CLASSES = Y + (X[:, 1] > 2)
 TABLE = pd.DataFrame(X, columns=list("abcd"))
@@ -69,10 +69,10 @@ def save(folder):
 
 
 def _outcome(path, scratch):
-    from rowleak.core.adapters.margins import squeeze
+    from rowleak.core.models.margins import squeeze
     from rowleak.errors import ModelError
-    from rowleak.worker.limits import Limits
-    from rowleak.worker.models import load_model
+    from rowleak.readers.limits import Limits
+    from rowleak.readers.models import load_model
 
     try:
         model = load_model(path, scratch=scratch, limits=Limits(10**9, 10**6, 10**3))

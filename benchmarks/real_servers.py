@@ -32,10 +32,10 @@ from sklearn.svm import LinearSVC
 
 from rowleak.core import audit
 from rowleak.core.model import Description, Inputs, Model, Predictions
+from rowleak.readers.limits import Limits
+from rowleak.readers.models import load_model
 from rowleak.schemas.endpoints import Endpoint, Protocol
 from rowleak.worker.endpoints import query
-from rowleak.worker.limits import Limits
-from rowleak.worker.models import load_model
 
 ENVIRONMENTS = Path(__file__).resolve().parents[1] / ".venvs"
 PACKAGES = {"mlflow": ["mlflow"], "mlserver": ["mlserver", "mlserver-sklearn"]}

@@ -12,9 +12,9 @@ import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from rowleak.core.adapters import adapt
 from rowleak.core.attack import Context, Evidence
-from rowleak.core.reference import reference
+from rowleak.core.attacks.reference import reference
+from rowleak.core.models import adapt
 
 FEATURES = 20
 

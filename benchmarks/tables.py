@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from rowleak.worker.limits import Limits
-from rowleak.worker.tables import Hints, preview_columns, read_table
+from rowleak.readers.limits import Limits
+from rowleak.readers.tables import Hints, preview_columns, read_table
 
 LIMITS = Limits(max_unpacked_bytes=1 << 40, max_rows=1 << 30, max_columns=1000)
 HINTS = Hints(required=("y", "member"), label="y")

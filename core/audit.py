@@ -10,10 +10,10 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from rowleak.core.adapters import adapt
 from rowleak.core.attack import Context, Cores, ParallelMap
-from rowleak.core.error_sort import row_errors
+from rowleak.core.attacks.error_sort import row_errors
 from rowleak.core.model import Description, Model
+from rowleak.core.models import adapt
 from rowleak.core.parallel import spread
 from rowleak.core.prepare.columns import assign_roles, require, select_features
 from rowleak.core.prepare.evidence import Prepared, prepare

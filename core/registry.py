@@ -9,13 +9,13 @@ from typing import Literal
 import numpy as np
 
 from rowleak.core.attack import Attack, Context, Finding
-from rowleak.core.error_sort import error_sort
-from rowleak.core.leaf import leaf
+from rowleak.core.attacks.error_sort import error_sort
+from rowleak.core.attacks.leaf import leaf
+from rowleak.core.attacks.reference import reference
+from rowleak.core.attacks.stored_rows import stored_rows
 from rowleak.core.model import Floats, Ints
 from rowleak.core.prepare.columns import listing
 from rowleak.core.prepare.evidence import Prepared
-from rowleak.core.reference import reference
-from rowleak.core.stored_rows import stored_rows
 from rowleak.errors import InputError, NotApplicableError
 
 logger = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ import pandas as pd
 
 from rowleak.client import AuditResult, inputs
 from rowleak.client.inputs import Options, TableLike
-from rowleak.core.adapters import adapt
+from rowleak.core.models import adapt
+from rowleak.examine import examine
+from rowleak.readers.limits import Limits
+from rowleak.readers.models import load_model
 from rowleak.schemas.result import Result
 from rowleak.settings import load_settings
-from rowleak.worker.examine import examine
-from rowleak.worker.limits import Limits
-from rowleak.worker.models import load_model
 
 
 def audit(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rowleak.schemas.endpoints import Endpoint
 from rowleak.settings import Settings
-from rowleak.worker.heartbeat import Heartbeat
+from rowleak.worker.runtime.heartbeat import Heartbeat
 from rowleak.worker.sandbox.exchange import Exchange
 from rowleak.worker.sandbox.host import check_deadline
 

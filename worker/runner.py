@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rowleak.backend import Backend
 from rowleak.errors import RowleakError, UnavailableError
+from rowleak.readers.limits import Limits
 from rowleak.schemas.artifacts import ArtifactRead, Columns
 from rowleak.schemas.base import Failure
 from rowleak.schemas.endpoints import Endpoint
@@ -15,12 +16,11 @@ from rowleak.schemas.jobs import KIND_OF_ROLE, AuditOptions, JobRead, Role
 from rowleak.store import artifacts, lifecycle
 from rowleak.store.lifecycle import Claim
 from rowleak.store.score_writer import write_scores
-from rowleak.worker.heartbeat import Heartbeat, StopRequestedError
-from rowleak.worker.limits import Limits
 from rowleak.worker.relay import Relay
+from rowleak.worker.runtime.heartbeat import Heartbeat, StopRequestedError
+from rowleak.worker.runtime.scratch import scratch_folder
 from rowleak.worker.sandbox.exchange import Answer, Exchange, Order, Progress, Share
 from rowleak.worker.sandbox.host import Sandbox
-from rowleak.worker.scratch import scratch_folder
 
 # The share of the progress bar that comes before the scores are stored.
 AUDIT_SHARE = 0.9

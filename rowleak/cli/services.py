@@ -63,7 +63,7 @@ def api(host: str, port: int) -> None:
 @as_part
 def worker(alive_file: Path | None, quiet: bool, supervised: bool) -> None:
     """Run only a worker."""
-    from rowleak.worker.app import run_worker
+    from rowleak.worker.runtime.app import run_worker
 
     run_worker(_start_part(quiet, supervised), alive_file)
 
@@ -72,7 +72,7 @@ def worker(alive_file: Path | None, quiet: bool, supervised: bool) -> None:
 @as_part
 def scheduler(alive_file: Path | None, quiet: bool, supervised: bool) -> None:
     """Run only the scheduler, which also sends webhooks and prunes."""
-    from rowleak.worker.scheduler import run_scheduler
+    from rowleak.worker.scheduling.scheduler import run_scheduler
 
     run_scheduler(_start_part(quiet, supervised), alive_file)
 

@@ -7,7 +7,7 @@ from rowleak.errors import ConflictError, NotFoundError
 from rowleak.schemas.schedules import ScheduleCreate
 from rowleak.store import jobs, removal, scores
 from rowleak.store.tables import Outcome, RecordRank, ScoreRow, ScoreSet, utc_now
-from rowleak.worker.upkeep import prune
+from rowleak.worker.scheduling.upkeep import prune
 from tests.harness.fabricate import PREDICTED, finish, predicted, store, submit
 
 

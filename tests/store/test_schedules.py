@@ -6,7 +6,7 @@ import pytest
 from rowleak.schemas.jobs import JobQuery
 from rowleak.schemas.schedules import ScheduleChange, ScheduleCreate
 from rowleak.store import jobs, lifecycle, schedules
-from rowleak.worker.scheduler import start_due_audits
+from rowleak.worker.scheduling.scheduler import start_due_audits
 from tests.harness.fabricate import PREDICTED, store
 
 

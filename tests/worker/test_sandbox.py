@@ -14,14 +14,14 @@ from itertools import chain, repeat
 import pytest
 
 from rowleak.errors import RowleakError
+from rowleak.readers.limits import Limits
 from rowleak.schemas.jobs import AuditOptions
 from rowleak.settings import Settings
-from rowleak.worker.limits import Limits
+from rowleak.worker.runtime.scratch import prune_scratch, scratch_folder
+from rowleak.worker.runtime.slot import Board
 from rowleak.worker.sandbox.exchange import Exchange, Order
 from rowleak.worker.sandbox.host import Sandbox
 from rowleak.worker.sandbox.parallel import fork_map
-from rowleak.worker.scratch import prune_scratch, scratch_folder
-from rowleak.worker.slot import Board
 from tests.harness import fabricate
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")

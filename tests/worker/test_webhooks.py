@@ -8,7 +8,7 @@ from rowleak.backend import Backend
 from rowleak.schemas.schedules import AlertQuery, ScheduleCreate
 from rowleak.store import alerts
 from rowleak.store.tables import utc_now
-from rowleak.worker.webhooks import deliver_due
+from rowleak.worker.scheduling.webhooks import deliver_due
 from tests.harness.fabricate import PREDICTED, finish, predicted, store
 from tests.harness.receiver import Receiver
 

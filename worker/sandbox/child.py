@@ -12,17 +12,17 @@ import pyarrow as pa
 
 from rowleak.core.model import Model
 from rowleak.errors import RowleakError
+from rowleak.examine import examine
 from rowleak.logs import describe_exception
+from rowleak.readers.models import load_model
+from rowleak.readers.tables import preview_columns
 from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.base import Failure
 from rowleak.schemas.jobs import AuditOptions
-from rowleak.worker.examine import examine
-from rowleak.worker.models import load_model
 from rowleak.worker.sandbox.confinement import confine
 from rowleak.worker.sandbox.exchange import Answer, Exchange, Order, Progress, Share
 from rowleak.worker.sandbox.parallel import fork_map
 from rowleak.worker.sandbox.remote import RemoteModel
-from rowleak.worker.tables import preview_columns
 
 
 def carry_out(folder: Path) -> None:

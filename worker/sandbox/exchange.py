@@ -7,11 +7,11 @@ from typing import Any, Literal, TypeVar
 import pyarrow as pa
 from pydantic import BaseModel
 
+from rowleak.readers.limits import Limits
 from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.base import Failure
 from rowleak.schemas.jobs import AttackName, AuditOptions
 from rowleak.schemas.result import Result
-from rowleak.worker.limits import Limits
 
 Message = TypeVar("Message", bound=BaseModel)
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from rowleak.core.adapters import adapt
+from rowleak.core.models import adapt
 from rowleak.core.prepare.order import hash_rows
 from rowleak.errors import InputError
 from tests.core.audits import by_row, people, sort_errors

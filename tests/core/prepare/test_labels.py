@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from rowleak.core.adapters import adapt
 from rowleak.core.model import Model
+from rowleak.core.models import adapt
 from rowleak.errors import InputError, MismatchError
 from tests.core.audits import by_row, people, sort_errors
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from rowleak.core.adapters import adapt
+from rowleak.core.models import adapt
 from rowleak.errors import InputError
 from tests.core.audits import by_row, people, sort_errors
 

@@ -1,0 +1,63 @@
+"""The leaf attack: read each tree model in the file, solve it, and add up what they say."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.special import logit
+from threadpoolctl import threadpool_limits
+
+from rowleak.core.attack import Context, Evidence, Finding
+from rowleak.core.attacks.leaf.budget import Budget
+from rowleak.core.attacks.leaf.solver import SURE, solve_leaves
+from rowleak.core.models.sklearn.trees.wrappers import tree_models
+from rowleak.errors import NotApplicableError
+
+
+def leaf(evidence: Evidence, context: Context) -> Finding:
+    """Scores are the log-odds of membership."""
+    if evidence.model is None:
+        raise NotApplicableError("Predictions have no leaves to read. Supply the model's file.")
+    rows = len(evidence.labels)
+    labels, classes = evidence.labels, np.zeros(rows, dtype=np.intp)
+    unseen = np.zeros(rows, dtype=bool)
+    if evidence.predictions.kind != "values":
+        unseen = labels < 0
+        labels = classes = np.maximum(labels, 0).astype(np.intp)
+    internals = evidence.model.internals(evidence.features)
+    models = list(tree_models(internals, labels))
+    if not models:
+        raise NotApplicableError(
+            f"This {type(internals.estimator).__name__} has no leaves that can be read. The attack "
+            "reads decision trees, forests, bagged trees, AdaBoostClassifier and gradient boosting."
+        )
+
+    base = logit(np.clip(evidence.member_count / max((~unseen).sum(), 1), 1e-7, 1 - 1e-7))
+    prior = np.where(unseen, -30.0, base)
+    budget = Budget.of(rows=rows, seconds=context.budget_seconds, models=len(models))
+    findings = []
+    for index, (extractor, inside, its_labels) in enumerate(models):
+        own = replace(
+            context,
+            progress=partial(_report, context.progress, index, len(models)),
+            # Earlier findings must count only once.
+            earlier={} if index else context.earlier,
+        )
+        # A diverged model's gradients overflow. Equations that are not finite are left out.
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"), threadpool_limits(1):
+            ensemble = extractor(inside.estimator, inside.matrix, its_labels, budget.trees)
+            findings.append(
+                solve_leaves(ensemble, classes, prior, evidence.member_count, budget, own)
+            )
+    context.progress(1.0)
+
+    scores = base + np.sum([finding.scores - base for finding in findings], axis=0)
+    scores[unseen] = min(scores.min(), -SURE) - 1
+    parameters = [dict(finding.parameters) for finding in findings]
+    notes = dict.fromkeys(note for finding in findings for note in finding.notes)
+    return Finding(scores, parameters[0] if len(models) == 1 else {"models": parameters}, (*notes,))
+
+
+def _report(progress: Callable[[float], None], index: int, count: int, done: float) -> None:
+    progress((index + done) / count)

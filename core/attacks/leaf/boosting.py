@@ -1,0 +1,97 @@
+"""Replays boosting on the table, to turn each leaf into sums of its rows' gradients.
+
+A leaf's Newton step v = -G / (H + l2) is linear in its rows: the sum of g + h v is -l2 v. That
+needs only the leaf's value, so a model stripped of its counts still has an equation for each leaf.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from rowleak.core.attacks.leaf.description import Sum, Tree
+from rowleak.core.model import Floats, Ints
+
+# Rows times trees that a library may route in one call, which it answers in one array.
+MOST_ROUTES = 40_000_000
+
+# From raw scores (rows, outputs) to each row's gradient and hessian, of the same shape.
+Derivatives = Callable[[Floats], tuple[Floats, Floats]]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One boosted tree. Arrays other than `leaf_of_row` have one entry a leaf, NaN if unknown."""
+
+    leaf_of_row: Ints
+    output: int
+    # What each leaf adds to the raw score, and its Newton step before shrinkage.
+    values: Floats
+    steps: Floats
+    counts: Floats | None = None
+    hessians: Floats | None = None
+
+
+def replay(
+    rounds: Iterable[Iterable[Stage]],
+    start: Floats,
+    derivatives: Derivatives | None,
+    *,
+    l1: float = 0.0,
+    l2: float = 0.0,
+) -> Iterator[Tree]:
+    """Without `derivatives`, as for an unknown objective, only the counts are used."""
+    raw = start.copy()
+    ones = np.ones(len(raw))
+    for stages in rounds:
+        slopes = None if derivatives is None else derivatives(raw)
+        for stage in stages:
+            sums = [] if stage.counts is None else [Sum("count", ones, stage.counts)]
+            if slopes is not None:
+                g, h = slopes[0][:, stage.output], slopes[1][:, stage.output]
+                if stage.hessians is not None:
+                    sums.append(Sum("hessian", h, stage.hessians))
+                # L1 sets a step to zero for a whole range of gradients.
+                steps = np.where((stage.steps == 0) & (l1 > 0), np.nan, stage.steps)
+                terms = g + h * np.nan_to_num(steps)[stage.leaf_of_row]
+                sums.append(Sum("value", terms, -l2 * steps - l1 * np.sign(steps), np.abs(g)))
+            yield Tree(stage.leaf_of_row, tuple(sums))
+            raw[:, stage.output] += stage.values[stage.leaf_of_row]
+
+
+def squared(labels: Floats) -> Derivatives:
+    return lambda raw: (raw - labels[:, None], np.ones_like(raw))
+
+
+def logistic(labels: Floats, *, slope: float = 1.0) -> Derivatives:
+    """One output for two classes, or one for each class against the rest."""
+
+    def derivatives(raw: Floats) -> tuple[Floats, Floats]:
+        truth = labels[:, None] if raw.shape[1] == 1 else _one_hot(labels, raw)
+        p = expit(slope * raw)
+        return slope * (p - truth), slope**2 * p * (1 - p)
+
+    return derivatives
+
+
+def multinomial(labels: Floats, *, hessian_factor: float) -> Derivatives:
+    def derivatives(raw: Floats) -> tuple[Floats, Floats]:
+        p = softmax(raw, axis=1)
+        return p - _one_hot(labels, raw), hessian_factor * p * (1 - p)
+
+    return derivatives
+
+
+def tweedie(labels: Floats, *, power: float, hessian_factor: float = 1.0) -> Derivatives:
+    """With a log link. Power 1 is Poisson and 2 is gamma."""
+
+    def derivatives(raw: Floats) -> tuple[Floats, Floats]:
+        seen, fitted = labels[:, None] * np.exp((1 - power) * raw), np.exp((2 - power) * raw)
+        return fitted - seen, hessian_factor * ((power - 1) * seen + (2 - power) * fitted)
+
+    return derivatives
+
+
+def _one_hot(labels: Floats, raw: Floats) -> Floats:
+    return np.asarray(labels[:, None] == np.arange(raw.shape[1]), dtype=np.float64)

@@ -1,0 +1,111 @@
+"""The leaves' sums as one sparse linear system in the rows' memberships."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rowleak.core.attacks.leaf.description import Tree
+from rowleak.core.model import Floats, Ints
+
+# The relative error of a recorded sum. Most libraries keep gradients in single precision.
+ROUNDING = 2e-7
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+@dataclass(frozen=True)
+class Equations:
+    """`matrix @ memberships = totals`. Each equation's coefficients have length one."""
+
+    matrix: Any
+    totals: Floats
+    # The variance that rounding alone puts on each total.
+    rounding: Floats
+    families: Any
+
+    def __len__(self) -> int:
+        return len(self.totals)
+
+    def rescaled(self, expected: Floats) -> "Equations":
+        """With the weights' unknown unit taken out, so that `expected` roughly fits."""
+        first = self.families == self.families[0]
+        predicted = (self.matrix @ expected)[first]
+        unit = predicted @ self.totals[first] / (predicted @ predicted)
+        return replace(self, totals=self.totals / unit) if 0 < unit < np.inf else self
+
+    def take(self, kept: Any) -> "Equations":
+        return Equations(
+            self.matrix[kept], self.totals[kept], self.rounding[kept], self.families[kept]
+        )
+
+
+def tree_equations(tree: Tree, *, most_entries: int) -> Equations:
+    """One tree's sums, made orthonormal within each leaf.
+
+    A leaf's sums are nearly parallel, and most of what the later ones add is in the difference.
+    Subsampling also disturbs them together, and disturbs orthogonal ones independently.
+    """
+    rows, leaves = _smallest_leaves(tree, most_entries // len(tree.sums))
+    size = len(tree.sums[0].totals)
+    starts = np.append(0, np.cumsum(np.bincount(leaves, minlength=size)))
+
+    def by_leaf(values: Floats) -> Floats:
+        return np.asarray(np.bincount(leaves, values, minlength=size), dtype=np.float64)
+
+    done: list[tuple[Floats, Floats, Floats]] = []
+    parts = []
+    for item in tree.sums:
+        terms = item.terms[rows]
+        known = np.isfinite(item.totals) & np.isfinite(by_leaf(terms**2))
+        terms, totals = np.where(known[leaves], terms, 0), np.where(known, item.totals, 0)
+        sizes = np.abs(terms) + (0 if item.magnitudes is None else item.magnitudes[rows])
+        errors = ROUNDING * np.where(known, by_leaf(sizes), 0)
+        for earlier_terms, earlier_totals, earlier_errors in done:
+            overlap = by_leaf(terms * earlier_terms)
+            terms = terms - overlap[leaves] * earlier_terms
+            totals = totals - overlap * earlier_totals
+            errors = np.hypot(errors, overlap * earlier_errors)
+        length = np.sqrt(by_leaf(terms**2))
+        useful = length > 10 * errors
+        scale = np.divide(1, length, out=np.zeros(size), where=useful)
+        terms, totals, errors = terms * scale[leaves], totals * scale, errors * scale
+        done.append((terms, totals, errors))
+        matrix = sparse.csr_array(
+            (terms, rows.astype(np.int32), starts.astype(np.int32)),
+            shape=(size, len(tree.leaf_of_row)),
+        )
+        parts.append(Equations(matrix, totals, errors**2, np.full(size, item.family)).take(useful))
+    equations = stack(parts)
+    equations.matrix.eliminate_zeros()
+    return equations
+
+
+def _smallest_leaves(tree: Tree, most_rows: int) -> tuple[Ints, Ints]:
+    """Rows and their leaves, by leaf. A large leaf costs more than a small one and says no more."""
+    leaves = tree.leaf_of_row
+    known = np.any([np.isfinite(item.totals) for item in tree.sums], axis=0)
+    sizes = np.bincount(leaves, minlength=len(known)) * known
+    order = np.argsort(sizes, kind="stable")
+    known[order[np.cumsum(sizes[order]) > most_rows]] = False
+    rows = np.flatnonzero(known[leaves])
+    # numpy sorts short integers by radix.
+    rows = rows[np.argsort(leaves[rows].astype(np.min_scalar_type(len(known))), kind="stable")]
+    return rows, leaves[rows]
+
+
+def stack(parts: list[Equations]) -> Equations:
+    return Equations(
+        sparse.vstack([part.matrix for part in parts], format="csr"),
+        np.concatenate([part.totals for part in parts]),
+        np.concatenate([part.rounding for part in parts]),
+        np.concatenate([part.families for part in parts]),
+    )
+
+
+def spread(trees: list[Equations], most_equations: int) -> Equations:
+    """Up to so many equations, from trees spread over the model, since neighbours are alike."""
+    order = np.argsort(np.arange(len(trees)) * GOLDEN_RATIO % 1)
+    needed = np.searchsorted(np.cumsum([len(trees[i]) for i in order]), most_equations) + 1
+    equations = stack([trees[i] for i in order[:needed]])
+    return equations if len(equations) <= most_equations else equations.take(slice(most_equations))

@@ -1,0 +1,122 @@
+"""Expectation propagation over the leaves' sums.
+
+Each unknown is stood in for by a Gaussian. A sweep conditions them all on the equations, learns
+what that says of each one apart from its own Gaussian, weighs this against its being a whole
+number of members, and fits the Gaussian anew. Unknowns that become certain leave the system.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from rowleak.core.attack import Cores
+from rowleak.core.attacks.leaf import gaussian
+from rowleak.core.attacks.leaf.equations import Equations
+from rowleak.core.attacks.leaf.noise import Noise
+from rowleak.core.attacks.leaf.unknowns import Posterior, Unknowns, Weighting
+from rowleak.core.attacks.leaf.weighting import best_weighting
+from rowleak.core.model import Floats
+
+MOST_SWEEPS = 12
+MOST_RETRIES = 6
+# Sweeps stop when the rows' chances move less than this on average.
+SETTLED = 0.005
+# A sweep whose equations fit this much worse than their noise allows is not believed.
+MISFIT = 5.0
+# Variances below are in units of a member's squared weight.
+# Added to what the equations say before it is passed on. Without it, rows that share a small leaf
+# talk each other into certainty, and the sweeps diverge.
+DOUBT = 0.05
+CERTAIN = 1e-3
+# A Gaussian that stands in for two likely values can be infinitely wide. It is held to this many
+# times the prior's variance.
+WIDEST = 4
+STEP_BACK = 0.5
+
+
+@dataclass(frozen=True)
+class Solution:
+    log_odds: Floats
+    weighting: Weighting
+    noise: dict[str, float]
+    sweeps: int
+    # False when the allowance of work ran out first.
+    finished: bool
+
+
+def solve(
+    equations: Equations,
+    unknowns: Unknowns,
+    plain: list[Weighting],
+    *,
+    weighted: bool | None,
+    noise: Noise,
+    seconds: float,
+    rng: np.random.Generator,
+    cores: Cores,
+    progress: Callable[[float], None],
+) -> Solution:
+    """`seconds` is an allowance of estimated work. One sweep is made whatever it costs."""
+    weighting = plain[0]
+    belief = unknowns.prior(weighting)
+    means, variances = belief.means.copy(), belief.variances.copy()
+    seen, seen_variances = np.zeros(len(means)), np.full(len(means), 1e30)
+    moved = np.zeros(len(means))
+    free = np.ones(len(means), dtype=bool)
+    spent, sweeps, retries, settled = 0.0, 0, 0, False
+    while sweeps < MOST_SWEEPS and not settled:
+        matrix = equations.matrix if free.all() else equations.matrix[:, free]
+        cost = gaussian.seconds(matrix)
+        if sweeps and spent + cost > seconds:
+            break
+        spent += cost
+        totals = equations.totals - equations.matrix @ np.where(free, 0, means)
+        cavity = gaussian.condition(
+            matrix, totals, noise.variances(), means[free], variances[free], rng, cores
+        )
+        misfit = noise.update(cavity)
+        errors = cavity.variances * (misfit if misfit > MISFIT else 1)
+        may_retry = retries < MOST_RETRIES and spent + cost <= seconds
+        if misfit > MISFIT and np.median(errors) > CERTAIN and may_retry:
+            retries += 1
+            continue
+        sweeps += 1
+        seen[free], seen_variances[free] = cavity.means, errors
+        if sweeps <= 3:
+            fitted = means.copy()
+            fitted[free] = cavity.fitted
+            # Weights leave the equations exact, which tells them from absent members.
+            may_weigh = weighted or (weighted is None and min(noise.by_family().values()) < 1e-5)
+            weighting = best_weighting(
+                plain, unknowns, seen, seen_variances, fitted=fitted if may_weigh else None
+            )
+
+        unit = weighting.scales[unknowns.classes] ** 2
+        doubted = seen_variances + DOUBT * unit * (1 - weighting.spread) ** 2
+        earlier, belief = belief, unknowns.posterior(weighting, seen, doubted)
+        moved_before, moved = moved, expit(belief.log_odds) - expit(earlier.log_odds)
+        # Unknowns that swing back are overshooting each other.
+        step = np.where(moved * moved_before < 0, STEP_BACK, 1.0)
+        widest = WIDEST * unknowns.prior(weighting).variances
+        new_means, new_variances = _stand_in(belief, seen, doubted, 1e-8 * unit, widest)
+        means += step * (new_means - means)
+        variances = (step * np.sqrt(new_variances) + (1 - step) * np.sqrt(variances)) ** 2
+
+        sure = unknowns.posterior(weighting, seen, seen_variances)
+        free = np.maximum(seen_variances, belief.variances) > CERTAIN * unit
+        means[~free] = sure.means[~free]
+        settled = not free.any() or (np.abs(moved).mean() < SETTLED and sweeps > 1)
+        progress(min(max(spent / seconds, sweeps / MOST_SWEEPS), 1.0))
+    finished = settled or sweeps == MOST_SWEEPS
+    return Solution(sure.log_odds, weighting, noise.by_family(), sweeps, finished)
+
+
+def _stand_in(
+    belief: Posterior, seen: Floats, errors: Floats, narrowest: Floats, widest: Floats
+) -> tuple[Floats, Floats]:
+    """The Gaussian that, together with what was seen, has the belief's mean and variance."""
+    precisions = 1 / np.maximum(belief.variances, narrowest) - 1 / errors
+    variances = 1 / np.maximum(precisions, 1 / widest)
+    return belief.means + variances * (belief.means - seen) / errors, variances

@@ -1,0 +1,63 @@
+"""What a threshold midway between two training rows says about the rows beside it.
+
+Walk outward from the threshold, one distance at a time. For some distance, no row nearer was drawn,
+and on each side a row at exactly that distance was. The likelihood adds up over those distances.
+"""
+
+import numpy as np
+
+from rowleak.core.attacks.leaf.description import Margins
+from rowleak.core.model import Floats
+
+# Distances looked at for each split. The chance that none of them holds a drawn row is small.
+DISTANCES = 14
+
+
+class GapFactor:
+    def __init__(self, margins: Margins, *, absent: float) -> None:
+        """`absent` is how many drawn rows the table lacks for each row that it holds."""
+        distances = np.abs(margins.offsets)
+        order = np.argsort(margins.splits + distances / (2 * distances.max() + 1e-300))
+        splits, distances = margins.splits[order], distances[order]
+        new_split = np.diff(splits, prepend=-1) != 0
+        ranks = np.cumsum(new_split | (np.diff(distances, prepend=-1) != 0))
+        splits = np.cumsum(new_split) - 1
+        ranks -= ranks[new_split][splits]
+        near = ranks < DISTANCES
+        kept = order[near]
+
+        self.rows = margins.rows[kept]
+        self._may_border = margins.may_border[kept]
+        self._shape = (2, DISTANCES, int(splits[-1]) + 1)
+        sides = (margins.offsets[kept] > 0).astype(np.intp)
+        self._cells = np.ravel_multi_index((sides, ranks[near], splits[near]), self._shape)
+        # The chance that a row which the table lacks sits at a given distance.
+        self._stranger = 0.1 * min(absent, 1.0) + 1e-4
+        self._unexplained = self._stranger * (min(absent, 1.0) + 1e-2)
+        self._truncated = np.bincount(splits[~near], minlength=self._shape[2]) > 0
+
+    def messages(self, log_odds: Floats) -> Floats:
+        """Log likelihood ratios for `rows` being drawn, given their log-odds on other evidence."""
+        inverse_out = 1 + np.exp(log_odds)
+        log_out = -np.log(inverse_out)
+        empty = np.exp(self._by_cell(log_out).sum(axis=0))
+        unbordered = np.exp(self._by_cell(log_out * self._may_border)) * (1 - self._stranger)
+        bordered = 1 - unbordered
+        clear = np.cumprod(np.vstack([np.ones(self._shape[2]), empty]), axis=0)
+        ends_here = clear[:-1] * bordered[0] * bordered[1]
+        ends_nearer = np.cumsum(ends_here, axis=0) - ends_here + self._unexplained
+        beyond = 0.01 * clear[-1] * self._truncated
+        ends_farther = np.cumsum(np.vstack([beyond, ends_here[:0:-1]]), axis=0)[::-1]
+
+        cells = self._cells
+        levels = cells % empty.size
+        nearer = ends_nearer.ravel()[levels]
+        facing = (clear[:-1] * bordered[::-1]).ravel()[cells]
+        by_others = 1 - unbordered.ravel()[cells] * np.where(self._may_border, inverse_out, 1)
+        drawn = nearer + facing * np.where(self._may_border, 1, by_others)
+        left_out = nearer + facing * by_others + ends_farther.ravel()[levels] * inverse_out
+        return np.asarray(np.log(drawn / left_out))
+
+    def _by_cell(self, values: Floats) -> Floats:
+        sums = np.bincount(self._cells, values, minlength=int(np.prod(self._shape)))
+        return np.asarray(sums, dtype=np.float64).reshape(self._shape)

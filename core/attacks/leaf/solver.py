@@ -1,0 +1,156 @@
+"""From a description of leaves to each row's log-odds of membership.
+
+Exact counts and thresholds go through belief propagation. What that leaves open is the prior for
+the leaves' sums, which are linear equations in the memberships.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from rowleak.core.attack import Context, Finding
+from rowleak.core.attacks.leaf.beliefs import Beliefs
+from rowleak.core.attacks.leaf.budget import Budget
+from rowleak.core.attacks.leaf.description import Ensemble
+from rowleak.core.attacks.leaf.equations import Equations, spread, tree_equations
+from rowleak.core.attacks.leaf.expectation import Solution, solve
+from rowleak.core.attacks.leaf.noise import Noise
+from rowleak.core.attacks.leaf.unknowns import Weighting, merge_alike
+from rowleak.core.attacks.leaf.weighting import plain_weightings
+from rowleak.core.model import Floats, Ints
+from rowleak.errors import NotApplicableError
+
+# Log-odds beyond this are compressed: they keep their order, but no model is that sure.
+SURE = 8.0
+# The reference attack's log-ratios count in part, since the leaves hold much the same evidence.
+REFERENCE_WEIGHT = 0.5
+# What the tallies count for where the equations repeat them.
+TALLIES_BESIDE_SUMS = 0.25
+# Above this noise, a family of equations has lost much of its power.
+LOOSE_NOISE = 1e-3
+
+
+def solve_leaves(
+    ensemble: Ensemble, classes: Ints, prior: Floats, members: int, budget: Budget, context: Context
+) -> Finding:
+    plain = plain_weightings(ensemble, members=members, rows=len(prior), classes=classes.max() + 1)
+    # Many trees would blow the hint's noise up among rows that are alike, so they do not see it.
+    hint, lone = _reference_hint(context), ensemble.trees_read == 1
+    beliefs = Beliefs(prior + hint * lone, absent=plain[0].absent, most_kept=budget.trees_kept)
+    parts = []
+    for index, tree in enumerate(ensemble.trees):
+        beliefs.add(tree)
+        if tree.sums:
+            parts.append(tree_equations(tree, most_entries=budget.entries // ensemble.trees_read))
+        context.progress(0.4 * index / ensemble.trees_read)
+    available = sum(map(len, parts))
+    if not available and not beliefs.trees:
+        raise NotApplicableError(
+            "Nothing in this model's leaves can be tied to the table's rows within the time budget."
+        )
+    rng = np.random.default_rng(context.seed)
+    log_odds = _compressed(beliefs.propagate(rng, context.parallel_map))
+    if available and beliefs.tallies > 1:
+        # The equations repeat these tallies, and judge their overlap better.
+        log_odds = prior + TALLIES_BESIDE_SUMS * (log_odds - prior)
+    log_odds += hint * (not lone)
+
+    solution, used = Solution(log_odds, plain[0], noise={}, sweeps=0, finished=True), 0
+    if available:
+        equations = spread(parts, _equations_wanted(ensemble, plain, len(prior), budget))
+        parts.clear()
+        used = len(equations)
+        solution = _solve_sums(equations, ensemble, plain, classes, log_odds, budget, context)
+    cut = (
+        ensemble.trees_read < ensemble.trees_in_model
+        or budget.side == used < available
+        or not solution.finished
+    )
+    parameters = {
+        "trees": ensemble.trees_in_model,
+        "trees_read": ensemble.trees_read,
+        "equations_available": available,
+        "equations": used,
+        "sweeps": solution.sweeps,
+        "noise": {name: float(f"{noise:.2g}") for name, noise in solution.noise.items()},
+        "reference_prior": "reference" in context.earlier,
+        "cut_to_fit": cut,
+    }
+    return Finding(solution.log_odds, parameters, tuple(_notes(ensemble, solution, members, cut)))
+
+
+def _reference_hint(context: Context) -> Floats | float:
+    if "reference" not in context.earlier:
+        return 0.0
+    return REFERENCE_WEIGHT * np.clip(context.earlier["reference"].scores, -4, 4)
+
+
+def _notes(ensemble: Ensemble, solution: Solution, members: int, cut: bool) -> Iterator[str]:
+    """Each says why the figure may be lower than what an attacker could reach."""
+    yield from ensemble.notes
+    expected = LOOSE_NOISE + 3 * ensemble.draw_variance
+    if solution.weighting.absent:
+        yield (
+            f"The model seems to have been trained on about {ensemble.trained_on:,.0f} rows, and "
+            f"{members:,} are in the table. Someone who holds them all would do better."
+        )
+    elif loose := [name for name, noise in solution.noise.items() if noise > expected]:
+        yield (
+            f"The leaves' {' and '.join(loose)} equations do not fit this table exactly, and "
+            "counted for less. Someone who knows how the model was trained may do better."
+        )
+    if cut:
+        yield "The work was cut to fit time and memory. A longer attack may do better."
+
+
+def _equations_wanted(ensemble: Ensemble, plain: list[Weighting], rows: int, budget: Budget) -> int:
+    if rows > budget.side:
+        return budget.side
+    # A few exact equations for each row fix it. Noisy ones go on adding up.
+    exact = len(plain) == 1 and not ensemble.draw_variance
+    return max(3 * rows, 3000) if exact else 10 * budget.side
+
+
+def _solve_sums(
+    equations: Equations,
+    ensemble: Ensemble,
+    plain: list[Weighting],
+    classes: Ints,
+    prior: Floats,
+    budget: Budget,
+    context: Context,
+) -> Solution:
+    """The solution, with log-odds for each row in place of each unknown."""
+    rng = np.random.default_rng(context.seed)
+    if ensemble.weighted:
+        equations = equations.rescaled(ensemble.draws * expit(prior))
+        plain = [Weighting(np.full_like(plain[0].scales, ensemble.draws))]
+    weighted = ensemble.weighted
+    if weighted is None and ensemble.trained_on and len(plain) == 1:
+        # Whole-number weights that add up to the number of members are all one.
+        weighted = False
+    unknowns, first, of_row = merge_alike(equations.matrix, classes, prior, rng)
+    solution = solve(
+        replace(equations, matrix=equations.matrix.tocsc()[:, first]),
+        unknowns,
+        plain,
+        weighted=weighted,
+        noise=Noise(equations, guess=ensemble.draw_variance * float(expit(prior).mean())),
+        seconds=budget.solving_seconds,
+        rng=rng,
+        cores=context.cores,
+        progress=lambda done: context.progress(0.4 + 0.6 * done),
+    )
+    # Rows that share an unknown are told apart only by their priors.
+    trained = _compressed(prior + (solution.log_odds - unknowns.log_odds)[of_row])
+    held_out = solution.weighting.held_out * np.exp(prior)
+    return replace(solution, log_odds=np.log(np.exp(trained) * (1 + held_out) + held_out))
+
+
+def _compressed(log_odds: Floats) -> Floats:
+    size = np.abs(log_odds)
+    return np.asarray(
+        np.sign(log_odds) * (np.minimum(size, SURE) + np.log1p((size - SURE).clip(0)))
+    )

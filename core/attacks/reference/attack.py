@@ -1,0 +1,137 @@
+"""Train references on subsets of the table, learn from them what gives a member away, and score."""
+
+from dataclasses import replace
+from functools import partial
+from math import ceil
+
+import numpy as np
+
+from rowleak.core.attack import Context, Evidence, Finding
+from rowleak.core.attacks.reference import cost, neighbours, scoring, stand_in
+from rowleak.core.attacks.reference.encoding import encode
+from rowleak.core.attacks.reference.likeness import hedge, likeness
+from rowleak.core.attacks.reference.refit import Recipe, quickest_form
+from rowleak.core.attacks.reference.signals import Signals
+from rowleak.core.attacks.reference.training import RefitError, Trained, Work, require_budget, train
+from rowleak.core.model import Floats, Ints
+from rowleak.errors import NotApplicableError
+
+FEWEST_ROWS = 20
+LEAST_USUAL_LIKENESS = 0.6
+
+
+def reference(evidence: Evidence, context: Context) -> Finding:
+    """Scores are log likelihood ratios: add the log odds of membership to get a posterior."""
+    if evidence.predictions.kind == "values" or (known := evidence.labels >= 0).all():
+        return _attack(evidence, context)
+    # A row with a label that the model never saw cannot have trained it.
+    rest = replace(
+        evidence,
+        features=evidence.features[known],
+        labels=evidence.labels[known],
+        predictions=replace(evidence.predictions, values=evidence.predictions.values[known]),
+        member_count=min(evidence.member_count, int(known.sum())),
+    )
+    finding = _attack(rest, context)
+    scores = np.full(len(known), min(finding.scores.min() - 1, -30.0))
+    scores[known] = finding.scores
+    return replace(finding, scores=scores)
+
+
+def _attack(evidence: Evidence, context: Context) -> Finding:
+    plain = _plain_recipe(evidence)
+    own, why_not = _own_recipe(evidence)
+    shape = cost.Shape.of(plain.matrix, evidence.member_count, len(plain.classes))
+    budget = context.budget_seconds
+    require_budget(shape, cost.reference_seconds(None, shape), budget)
+
+    work = Work(context, np.random.default_rng(context.seed))
+    signals = Signals(plain.labels, evidence.predictions.values, _leaves(plain, work))
+    trained, learner = None, None
+    if own is not None:
+        try:
+            trained = train(own, signals, shape, budget, work)
+        except RefitError as error:
+            why_not = f"Training the model again on subsets of the table failed with {error}."
+        except NotApplicableError as error:
+            why_not = error.message
+    if trained is None:
+        learner, trained = stand_in.train_closest(plain, signals, shape, budget, work)
+
+    score = partial(scoring.log_ratios, trained.references, signals.target, work.seeds(1)[0])
+    scores = np.mean(list(work.map(score, list(scoring.LEARNERS), until=1.0)), axis=0)
+    trust = likeness(trained.references, signals.target)
+    parameters = {
+        "references": len(trained.references.inside),
+        "references_wanted": trained.wanted,
+        "references_failed": len(trained.failures),
+        "rows_per_reference": int(trained.references.inside[0].sum()),
+        "stand_in": learner,
+        "likeness": round(trust, 3),
+        "estimated_seconds": round(trained.estimated_seconds + cost.fixed_seconds(shape), 1),
+    }
+    notes = _notes(trained, learner, why_not, trust)
+    return Finding(hedge(scores, signals.own_target[0], trust), parameters, notes)
+
+
+def _leaves(plain: Recipe, work: Work) -> list[neighbours.Codes]:
+    seeds = work.seeds(neighbours.tree_count(len(plain.labels)))
+    grow = partial(neighbours.grow_leaves, plain.matrix, plain.labels)
+    return list(work.map(grow, seeds, until=0.05, batch=ceil(len(seeds) / 2)))
+
+
+def _plain_recipe(evidence: Evidence) -> Recipe:
+    """The table in a form that any learner takes, with no learner chosen."""
+    if len(evidence.labels) < FEWEST_ROWS or evidence.member_count < 2:
+        raise NotApplicableError(
+            f"Reference models need a table of at least {FEWEST_ROWS} rows with labels that the "
+            "model knows, 2 of them members."
+        )
+    if evidence.features.empty or not (matrix := encode(evidence.features)).size:
+        raise NotApplicableError(
+            "The table has no feature that varies, so no reference model can be trained. Supply "
+            "the columns that the model was trained on, and name them in feature_columns."
+        )
+    kind, classes = evidence.predictions.kind, tuple(range(len(evidence.predictions.classes)))
+    labels: Ints | Floats = np.asarray(evidence.labels, float if kind == "values" else int)
+    return Recipe(None, matrix, labels, kind, classes)
+
+
+def _own_recipe(evidence: Evidence) -> tuple[Recipe | None, str]:
+    """How the model was trained, or else why that is unknown."""
+    if evidence.model is None:
+        return None, "The table holds predictions, with no model to train again."
+    try:
+        estimator = evidence.model.blueprint()
+    except NotApplicableError as error:
+        return None, error.message
+    matrix = quickest_form(estimator, evidence.model.matrix(evidence.features))
+    predictions = evidence.predictions
+    return Recipe(estimator, matrix, evidence.labels, predictions.kind, predictions.classes), ""
+
+
+def _notes(trained: Trained, learner: str | None, why_not: str, trust: float) -> tuple[str, ...]:
+    notes = []
+    if learner is not None:
+        notes.append(
+            f"{why_not} The references are a stand-in: {learner}, the closest in behaviour of "
+            "the learners tried. Someone who knows how the model was trained may find more."
+        )
+    if trust < LEAST_USUAL_LIKENESS:
+        notes.append(
+            "The model behaves unlike the references, so the scores lean towards error sorting. "
+            "Check that the table holds every column that the model takes."
+        )
+    tried = len(trained.references.inside) + len(trained.failures)
+    if tried < trained.wanted:
+        notes.append(
+            f"The time budget allowed {tried} reference models instead of {trained.wanted}. More "
+            "time may find more."
+        )
+    if trained.failures:
+        kinds = ", ".join(sorted(set(trained.failures)))
+        notes.append(
+            f"{len(trained.failures)} of {tried} reference models failed with {kinds} and were "
+            "left out."
+        )
+    return tuple(notes)

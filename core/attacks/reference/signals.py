@@ -1,0 +1,86 @@
+"""Reduce a model's outputs to a few numbers for each row. Nothing else of a reference is kept."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from rowleak.core.attacks.reference.encoding import Singles
+from rowleak.core.attacks.reference.neighbours import Codes, Neighbours
+from rowleak.core.model import Floats, Ints
+
+# The first signals describe the row itself, and the rest its neighbours.
+OWN = 2
+# A smaller group's quantiles are too rough to match on their own.
+SMALLEST_GROUP = 100
+
+
+class Signals:
+    """Reads every model's outputs on the scale of the target's.
+
+    Rows fall into groups that pull a model the same way: the classes or, for a regressor, the rows
+    above their neighbours and those below.
+    """
+
+    def __init__(self, labels: Ints | Floats, outputs: Floats, leaves: list[Codes]) -> None:
+        self._labels = labels
+        if outputs.ndim == 1:
+            everyone = Neighbours.within(leaves, np.zeros(len(labels), np.intp))
+            surprise = labels - everyone.split_mean(labels.astype(np.float64))[0]
+            self._scale = float(np.abs(surprise).mean()) or 1.0
+            self._groups = (surprise > 0).astype(np.intp)
+            rarity = np.arcsinh(np.abs(surprise) / self._scale)
+        else:
+            self._groups = labels.astype(np.intp)
+            rarity = -np.log(np.bincount(self._groups)[self._groups] / len(labels))
+        self._neighbours = Neighbours.within(leaves, self._groups)
+        self._agreement = self._neighbours.split_mean(np.ones(len(labels)))[0]
+        self.own_target = self.own(outputs)
+        self.target = self.read(outputs)
+        # What is known of each row without any model.
+        self.traits = np.column_stack([self._agreement, rarity]).astype(np.float32)
+
+    def own(self, outputs: Floats) -> Floats:
+        """How well each row is fitted, on a scale that spreads the best fits and on a plain one."""
+        if outputs.ndim == 1:
+            error = (outputs - self._labels) / self._scale
+            overshoot = np.where(self._groups, error, -error)
+            return np.stack([-np.log(np.abs(error) + 1e-4), np.arcsinh(overshoot)])
+        is_label = self._groups[:, None] == np.arange(outputs.shape[1])
+        right = outputs[is_label]
+        # Summed, because 1 - p rounds to zero long before the other classes do.
+        wrong = outputs.sum(axis=1, where=~is_label)
+        smoothing = _half_a_vote(outputs)
+        return np.stack([np.log(right + smoothing) - np.log(wrong + smoothing), right])
+
+    def read(self, outputs: Floats) -> Singles:
+        """All signals, shaped (signals, rows), after giving the own ones the target's distribution.
+
+        That takes out what differs for every row alike: a stand-in's calibration, rounding by a
+        server, or a training set that was larger than the table's share of it.
+        """
+        pairs = zip(self.own(outputs), self.own_target, strict=True)
+        own = [self._matched(signal, target) for signal, target in pairs]
+        signals = list(own)
+        for signal in own:
+            alike, unlike = self._neighbours.split_mean(signal)
+            signals += [alike / (self._agreement + 0.05), unlike / (1.05 - self._agreement)]
+        return np.array(signals, dtype=np.float32)
+
+    def _matched(self, signal: Floats, target: Floats) -> Floats:
+        matched = _same_quantiles(signal, target)
+        for group in np.flatnonzero(np.bincount(self._groups) >= SMALLEST_GROUP):
+            rows = self._groups == group
+            matched[rows] = _same_quantiles(signal[rows], target[rows])
+        return matched
+
+
+def _half_a_vote(outputs: Floats) -> float:
+    """Keeps the logit of a unanimous vote finite, and leaves a smooth model's logits alone."""
+    positive = outputs[outputs > 0]
+    votes = len(positive) < 0.99 * outputs.size
+    # Rows that share a leaf split a vote, so the very smallest share is less than one vote.
+    smallest = np.quantile(positive, 0.01) if votes else positive.min()
+    return float(np.clip(smallest / 2, 1e-15, 0.005))
+
+
+def _same_quantiles(signal: Floats, target: Floats) -> Floats:
+    return np.asarray(np.sort(target)[rankdata(signal).astype(np.intp) - 1])

@@ -1,0 +1,122 @@
+"""Train the references: from the model's own recipe where there is one, or else a stand-in's."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from math import ceil
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from rowleak.core.attack import Context
+from rowleak.core.attacks.reference import cost
+from rowleak.core.attacks.reference.comparison import References
+from rowleak.core.attacks.reference.encoding import Singles
+from rowleak.core.attacks.reference.refit import Recipe
+from rowleak.core.attacks.reference.signals import Signals
+from rowleak.core.attacks.reference.subsets import draw_subsets
+from rowleak.core.model import Bools
+from rowleak.errors import NotApplicableError
+
+# The share of the attack that is done once the references are trained.
+TRAINED = 0.85
+
+
+@dataclass
+class Work:
+    """Hands out seeds, spreads calls over the cores with one thread each, and reports progress."""
+
+    context: Context
+    rng: np.random.Generator
+    done: float = 0.0
+
+    def seeds(self, count: int) -> list[int]:
+        return [int(seed) for seed in self.rng.integers(2**31 - 1, size=count)]
+
+    def map(
+        self, call: Callable[[Any], Any], items: Sequence[Any], *, until: float, batch: int = 1
+    ) -> Iterator[Any]:
+        """Progress moves on to `until`. Quick calls go in batches, as each item may cost a fork."""
+        begun = self.done
+        batches = [items[start : start + batch] for start in range(0, len(items), batch)]
+        results = self.context.parallel_map(partial(_on_one_thread, call), batches)
+        for finished, result in enumerate(results, 1):
+            self.done = max(self.done, until - (until - begun) * (1 - finished / len(batches)))
+            self.context.progress(self.done)
+            yield from result
+
+
+def _on_one_thread(call: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    with _thread_pools().limit(limits=1):
+        return [call(item) for item in items]
+
+
+# Finding the pools takes longer than fitting a small tree.
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+class RefitError(Exception):
+    """Too few references could be trained. Holds the type of an error, as messages quote cells."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    references: References
+    failures: list[str]
+    estimated_seconds: float
+    # How many references an unlimited budget would have bought.
+    wanted: int
+
+
+def train(
+    recipe: Recipe, signals: Signals, shape: cost.Shape, budget: float, work: Work
+) -> Trained:
+    each = cost.reference_seconds(recipe.estimator, shape)
+    require_budget(shape, each, budget)
+    count = cost.reference_count(shape, each, budget)
+    inside = draw_subsets(shape.rows, shape.members, count, work.rng)
+
+    def read(task: tuple[Bools, int]) -> Singles | str:
+        outputs = attempt(recipe, *task)
+        return outputs if isinstance(outputs, str) else signals.read(outputs)
+
+    kept = np.empty((count, *signals.target.shape), dtype=np.float32)
+    fitted: list[int] = []
+    failures: list[str] = []
+    tasks = list(zip(inside, work.seeds(count), strict=True))
+    for number, result in enumerate(work.map(read, tasks, until=TRAINED, batch=ceil(0.1 / each))):
+        if isinstance(result, str):
+            failures.append(result)
+        else:
+            kept[len(fitted)] = result
+            fitted.append(number)
+    if len(fitted) < cost.FEWEST_REFERENCES:
+        raise RefitError(failures[0])
+    references = References(kept[: len(fitted)], inside[fitted], signals.traits)
+    return Trained(references, failures, count * each, cost.reference_count(shape, each, np.inf))
+
+
+def attempt(recipe: Recipe, inside: Bools, seed: int) -> Any:
+    """A reference's outputs, or the name of the error that stopped it."""
+    try:
+        return recipe.outputs(inside, seed)
+    except MemoryError:
+        raise
+    except Exception as error:
+        return type(error).__name__
+
+
+def require_budget(shape: cost.Shape, each: float, budget: float) -> None:
+    if cost.reference_count(shape, each, budget) < cost.FEWEST_REFERENCES:
+        raise over_budget(shape, cost.FEWEST_REFERENCES * each, budget)
+
+
+def over_budget(shape: cost.Shape, training_seconds: float, budget: float) -> NotApplicableError:
+    needed = ceil(cost.fixed_seconds(shape) + training_seconds)
+    return NotApplicableError(
+        f"Even {cost.FEWEST_REFERENCES} reference models would take about {needed:,} s, and this "
+        f"attack's share of the time budget is {budget:,.0f} s. Raise time_budget_seconds."
+    )

@@ -1,5 +1,0 @@
-"""The leaf attack: solve what a tree model's leaves record for who is in them."""
-
-from rowleak.core.leaf.attack import leaf
-
-__all__ = ["leaf"]

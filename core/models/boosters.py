@@ -1,0 +1,116 @@
+"""What LightGBM and XGBoost models share: numbered inputs, some of them coded categories."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core.model import Floats, Inputs, Internals, Label, Model, Predictions
+from rowleak.core.models import cells
+from rowleak.errors import MismatchError
+
+Categories = Mapping[int, Sequence[Label]]
+
+
+class BoosterModel(Model):
+    """A native booster, or the library's scikit-learn wrapper around one."""
+
+    # A private copy, cut to the rounds that the library's own predict would use.
+    booster: Any
+    wrapper: Any
+    count: int
+    # The training categories by column position, and the columns that the trees split as sets.
+    categories: Categories
+    categorical: frozenset[int]
+    takes_unknown_categories: bool
+
+    @abstractmethod
+    def data(self, matrix: Floats) -> Any:
+        """What the booster's predict takes."""
+
+    def categories_in(self, frame: pd.DataFrame) -> Categories:
+        return self.categories
+
+    def matrix(self, features: pd.DataFrame) -> Floats:
+        return self._coded(cells.select(features, self.inputs))
+
+    def internals(self, features: pd.DataFrame) -> Internals:
+        return Internals(self.booster, self.data(self.matrix(features)))
+
+    def internals_after(self, transformed: Any) -> Internals:
+        """The same for the output of a pipeline's transforms, which may be an array or sparse."""
+        if isinstance(transformed, pd.DataFrame):
+            transformed = self._coded(transformed)
+        elif isinstance(transformed, np.ndarray) and transformed.dtype.kind != "f":
+            transformed = transformed.astype(np.float64)
+        return Internals(self.booster, self.data(transformed))
+
+    def _coded(self, frame: pd.DataFrame) -> Floats:
+        categories = self.categories_in(frame)
+        matrix = np.empty(frame.shape)
+        for position, (_, column) in enumerate(frame.items()):
+            matrix[:, position] = self._code(column, position, categories.get(position))
+        return matrix
+
+    def _code(
+        self, column: "pd.Series[Any]", position: int, categories: Sequence[Label] | None
+    ) -> Floats:
+        if categories is not None:
+            return cells.as_known_codes(column, categories, lenient=self.takes_unknown_categories)
+        try:
+            return cells.as_numbers(column)
+        except MismatchError:
+            if position not in self.categorical:
+                raise
+        raise MismatchError(
+            f"Column {column.name!r} holds text, and the model does not record which code each "
+            "category had at training. Coding them afresh would change its predictions. Supply "
+            "the column as the codes used for training."
+        )
+
+    def _inputs(self, names: Sequence[str] | None, *, unsure: frozenset[int]) -> Inputs:
+        texts = {
+            position
+            for position, categories in self.categories.items()
+            if any(isinstance(category, str) for category in categories)
+        }
+        numbers = set(range(self.count)) - texts - unsure
+        if names is None:
+            return Inputs(count=self.count, all_numbers=len(numbers) == self.count)
+        return Inputs(
+            names=tuple(names),
+            count=self.count,
+            numbers=frozenset(names[position] for position in numbers),
+            texts=frozenset(names[position] for position in texts),
+            all_numbers=len(numbers) == self.count,
+            categories={names[p]: tuple(values) for p, values in self.categories.items()},
+        )
+
+    def _probabilities(self, output: Any) -> Predictions:
+        values = np.asarray(output, dtype=np.float64)
+        if values.ndim == 1:
+            values = np.column_stack([1 - values, values])
+        classes = getattr(self.wrapper, "classes_", None)
+        if classes is not None and type(self.wrapper).__module__.startswith("lightgbm"):
+            return Predictions("probabilities", values, tuple(classes.tolist()))
+        # XGBoost's wrapper too takes only 0..k-1, so its user coded the labels beforehand.
+        positions = tuple(range(values.shape[1]))
+        return Predictions("probabilities", values, positions, classes_named=False)
+
+
+def as_booster(obj: Any) -> BoosterModel | None:
+    """The adapter for an object of LightGBM or XGBoost, which are imported only for such a one."""
+    library = type(obj).__module__.partition(".")[0]
+    if library not in ("lightgbm", "xgboost"):
+        return None
+    if type(obj).__name__ != "Booster" and not hasattr(obj, "predict"):
+        return None
+    if library == "lightgbm":
+        from rowleak.core.models.lightgbm.model import LightGBMModel
+
+        return LightGBMModel(obj)
+    from rowleak.core.models.xgboost.model import XGBoostModel
+
+    return XGBoostModel(obj)

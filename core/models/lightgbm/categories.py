@@ -1,0 +1,82 @@
+"""Work out which column each of LightGBM's category lists belongs to.
+
+A model keeps one list for each column that had pandas' category dtype, in column order, without the
+columns' names. Those need not be the columns that it splits as categories: ordered ones are split
+as numbers, constant ones not at all, and plain integers may be declared categorical.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core.model import Floats, Label
+from rowleak.core.models.cells import as_codes
+from rowleak.errors import ModelError
+
+
+def place_categories(
+    lists: Sequence[Sequence[Label]], ranges: Sequence[str], frame: pd.DataFrame | None
+) -> tuple[dict[int, Sequence[Label]], frozenset[int]]:
+    """The lists that fit one column best, by position, and the columns that remain in doubt.
+
+    `ranges` is the model's `feature_infos`. A table settles most doubts, and without one every
+    column that could hold a list is in doubt.
+    """
+    if not lists:
+        return {}, frozenset()
+    fits = np.array([[_fit(categories, seen) for seen in ranges] for categories in lists])
+    totals = _totals(fits)
+    possible = np.isfinite(totals)
+    if not possible.any():
+        raise ModelError("This LightGBM model's category lists do not fit its columns.")
+    if frame is not None:
+        for number, position in np.argwhere(possible & (possible.sum(axis=1) > 1)[:, None]):
+            fits[number, position] += _evidence(lists[number], frame.iloc[:, position])
+        totals = _totals(fits)
+    placed: dict[int, Sequence[Label]] = {}
+    unsure: set[int] = set()
+    for categories, best in zip(lists, totals == totals.max(), strict=True):
+        positions = np.flatnonzero(best).tolist()
+        if len(positions) == 1:
+            placed[positions[0]] = categories
+        elif list(categories) != list(range(len(categories))):
+            # Categories 0..k-1 are their own codes, so their column makes no difference.
+            unsure.update(positions)
+    if frame is None:
+        unsure = set(np.flatnonzero(possible.any(axis=0)).tolist()) - set(placed)
+    return placed, frozenset(unsure)
+
+
+def _totals(fits: Floats) -> Floats:
+    """The best total of any placement in column order that puts list i at column j."""
+    return _best_before(fits) + fits + _best_before(fits[::-1, ::-1])[::-1, ::-1]
+
+
+def _fit(categories: Sequence[Label], seen: str) -> float:
+    """1 for a categorical column, 0 for another that held only such codes, or minus infinity."""
+    if seen == "none":
+        return 0.0
+    values = [float(value) for value in seen.strip("[]").split(":")]
+    if not all(value.is_integer() and -1 <= value < len(categories) for value in values):
+        return -np.inf
+    return 0.0 if seen.startswith("[") else 1.0
+
+
+def _evidence(categories: Sequence[Label], column: "pd.Series[Any]") -> float:
+    """Whole points, so that ties are exact: text that matches outweighs everything else."""
+    values = column.dropna().drop_duplicates()
+    known = as_codes(values, categories) >= 0
+    if not known.any():
+        return -4.0
+    return 2.0 * known.all() + 4.0 * (not pd.api.types.is_numeric_dtype(column))
+
+
+def _best_before(fits: Floats) -> Floats:
+    """The best total for the lists before i, placed in columns before j."""
+    best = np.full(fits.shape, -np.inf)
+    best[0] = 0
+    for number in range(1, len(fits)):
+        best[number, 1:] = np.maximum.accumulate(best[number - 1] + fits[number - 1])[:-1]
+    return best

@@ -1,0 +1,141 @@
+"""A LightGBM booster, read from its text form, which also lists its training parameters."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rowleak.core.attacks.leaf import boosting
+from rowleak.core.attacks.leaf.boosting import Derivatives, Stage
+from rowleak.core.attacks.leaf.description import Ensemble
+from rowleak.core.model import Floats
+
+Fields = dict[str, str]
+
+
+def read_lightgbm(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    body, _, tail = booster.model_to_string().partition("\nend of trees")
+    header, *trees = (_fields(block) for block in body.split("\nTree="))
+    settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, flags=re.MULTILINE))
+    outputs = int(header["num_tree_per_iteration"])
+    notes: tuple[str, ...] = ()
+    if "goss" in (settings.get("boosting"), settings.get("data_sample_strategy")):
+        # Sampling by gradient starts after this many rounds.
+        trees = trees[: outputs * max(int(1 / float(settings["learning_rate"]) + 1e-9), 1)]
+        notes = ("Only the rounds before this model began to sample by gradient were used.",)
+    rounds = max(min(most_trees, boosting.MOST_ROUTES // len(labels), len(trees)) // outputs, 1)
+    leaves = booster.predict(matrix, pred_leaf=True, num_iteration=rounds, num_threads=1)
+    if hasattr(leaves, "toarray"):
+        leaves = leaves.toarray()
+    leaves = leaves.reshape(len(labels), -1)
+
+    l1, l2 = float(settings.get("lambda_l1", 0)), float(settings.get("lambda_l2", 0))
+    sampled = int(settings.get("bagging_freq", 0)) > 0
+    share = float(settings.get("bagging_fraction", 1)) if sampled else 1.0
+    derivatives = _derivatives(header, settings, labels.astype(np.float32).astype(np.float64))
+    if settings.get("boosting") in ("dart", "rf") or settings.get("linear_tree") == "1":
+        derivatives = None
+    if derivatives is None:
+        notes += (
+            "This model's gradients cannot be replayed, so only its leaves' counts were used.",
+        )
+    weighted = derivatives is not None and _is_weighted(trees[0])
+    starts = np.array([_start(tree, settings, l2) for tree in trees[:outputs]])
+    # Only then is the first round's start the weighted mean of its leaves.
+    start_known = share == 1 and not weighted and l1 == 0
+
+    def stages(round_: int) -> Iterator[Stage]:
+        for output in range(outputs):
+            index = round_ * outputs + output
+            stage = _stage(trees[index], leaves[:, index], output, settings)
+            if round_ == 0:
+                values = stage.values - starts[output]
+                rate = float(settings.get("learning_rate", "nan")) if start_known else np.nan
+                stage = replace(stage, values=values, steps=values / rate)
+            # Counts ignore the weights that the other sums carry.
+            yield replace(stage, counts=None) if weighted else stage
+
+    start = np.tile(starts, (len(labels), 1))
+    return Ensemble(
+        boosting.replay(map(stages, range(rounds)), start, derivatives, l1=l1, l2=l2),
+        trees_read=rounds * outputs,
+        trees_in_model=len(trees),
+        trained_on=float(np.nansum(_numbers(trees[0], "leaf_count"))) / share,
+        draws=share,
+        draw_variance=share * (1 - share),
+        weighted=weighted,
+        notes=notes,
+    )
+
+
+def _fields(block: str) -> Fields:
+    return dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
+
+
+def _numbers(tree: Fields, name: str) -> Floats:
+    """One number a leaf, or NaNs where the file has had them removed or zeroed."""
+    numbers = np.array(tree.get(name, "").split(), dtype=np.float64)
+    if name == "leaf_value" or numbers.any():
+        return numbers
+    return np.full(int(tree["num_leaves"]), np.nan)
+
+
+def _stage(tree: Fields, leaves: Any, output: int, settings: Fields) -> Stage:
+    values = _numbers(tree, "leaf_value")
+    steps = values / float(tree["shrinkage"])
+    if int(tree["num_leaves"]) == 1:
+        steps[:] = np.nan
+    if int(tree.get("num_cat", 0)):
+        # A leaf under a split of many categories has a penalty of its own.
+        is_categorical = np.array(tree["decision_type"].split(), dtype=np.intp) % 2 == 1
+        for side in ("left_child", "right_child"):
+            children = np.array(tree[side].split(), dtype=np.intp)[is_categorical]
+            steps[~children[children < 0]] = np.nan
+    counts, hessians = _numbers(tree, "leaf_count"), _numbers(tree, "leaf_weight")
+    return Stage(leaves.astype(np.intp), output, values, steps, counts, hessians)
+
+
+def _start(tree: Fields, settings: Fields, l2: float) -> float:
+    """The starting score, which LightGBM adds into the first tree's leaves.
+
+    It minimises the loss, so the first gradients add up to zero and the leaves' steps balance.
+    """
+    if settings.get("boost_from_average") == "0":
+        return 0.0
+    weights = np.nan_to_num(_numbers(tree, "leaf_weight") + l2, nan=1.0)
+    return float(np.average(_numbers(tree, "leaf_value"), weights=weights))
+
+
+def _is_weighted(first: Fields) -> bool:
+    """Every row has the same hessian in the first round, times its weight.
+
+    Under a gamma or Tweedie objective they differ anyway, and weights cannot be ruled out.
+    """
+    per_row = _numbers(first, "leaf_weight") / _numbers(first, "leaf_count")
+    return bool(np.ptp(per_row) > 1e-4 * per_row.mean())
+
+
+def _derivatives(header: Fields, settings: Fields, labels: Floats) -> Derivatives | None:
+    name, *options = header.get("objective", "custom").split()
+    outputs = int(header["num_class"])
+    match name:
+        case "regression" if "sqrt" not in options:
+            return boosting.squared(labels)
+        case "binary" | "multiclassova":
+            return boosting.logistic(labels, slope=float(settings.get("sigmoid", 1)))
+        case "cross_entropy":
+            return boosting.logistic(labels)
+        case "multiclass":
+            return boosting.multinomial(labels, hessian_factor=outputs / (outputs - 1))
+        case "poisson":
+            factor = np.exp(float(settings.get("poisson_max_delta_step", 0.7)))
+            return boosting.tweedie(labels, power=1, hessian_factor=factor)
+        case "gamma":
+            return boosting.tweedie(labels, power=2)
+        case "tweedie":
+            return boosting.tweedie(
+                labels, power=float(settings.get("tweedie_variance_power", 1.5))
+            )
+    return None

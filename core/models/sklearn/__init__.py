@@ -1,0 +1,1 @@
+"""scikit-learn, and estimators that follow its interface."""

@@ -1,0 +1,215 @@
+"""Any fitted classifier or regressor that follows scikit-learn's interface."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import parallel_config
+from sklearn import config_context
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
+
+from rowleak.core.model import Description, Inputs, Internals, Label, Model, Predictions
+from rowleak.core.models import cells, margins
+from rowleak.core.models.boosters import as_booster
+from rowleak.core.models.sklearn import steps
+from rowleak.core.models.sklearn.columns import Columns, first_step, is_vectorizer, trace
+from rowleak.errors import ModelError
+
+
+class ScikitModel(Model):
+    def __init__(self, estimator: Any) -> None:
+        _check_usable(estimator)
+        self.estimator = steps.detach(estimator)
+        self._classes = _classes(self.estimator)
+        self._method = _finest_method(self.estimator) if self._classes else "predict"
+        self._names, count = _signature(self.estimator)
+        self._columns = trace(self.estimator, count) if count else Columns()
+        self.inputs = _inputs(self._names, count, self._columns)
+        self.description = Description(
+            format="scikit-learn",
+            type=type(steps.split(self.estimator)[1]).__name__,
+            notes=(margins.NOTE,) if self._method == "decision_function" else (),
+        )
+
+    def predict(self, features: pd.DataFrame) -> Predictions:
+        output = np.asarray(self._run(getattr(self.estimator, self._method), features))
+        if self._method == "decision_function":
+            output = margins.squeeze(output)
+        if self._method != "predict":
+            if output.shape != (len(features), len(self._classes)):
+                raise cells.several_outputs(self.description.type)
+            return Predictions("probabilities", output.astype(np.float64), self._classes)
+        if output.size != len(features):
+            raise cells.several_outputs(self.description.type)
+        if not self._classes:
+            return Predictions("values", output.ravel().astype(np.float64))
+        chosen = output.reshape(-1, 1) == np.array(self._classes, dtype=object)
+        return Predictions("labels", chosen.astype(np.float64), self._classes)
+
+    def matrix(self, features: pd.DataFrame) -> Any:
+        return self._cast(cells.select(features, self.inputs))
+
+    def blueprint(self) -> Any:
+        if not isinstance(self.estimator, BaseEstimator):
+            return super().blueprint()
+        estimator = steps.unfitted(self.estimator, self._names)
+        if self._method == "decision_function":
+            return margins.MarginClassifier(estimator)
+        return estimator
+
+    def internals(self, features: pd.DataFrame) -> Internals:
+        transforms, final = steps.split(self.estimator)
+
+        def transform(matrix: Any) -> Any:
+            for step in transforms:
+                matrix = step.transform(matrix)
+            return matrix
+
+        matrix = self._run(transform, features)
+        booster = as_booster(final)
+        return Internals(final, matrix) if booster is None else booster.internals_after(matrix)
+
+    def _run(self, call: Any, features: pd.DataFrame) -> Any:
+        frame = cells.select(features, self.inputs)
+        self._check_categories(frame)
+        with _one_thread():
+            return cells.explained(lambda rows: call(self._cast(rows)), frame)
+
+    def _cast(self, frame: pd.DataFrame) -> Any:
+        """A fresh copy, since a step made with copy=False writes to its input."""
+        if self.inputs.count is None:
+            # A first step that records nothing, as in-house ones do, may well pick columns by name.
+            return frame.copy()
+        if self._names is None and is_vectorizer(first_step(self.estimator)):
+            return frame.iloc[:, 0]
+        if self._names is None:
+            cast = [self._cast_column(p, frame.iloc[:, p]) for p in range(frame.shape[1])]
+            return pd.concat(cast, axis=1, ignore_index=True).to_numpy(copy=True)
+        filled = frame.reindex(columns=self._names)
+        return pd.DataFrame(
+            {name: self._cast_column(p, filled[name]) for p, name in enumerate(self._names)}
+        )
+
+    def _cast_column(self, position: int, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        known = self._columns
+        missing = known.missing.get(position, np.nan)
+        categories = known.categories.get(position)
+        if position in known.native:
+            codes = cells.as_codes(column, known.categories[position])
+            kinds = pd.CategoricalDtype(known.categories[position])
+            return pd.Series(pd.Categorical.from_codes(codes, dtype=kinds), index=column.index)
+        if categories is not None:
+            cast = cells.as_categories(column, categories, missing=missing)
+            if missing is None or any(isinstance(category, str) for category in categories):
+                return cast
+            return cast.infer_objects()
+        if position in known.numbers:
+            if column.dtype == np.float32:
+                return column
+            return pd.Series(cells.as_numbers(column), index=column.index)
+        if missing is None or missing == "":
+            return cells.as_categories(column, (), missing=missing)
+        return column
+
+    def _check_categories(self, frame: pd.DataFrame) -> None:
+        """An encoder that ignores unknown values would take a wrongly spelt column in silence."""
+        for position, categories in self._columns.categories.items():
+            column = frame[self._names[position]] if self._names else frame.iloc[:, position]
+            if categories:
+                lenient = position not in self._columns.strict
+                cells.as_known_codes(column, categories, lenient=lenient)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    # Threads add up a forest's votes in any order, and warnings may quote cells.
+    with (
+        parallel_config(backend="sequential"),
+        threadpool_limits(1),
+        config_context(assume_finite=False),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield
+
+
+def _check_usable(estimator: Any) -> None:
+    name = type(estimator).__name__
+    if isinstance(estimator, type):
+        raise ModelError(f"{estimator.__name__} is a class. Supply a fitted instance of it.")
+    if hasattr(estimator, "best_params_") and not hasattr(estimator, "best_estimator_"):
+        raise ModelError(f"This {name} was run with refit=False, so it holds no fitted model.")
+    if not hasattr(estimator, "predict") and not hasattr(estimator, "predict_proba"):
+        raise ModelError(
+            f"A {name} makes no predictions. Supply a fitted classifier or regressor, or a "
+            "pipeline that ends in one."
+        )
+    if isinstance(estimator, BaseEstimator):
+        try:
+            check_is_fitted(estimator)
+        except NotFittedError:
+            raise ModelError(f"This {name} is not fitted. Fit it before saving it.") from None
+
+
+def _classes(estimator: Any) -> tuple[Label, ...]:
+    """The classes of a classifier; none for a regressor."""
+    final = steps.split(estimator)[1]
+    name = type(final).__name__
+    classes = getattr(estimator, "classes_", None)
+    if (
+        getattr(final, "n_outputs_", 1) > 1 and not hasattr(final, "out_activation_")
+    ) or name.startswith(("MultiOutput", "ClassifierChain", "RegressorChain")):
+        raise cells.several_outputs(name)
+    binarizer = getattr(final, "_label_binarizer", getattr(final, "label_binarizer_", None))
+    if getattr(binarizer, "y_type_", "").startswith("multilabel"):
+        raise cells.several_outputs(name)
+    if classes is None:
+        if isinstance(estimator, BaseEstimator) and not is_regressor(estimator):
+            raise ModelError(f"A {name} is neither a classifier nor a regressor.")
+        return ()
+    if np.ndim(classes[0]):
+        raise cells.several_outputs(name)
+    return tuple(label.item() if isinstance(label, np.generic) else label for label in classes)
+
+
+def _finest_method(estimator: Any) -> str:
+    methods = ("predict_proba", "decision_function", "predict")
+    return next(method for method in methods if hasattr(estimator, method))
+
+
+def _signature(estimator: Any) -> tuple[list[str] | None, int | None]:
+    first = first_step(estimator)
+    if is_vectorizer(first):
+        return None, 1
+    holders = [estimator, first, *map(first_step, steps.members(first))]
+    for holder in holders:
+        names = getattr(holder, "feature_names_in_", None)
+        if names is not None:
+            return [str(name) for name in names], len(names)
+    counts = (getattr(holder, "n_features_in_", None) for holder in holders)
+    return None, next((int(count) for count in counts if count), None)
+
+
+def _inputs(names: list[str] | None, count: int | None, columns: Columns) -> Inputs:
+    texts = columns.texts | {
+        position
+        for position, categories in columns.categories.items()
+        if any(isinstance(category, str) for category in categories)
+    }
+    numbers = columns.numbers - texts
+    if names is None:
+        return Inputs(count=count, all_numbers=len(numbers) == count)
+    used = tuple(name for p, name in enumerate(names) if p not in columns.dropped)
+    return Inputs(
+        names=used,
+        count=len(used),
+        numbers=frozenset(names[position] for position in numbers),
+        texts=frozenset(names[position] for position in texts),
+        all_numbers=len(numbers) == len(used),
+        categories={names[p]: tuple(values) for p, values in columns.categories.items()},
+    )

@@ -1,0 +1,112 @@
+"""See through the wrappers that scikit-learn puts around a model."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import Pipeline
+
+from rowleak.core.models.boosters import as_booster
+
+# Settings that change how an estimator runs and not what it has learnt.
+_QUIET = {"n_jobs": 1, "verbose": False, "memory": None}
+
+
+def detach(obj: Any) -> Any:
+    """A copy that runs quietly, repeatably and on one thread. It shares the fitted arrays."""
+    if type(obj) in (list, tuple):
+        return type(obj)(map(detach, obj))
+    if not isinstance(obj, BaseEstimator):
+        return obj
+    twin = object.__new__(type(obj))
+    state = {name: detach(value) for name, value in vars(obj).items()}
+    if type(obj).__module__.startswith("sklearn."):
+        state.update({name: value for name, value in _QUIET.items() if name in state})
+    elif "n_jobs" in state:
+        state["n_jobs"] = 1
+    if not isinstance(state.get("random_state", 0), int | np.integer):
+        state["random_state"] = 0
+    if state.get("decision_function_shape") == "ovo":
+        state["decision_function_shape"] = "ovr"
+    vars(twin).update(state)
+    return twin
+
+
+def unwrap(estimator: Any) -> Any:
+    """Drop the wrappers that pass on another estimator's scores unchanged."""
+    if isinstance(estimator, FrozenEstimator):
+        return unwrap(estimator.estimator)
+    if isinstance(estimator, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return unwrap(getattr(estimator, "estimator_", estimator.estimator))
+    if hasattr(estimator, "best_estimator_"):
+        return unwrap(estimator.best_estimator_)
+    return estimator
+
+
+def members(estimator: Any) -> list[Any]:
+    """The fitted estimators to which a wrapper or an ensemble hands all of its input."""
+    if isinstance(estimator, CalibratedClassifierCV):
+        return [pair.estimator for pair in estimator.calibrated_classifiers_]
+    if isinstance(estimator, TransformedTargetRegressor):
+        return [estimator.regressor_]
+    name = type(estimator).__name__
+    if name.startswith(("Voting", "Stacking", "OneVs", "OutputCode", "AdaBoost")):
+        return list(getattr(estimator, "estimators_", ()))
+    if name == "SelfTrainingClassifier":
+        return [estimator.estimator_]
+    return []
+
+
+def split(estimator: Any) -> tuple[list[Any], Any]:
+    """The transforms that a table goes through, and the estimator that then receives it."""
+    estimator = unwrap(estimator)
+    if isinstance(estimator, CalibratedClassifierCV) and len(members(estimator)) == 1:
+        return split(members(estimator)[0])
+    if not isinstance(estimator, Pipeline):
+        return [], estimator
+    *steps, last = (step for _, step in estimator.steps)
+    transforms, final = split(last)
+    # Resamplers have no transform: they act at training alone.
+    return [step for step in steps if hasattr(step, "transform")] + transforms, final
+
+
+def unfitted(estimator: Any, names: list[str] | None) -> Any:
+    """An estimator that trains as this one did, with what a search chose and nothing fitted.
+
+    A frozen transformer stays frozen: it was fitted on other data. A frozen predictor is the very
+    thing under audit, so it is trained afresh.
+    """
+    if isinstance(estimator, FrozenEstimator) and not hasattr(estimator, "predict"):
+        return estimator
+    estimator = unwrap(estimator)
+    if not hasattr(estimator, "get_params"):
+        return estimator
+    if getattr(estimator, "_Booster", None) is not None and (booster := as_booster(estimator)):
+        return booster.blueprint()
+    twin = copy.copy(estimator)
+    if isinstance(twin, Pipeline):
+        twin.steps = [(name, unfitted(step, names)) for name, step in twin.steps]
+    elif isinstance(twin, ColumnTransformer):
+        _fix_selectors(twin, names)
+    elif isinstance(twin, CalibratedClassifierCV) and isinstance(twin.estimator, FrozenEstimator):
+        twin.estimator, twin.ensemble, twin.cv = unfitted(twin.estimator, names), False, 2
+    elif hasattr(twin, "named_estimators_"):
+        fitted = twin.named_estimators_
+        twin.estimators = [(name, unfitted(fitted[name], names)) for name, _ in twin.estimators]
+        if getattr(twin, "cv", None) == "prefit":
+            twin.cv = None
+    return clone(twin)
+
+
+def _fix_selectors(step: ColumnTransformer, names: list[str] | None) -> None:
+    """Keep the columns chosen at training: a choice by dtype may differ on a table from a file."""
+    if hasattr(step, "transformers_") and list(getattr(step, "feature_names_in_", ())) == names:
+        step.transformers = [
+            (name, inner, chosen)
+            for (name, inner, _), chosen in zip(step.transformers, step._columns, strict=True)
+        ]

@@ -1,0 +1,1 @@
+"""The leaves of scikit-learn's tree models."""

@@ -1,0 +1,174 @@
+"""scikit-learn's boosting: histogram, classic and AdaBoost."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rowleak.core.attacks.leaf import boosting
+from rowleak.core.attacks.leaf.boosting import Derivatives, Stage
+from rowleak.core.attacks.leaf.description import Ensemble, Sum, Tree
+from rowleak.core.model import Floats
+from rowleak.core.models.sklearn.trees.nodes import as_float32, read_margins, route
+
+
+def read_histogram_boosting(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    matrix = model._preprocess_X(matrix, reset=False)
+    categories = model._bin_mapper.make_known_categories_bitsets()
+    outputs = model.n_trees_per_iteration_
+    rounds = model._predictors[: max(most_trees // outputs, 1)]
+    weighted = hasattr(model, "_fitted_with_sw") or getattr(model, "class_weight", None) is not None
+    # The other losses refit each leaf to a quantile, which is no sum.
+    derivatives = _derivatives(model, labels) if model._loss.differentiable else None
+    weighted = weighted and derivatives is not None
+
+    def stage(predictor: Any, output: int) -> Stage:
+        nodes = predictor.nodes
+        # A copy that predicts each leaf's number routes the table exactly as the model does.
+        numbered = nodes.copy()
+        numbered["value"] = np.arange(len(nodes))
+        router = type(predictor)(
+            numbered, predictor.binned_left_cat_bitsets, predictor.raw_left_cat_bitsets
+        )
+        leaves = router.predict(matrix, *categories, n_threads=1).astype(np.intp)
+        steps = np.where(nodes["is_leaf"], nodes["value"] / model.learning_rate, nodes["value"])
+        if len(nodes) == 1:
+            steps[:] = np.nan
+        counts = None if weighted else nodes["count"].astype(np.float64)
+        hessians = _hessians_from_gains(nodes, steps, model.l2_regularization + 1e-15)
+        return Stage(leaves, output, nodes["value"], steps, counts, hessians)
+
+    stages = ((stage(p, output) for output, p in enumerate(round_)) for round_ in rounds)
+    start = np.tile(model._baseline_prediction, (len(labels), 1))
+    return Ensemble(
+        boosting.replay(stages, start, derivatives, l2=model.l2_regularization),
+        trees_read=len(rounds) * outputs,
+        trees_in_model=len(model._predictors) * outputs,
+        trained_on=float(rounds[0][0].nodes["count"][0]),
+        weighted=weighted,
+    )
+
+
+def _hessians_from_gains(nodes: Any, steps: Floats, l2: float) -> Floats:
+    """Each node's hessian sum, which is not recorded but follows from its parent's split.
+
+    With P = H + l2 and a node's gradient -step P, the children's gradients add up to the parent's,
+    and the gain is their step² P less the parent's. The root's step is not recorded.
+    """
+    splits = np.flatnonzero(nodes["is_leaf"] == 0)[1:]
+    parent = steps[splits]
+    spread = nodes["gain"][splits] + l2 * parent**2
+    hessians = np.full(len(nodes), np.nan)
+    for side, other_side in (("left", "right"), ("right", "left")):
+        own = steps[nodes[side][splits]] - parent
+        other = steps[nodes[other_side][splits]] - parent
+        divisor = own * (own - other)
+        # Where the steps barely differ, the gain is mostly rounding.
+        divisor[divisor <= 1e-7 * parent**2] = np.nan
+        hessians[nodes[side][splits]] = (spread + l2 * parent * other) / divisor - l2
+    return hessians
+
+
+def read_gradient_boosting(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    matrix = as_float32(matrix)
+    outputs = model.estimators_.shape[1]
+    rounds = model.estimators_[: max(most_trees // outputs, 1)]
+    first = rounds[0, 0].tree_
+    newton = model.loss in ("log_loss", "exponential", "squared_error")
+    # Huber's gradient depends on a quantile of the training rows' errors.
+    derivatives = None if model.loss == "huber" else _derivatives(model, labels)
+    hessian_factor = outputs / (outputs - 1) if outputs > 1 else 1.0
+    rows = np.arange(len(labels))
+
+    def trees() -> Iterator[Tree]:
+        raw = model._raw_predict_init(matrix)
+        thresholds: set[tuple[int, float]] = set()
+        for round_ in rounds:
+            slopes = None if derivatives is None else derivatives(raw)
+            for output, member in enumerate(round_):
+                nodes, leaves = member.tree_, route(member, matrix)
+                values = nodes.value[:, 0, 0]
+                sums = [Sum("count", np.ones(len(rows)), nodes.weighted_n_node_samples)]
+                if slopes is not None:
+                    g, h = slopes[0][:, output], hessian_factor * slopes[1][:, output]
+                    if newton:
+                        sums.append(Sum("value", g + h * values[leaves], np.zeros(len(values))))
+                    means = _mean_residuals(nodes, overwritten=model.loss != "squared_error")
+                    weights = nodes.weighted_n_node_samples
+                    deviations = np.nan_to_num(-g - means[leaves])
+                    sums.append(Sum("gradient", deviations, 0 * means))
+                    sums.append(
+                        Sum("impurity", deviations**2, nodes.impurity * weights + 0 * means)
+                    )
+                margins = read_margins(member, matrix, rows, already_read=thresholds)
+                yield Tree(leaves, tuple(sums), margins=margins, share=model.subsample)
+                raw[:, output] += model.learning_rate * values[leaves]
+
+    return Ensemble(
+        trees(),
+        trees_read=rounds.size,
+        trees_in_model=model.estimators_.size,
+        trained_on=first.n_node_samples[0] / model.subsample,
+        draws=model.subsample,
+        draw_variance=model.subsample * (1 - model.subsample),
+        weighted=not np.allclose(first.n_node_samples, first.weighted_n_node_samples),
+    )
+
+
+def _mean_residuals(nodes: Any, *, overwritten: bool) -> Floats:
+    """The mean that each leaf held before the line search replaced it, or NaN.
+
+    It follows from the parent's mean and a sibling that is no leaf. For two leaves, the drop in
+    impurity gives the distance between their means, and their values say which is the greater
+    wherever they differ in sign.
+    """
+    means, weights = nodes.value[:, 0, 0].copy(), nodes.weighted_n_node_samples
+    if not overwritten:
+        return np.asarray(means)
+    values, is_leaf = means.copy(), nodes.children_left < 0
+    means[is_leaf] = np.nan
+    splits = np.flatnonzero(~is_leaf)
+    left, right = nodes.children_left[splits], nodes.children_right[splits]
+    squares = nodes.impurity * weights
+    drop = np.maximum(squares[splits] - squares[left] - squares[right], 0)
+    for own, other in ((left, right), (right, left)):
+        shift = np.sqrt(drop * weights[other] / (weights[own] * weights[splits]))
+        by_sign = np.where(values[own] * values[other] < 0, np.sign(values[own]), np.nan)
+        direction = np.where(is_leaf[other], by_sign, np.sign(values[splits] - values[other]))
+        means[own] = np.where(is_leaf[own], values[splits] + direction * shift, values[own])
+    return np.asarray(means)
+
+
+def read_adaboost(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    """A row's weight in each round follows from which of the earlier trees got it wrong."""
+    matrix = as_float32(matrix)
+    members = model.estimators_[:most_trees]
+    rows = np.arange(len(labels))
+
+    def trees() -> Iterator[Tree]:
+        log_weights = np.zeros(len(labels))
+        thresholds: set[tuple[int, float]] = set()
+        for member, say in zip(members, model.estimator_weights_, strict=False):
+            nodes, leaves = member.tree_, route(member, matrix)
+            shares, weights = nodes.value[:, 0], np.exp(log_weights - log_weights.max())
+            sums = [Sum("count", np.ones(len(rows)), nodes.n_node_samples.astype(np.float64))]
+            for label in range(1, shares.shape[1]):
+                terms = weights * ((labels == label) - shares[leaves, label])
+                sums.append(Sum("value", terms, np.zeros(len(shares))))
+            margins = read_margins(member, matrix, rows, labels, already_read=thresholds)
+            yield Tree(leaves, tuple(sums), margins=margins)
+            log_weights += say * (shares.argmax(axis=1)[leaves] != labels)
+
+    trained_on = float(members[0].tree_.n_node_samples[0])
+    return Ensemble(trees(), len(members), len(model.estimators_), trained_on)
+
+
+def _derivatives(model: Any, labels: Any) -> Derivatives:
+    truth = np.ascontiguousarray(labels, dtype=np.float64)
+
+    def derivatives(raw: Floats) -> tuple[Floats, Floats]:
+        scores = np.ascontiguousarray(raw[:, 0] if raw.shape[1] == 1 else raw)
+        g, h = model._loss.gradient_hessian(y_true=truth, raw_prediction=scores)
+        return g.reshape(raw.shape), h.reshape(raw.shape)
+
+    return derivatives

@@ -1,0 +1,103 @@
+"""scikit-learn's decision trees, alone, in forests and bagged."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.optimize import nnls
+
+from rowleak.core.attacks.leaf.description import Ensemble, Sum, Tally, Tree
+from rowleak.core.attacks.leaf.plain_leaves import class_sums, class_tally, label_sums, label_tally
+from rowleak.core.attacks.leaf.subsets import without_impossible_rows
+from rowleak.core.model import Floats, Ints
+from rowleak.core.models.sklearn.trees.nodes import (
+    SQUARED_CRITERIA,
+    as_float32,
+    read_contests,
+    read_margins,
+    route,
+)
+
+
+def read_tree(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    tree = _describe(model, as_float32(matrix), labels, share=1.0, among=1)
+    return Ensemble([tree], 1, 1, trained_on=float(model.tree_.n_node_samples[0]))
+
+
+def read_forest(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    """Random forests, extra trees and bagging."""
+    matrix = as_float32(matrix)
+    members = model.estimators_[:most_trees]
+    columns = getattr(model, "estimators_features_", None)
+    size = getattr(model, "_n_samples", None) or members[0].tree_.weighted_n_node_samples[0]
+    drawn = float(np.mean([member.tree_.n_node_samples[0] for member in members]) / size)
+    share: float | Floats = drawn
+    if model.bootstrap and getattr(model, "class_weight", None) is not None:
+        share = _share_by_class(members, labels, size)
+
+    def trees() -> Iterator[Tree]:
+        for index, member in enumerate(members):
+            seen = matrix if columns is None else as_float32(matrix[:, columns[index]])
+            yield _describe(member, seen, labels, share=share, among=len(members))
+
+    return Ensemble(trees(), len(members), len(model.estimators_), size, drawn, drawn * (1 - drawn))
+
+
+def _describe(model: Any, matrix: Any, labels: Any, *, share: float | Floats, among: int) -> Tree:
+    nodes = model.tree_
+    leaves = route(model, matrix)
+    sums: tuple[Sum, ...] = ()
+    if hasattr(model, "classes_"):
+        counts = _class_counts(nodes)
+        tally = class_tally(leaves, labels, counts)
+        if among > 1 and np.all(np.equal(share, 1)):
+            sums = class_sums(leaves, labels, counts)
+    else:
+        tally, sums = _regression_leaves(model, leaves, labels, among)
+    possible = np.flatnonzero(tally.group_of_row >= 0)
+    margins = read_margins(model, matrix, possible, labels)
+    lone = among == 1 and np.all(np.equal(share, 1))
+    contests = read_contests(model, matrix, possible, labels) if lone else None
+    return Tree(leaves, sums, tally, margins, share, contests)
+
+
+def _regression_leaves(
+    model: Any, leaves: Ints, labels: Floats, among: int
+) -> tuple[Tally, tuple[Sum, ...]]:
+    nodes = model.tree_
+    counts, means, variances = nodes.n_node_samples, nodes.value[:, 0, 0], nodes.impurity
+    if model.criterion not in SQUARED_CRITERIA:
+        variances = np.where(nodes.impurity < 1e-12, 0, np.nan)
+    tally, mixed = label_tally(leaves, labels, counts, means, variances)
+    # Under the bootstrap, the sums are so noisy that they add nothing to the counts.
+    weighted = not np.array_equal(counts, nodes.weighted_n_node_samples)
+    if weighted or model.criterion == "absolute_error":
+        return tally, ()
+    tally = without_impossible_rows(tally, labels, means, variances, effort=min(2 / among, 1))
+    return tally, label_sums(leaves, labels, np.where(mixed, counts, np.nan), means, variances)
+
+
+def _class_counts(nodes: Any) -> Floats:
+    """Distinct training rows by leaf and class.
+
+    A node records its distinct rows, and each class's weight. That is exact in a pure leaf and
+    under class weights. Under the bootstrap, a mixed leaf's rows are shared out in proportion.
+    """
+    is_leaf = nodes.children_left < 0
+    shares = nodes.value[:, 0] / nodes.value[:, 0].sum(axis=1, keepdims=True)
+    weights = shares * (nodes.weighted_n_node_samples * is_leaf)[:, None]
+    present = weights > 1e-9 * weights.sum(axis=1, keepdims=True)
+    if np.allclose(nodes.n_node_samples, nodes.weighted_n_node_samples):
+        return np.asarray(np.rint(weights))
+    scale = np.sqrt(nodes.n_node_samples)
+    rows_per_weight = nnls(weights / scale[:, None], scale * is_leaf)[0]
+    rows = weights * np.maximum(rows_per_weight, 1e-9)
+    rows *= (nodes.n_node_samples / np.maximum(rows.sum(axis=1), 1e-300))[:, None]
+    return np.asarray(np.maximum(np.rint(rows), 1) * present)
+
+
+def _share_by_class(members: list[Any], labels: Ints, size: int) -> Floats:
+    """Class weights make the bootstrap draw some classes more often than others."""
+    drawn = np.mean([_class_counts(member.tree_).sum(axis=0) for member in members], axis=0)
+    expected = size * np.bincount(labels, minlength=len(drawn)) / len(labels)
+    return np.asarray(np.clip(drawn / np.maximum(expected, 1), 0.01, 0.95)[labels])

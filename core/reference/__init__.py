@@ -1,5 +1,0 @@
-"""The `reference` attack: compare each row with itself, in models trained with and without it."""
-
-from rowleak.core.reference.attack import reference
-
-__all__ = ["reference"]

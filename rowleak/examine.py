@@ -1,0 +1,127 @@
+"""From files to a finished audit: the steps that the worker's child and `rowleak.audit` share."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core import Audit, audit
+from rowleak.core.attack import Cores, ParallelMap
+from rowleak.core.model import Model
+from rowleak.errors import TableError, row_name
+from rowleak.readers.limits import Limits
+from rowleak.readers.tables import Hints, Table, read_table
+from rowleak.schemas.jobs import AuditOptions
+
+# Ids are keys in the database, and PostgreSQL limits a key to about 2,700 bytes.
+MAX_ID_CHARACTERS = 500
+READING_SHARE = 0.05
+
+
+def examine(
+    model: Model | None,
+    tables: Sequence[Path],
+    options: AuditOptions,
+    *,
+    scratch: Path,
+    limits: Limits,
+    thresholds: dict[str, float],
+    originals: Sequence[pd.DataFrame] = (),
+    parallel_map: ParallelMap | None = None,
+    cores: Cores | None = None,
+    progress: Callable[[str, float], None] = lambda stage, done: None,
+) -> Audit:
+    """Audit one table, or two that hold the members and then the non-members.
+
+    `originals` are the data frames that the files were written from, where the caller has them.
+    """
+    progress("reading the table", 0.01)
+    hints = _hints(options, model)
+    table = read_table(
+        tables, hints=hints, scratch=scratch, limits=limits, object_name=options.dataset_object
+    )
+    if originals and model is not None and not model.inputs.all_numbers:
+        _restore_types(table.frame, originals, hints)
+    if options.id_column is not None:
+        _check_ids(table.frame[options.id_column])
+    arguments = options.model_dump(
+        include=AuditOptions.model_fields.keys() - {"model_object", "dataset_object"}
+    )
+    if len(tables) == 2:
+        arguments["member_column"] = _mark_members(table)
+    found = audit(
+        model,
+        table.frame,
+        **arguments,
+        thresholds=thresholds,
+        parallel_map=parallel_map,
+        cores=cores,
+        progress=lambda stage, done: progress(stage, READING_SHARE + (1 - READING_SHARE) * done),
+    )
+    found.result["table"] = table.reading
+    found.result["notes"] += _unknown_categories(table)
+    return found
+
+
+def _hints(options: AuditOptions, model: Model | None) -> Hints:
+    named = [
+        options.label_column,
+        options.member_column,
+        options.id_column,
+        *(options.prediction_columns or ()),
+        *(options.feature_columns or ()),
+        *options.group_columns,
+    ]
+    return Hints(
+        required=tuple(dict.fromkeys(name for name in named if name is not None)),
+        text=frozenset([options.id_column] if options.id_column else []),
+        inputs=model.inputs if model else None,
+        label=options.label_column,
+    )
+
+
+def _restore_types(frame: pd.DataFrame, originals: Sequence[pd.DataFrame], hints: Hints) -> None:
+    """A user's own step may count on a column's very type, as `.dt` and `.cat.codes` do."""
+    for name in frame.columns:
+        is_input = name in hints.features if hints.features else name not in hints.required
+        # Where the model says what it takes, its adapter does the casting.
+        is_cast = hints.kind(name) or hints.categories(name)
+        parts = [original[name] for original in originals if name in original]
+        if is_cast or not is_input or len(parts) < len(originals):
+            continue
+        if all(part.dtype == "category" for part in parts):
+            categories = parts[0].cat.categories.append(parts[-1].cat.categories).unique()
+            parts = [part.cat.set_categories(categories) for part in parts]
+        frame[name] = pd.concat(parts, ignore_index=True)
+
+
+def _mark_members(table: Table) -> str:
+    """Add a member column, under a name that the table does not use."""
+    name = "member"
+    while name in table.frame:
+        name += "_"
+    table.frame[name] = np.arange(len(table.frame)) < table.file_rows[0]
+    return name
+
+
+def _unknown_categories(table: Table) -> list[str]:
+    counts = table.reading["unknown_categories"]
+    if not counts:
+        return []
+    columns = ", ".join(f"{name!r} ({count:,} rows)" for name, count in islice(counts.items(), 5))
+    return [
+        f"The model was not trained on some values of {columns}. A few such rows are normal. Many "
+        "mean another table or another spelling than at training, which can hide a leak."
+    ]
+
+
+def _check_ids(ids: "pd.Series[str]") -> None:
+    text = ids.astype("str").str
+    unfit = ((text.len() > MAX_ID_CHARACTERS) | text.contains("\0", regex=False)).to_numpy()
+    if unfit.any():
+        raise TableError(
+            f"The id in {row_name(int(unfit.argmax()))} is longer than {MAX_ID_CHARACTERS} "
+            f"characters or holds a NUL. Is {ids.name!r} the right id_column?"
+        )

@@ -1,0 +1,1 @@
+"""Readers of tables, model files and archives."""

@@ -1,0 +1,186 @@
+"""Which names a pickle or a skops file may use, and what each of them resolves to."""
+
+import functools
+import importlib
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from rowleak.errors import ModelError
+from rowleak.readers.models.source import optional
+
+
+def _read_names(file: str) -> frozenset[str]:
+    """A word that ends in a colon is a module, and the words after it are names in it."""
+    text = files(__package__).joinpath(file).read_text(encoding="utf-8")
+    lines = (line for line in text.splitlines() if not line.startswith("#"))
+    names, module = set(), ""
+    for word in " ".join(lines).split():
+        if word.endswith(":"):
+            module = word.removesuffix(":")
+        else:
+            names.add(f"{module}.{word}")
+    return frozenset(names)
+
+
+ALLOWED = _read_names("allowed.txt")
+IGNORED = _read_names("ignored.txt")
+_OPTIONAL = {"lightgbm": "LightGBM", "xgboost": "XGBoost"}
+# Settings that name a method, which scikit-learn looks up on another object and calls.
+_METHOD_SETTINGS = ("stack_method", "response_method", "chain_method")
+_METHODS = {None, "auto", "predict", "predict_proba", "predict_log_proba", "decision_function"}
+
+
+class Ignored:
+    """Takes the place of an object that plays no part in predicting, and does nothing."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+class _ArrayType:
+    """Takes the place of numpy.ndarray, whose constructor turns any bytes into object pointers."""
+
+
+def _empty_array(*args: object) -> Any:
+    return np.empty(0, dtype=np.int8)
+
+
+def _empty_masked_array(kind: object, base: object, shape: object, dtype: str) -> Any:
+    return np.ma.MaskedArray(np.empty(0, dtype=dtype), mask=np.empty(0, dtype=bool))
+
+
+def _latin1(text: str, encoding: str) -> bytes:
+    """How pickle protocols 0 to 2 write bytes."""
+    return text.encode("latin-1")
+
+
+def _stateless_loss(kind: Any, checksum: object, state: object) -> Any:
+    """How some builds of scikit-learn write a loss that has no parameters."""
+    return kind()
+
+
+def _bound_method(obj: Any, name: str) -> Any:
+    """Replaces getattr. Histogram boosting with a scorer keeps one method in its state."""
+    if isinstance(obj, Ignored):
+        return Ignored()
+    if name != "_raw_predict" or not type(obj).__module__.startswith("sklearn.ensemble."):
+        raise refusal("builtins.getattr")
+    return obj._raw_predict
+
+
+def _method_type(name: str) -> Any:
+    """How cloudpickle writes the same methods. Their functions are among the ignored names."""
+    if name != "MethodType":
+        raise refusal("cloudpickle.cloudpickle._builtin_type")
+    return lambda function, obj: _bound_method(obj, "_raw_predict")
+
+
+_LOSSES = "sklearn._loss._loss."
+STAND_INS: dict[str, Any] = {
+    **{
+        name.replace(_LOSSES, f"{_LOSSES}__pyx_unpickle_"): _stateless_loss
+        for name in ALLOWED
+        if name.startswith(_LOSSES)
+    },
+    "numpy.ndarray": _ArrayType,
+    "numpy.memmap": _ArrayType,
+    "numpy.ma.MaskedArray": _ArrayType,
+    "numpy.ma.core.MaskedArray": _ArrayType,
+    "numpy._core.multiarray._reconstruct": _empty_array,
+    "numpy.ma.core._mareconstruct": _empty_masked_array,
+    "builtins.getattr": _bound_method,
+    "cloudpickle.cloudpickle._builtin_type": _method_type,
+    "_codecs.encode": _latin1,
+}
+
+
+def resolve(module: str, name: str, extra_types: Sequence[str]) -> Any:
+    """Imports a module only once a name in it has been found on the list."""
+    dotted = f"{module}.{name}"
+    if dotted in STAND_INS:
+        return STAND_INS[dotted]
+    if dotted in IGNORED:
+        return Ignored
+    # A dot inside the name would walk attributes, and could arrive somewhere else.
+    if dotted not in extra_types and (dotted not in ALLOWED or "." in name):
+        raise refusal(dotted)
+    if (package := module.partition(".")[0]) in _OPTIONAL:
+        optional(package, purpose=f"Reading a pickled {_OPTIONAL[package]} model")
+    try:
+        return functools.reduce(getattr, name.split("."), importlib.import_module(module))
+    except (ImportError, AttributeError):
+        raise ModelError(f"The model uses {dotted}, which the worker does not have.") from None
+
+
+def refusal(dotted: str) -> ModelError:
+    dotted = dotted[:200]
+    if dotted.startswith(("cloudpickle.", "dill.", "__main__.")):
+        advice = (
+            "That is code from the script or notebook that trained it, such as a lambda. Move the "
+            "code to a module, which an operator can install on the worker and name in "
+            "ROWLEAK_EXTRA_MODEL_TYPES"
+        )
+    else:
+        advice = (
+            "If it is trusted, an operator can install it on the worker and add that name to "
+            "ROWLEAK_EXTRA_MODEL_TYPES"
+        )
+    return ModelError(
+        f"The model uses {dotted}, which is not on the allow-list, since loading it could run "
+        f"code. {advice}. Or put the model's predictions in the table and name them in "
+        "prediction_columns.",
+        code="type_not_allowed",
+    )
+
+
+def check_settings(obj: object) -> None:
+    """Refuse the settings with which an allowed type would reach beyond the list."""
+    if isinstance(obj, functools.partial):
+        if isinstance(obj.func, type | functools.partial) or vars(obj):
+            raise refusal("functools.partial over anything but a listed function")
+        return
+    if not type(obj).__module__.startswith("sklearn."):
+        return
+    for name, value in getattr(obj, "__dict__", {}).items():
+        if str(name).strip("_") in _METHOD_SETTINGS:
+            methods = value if isinstance(value, list | tuple) else [value]
+            if not all(isinstance(m, str | None) and m in _METHODS for m in methods):
+                raise _bad_setting(obj, name)
+        elif name == "input" and value != "content":
+            # A vectorizer would open the files that the table's cells name.
+            raise _bad_setting(obj, name)
+
+
+def _bad_setting(obj: object, name: str) -> ModelError:
+    return ModelError(
+        f"The {name} of this model's {type(obj).__name__} is not allowed, since it could run code "
+        "or open files.",
+        code="type_not_allowed",
+    )
+
+
+def contents(root: object) -> Iterator[Any]:
+    """Every object that a loaded value holds, once each."""
+    seen: set[int] = set()
+    pending = [root]
+    while pending:
+        obj = pending.pop()
+        if isinstance(obj, str | int | float | type | None) or id(obj) in seen:
+            continue
+        seen.add(id(obj))
+        yield obj
+        if isinstance(obj, dict):
+            pending.extend(obj.values())
+        elif isinstance(obj, list | tuple | set | frozenset):
+            pending.extend(obj)
+        elif isinstance(obj, np.ndarray) and obj.dtype == object:
+            pending.extend(np.asarray(obj).flat)
+        elif isinstance(obj, functools.partial):
+            pending.extend([obj.func, obj.args, obj.keywords])
+        pending.extend(getattr(obj, "__dict__", {}).values())

@@ -1,0 +1,24 @@
+"""LightGBM's text format."""
+
+from rowleak.core.model import Model
+from rowleak.core.models import adapt
+from rowleak.errors import ModelError
+from rowleak.readers.models.source import Source, damage_reported, optional
+
+
+def recognises(source: Source) -> bool:
+    return source.starts_with(rb"(\xef\xbb\xbf)?tree\r?\nversion=")
+
+
+def read(source: Source) -> Model:
+    lightgbm = optional("lightgbm", purpose="Reading a LightGBM model")
+    with damage_reported("LightGBM"):
+        # Reading as text also undoes Windows line ends, which would shift the recorded offsets.
+        text = source.path.read_text(encoding="utf-8-sig")
+        # LightGBM aborts the process on missing trees, and takes a lost ending without a word.
+        last_line = text.rstrip().rpartition("\n")[2]
+        if "\nend of trees" not in text or not (
+            last_line == "end of parameters" or last_line.startswith("pandas_categorical:")
+        ):
+            raise ModelError("The LightGBM file is cut short. Upload it whole.")
+        return adapt(lightgbm.Booster(model_str=text))

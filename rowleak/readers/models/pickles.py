@@ -1,0 +1,83 @@
+"""Pickle and joblib files, read by an unpickler that knows only the allow-list."""
+
+import _compat_pickle
+import mmap
+import pickle
+import re
+from collections.abc import Sequence
+from typing import IO, Any, ClassVar
+
+from joblib.numpy_pickle import NumpyArrayWrapper, NumpyUnpickler
+
+from rowleak.core.model import Model
+from rowleak.readers.models import allowlist
+from rowleak.readers.models.objects import loading, model_from
+from rowleak.readers.models.source import Source, described
+from rowleak.readers.models.upgrades import current_name
+
+_VERSION = re.compile(rb"_sklearn_version.{1,16}?(\d+\.\d+(?:\.\d+|\.dev\d|rc\d)?)", re.DOTALL)
+
+
+def recognises(source: Source) -> bool:
+    # Protocols 0 and 1 have no header, and start with a global or a container.
+    return source.starts_with(rb"\x80[\x02-\x05]|c[\w.]+\n[\w.]+\n[pq(]|\([dl]p\d|[}\]]q[\0\1]")
+
+
+def read(source: Source) -> Model:
+    with source.path.open("rb") as file:
+        # Found without loading, so that a failure to load can name it.
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            found = _VERSION.search(content)
+            version = found[1].decode() if found else None
+        with loading("pickle", version):
+            unpickler = _Unpickler(file, source.extra_types, set())
+            model = model_from(unpickler.load(), source, version)
+    return described(model, "joblib" if unpickler.is_joblib else "pickle", {})
+
+
+class _Array(NumpyArrayWrapper):  # type: ignore[misc]
+    def read_array(self, unpickler: "_Unpickler", ensure_native_byte_order: bool) -> Any:
+        """An array of objects is a pickle inside the pickle, and is held to the same rules."""
+        if self.dtype.hasobject:
+            return _Unpickler(unpickler.file_handle, unpickler.extra_types, unpickler.found).load()
+        return super().read_array(unpickler, ensure_native_byte_order)
+
+
+class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
+    dispatch: ClassVar[dict[int, Any]] = NumpyUnpickler.dispatch.copy()
+
+    def __init__(self, file: IO[bytes], extra_types: Sequence[str], found: set[int]) -> None:
+        super().__init__("", file, ensure_native_byte_order=True)
+        self.extra_types = extra_types
+        # The ids of the classes and functions that the file has named.
+        self.found = found
+        self.is_joblib = False
+
+    def find_class(self, module: str, name: str) -> Any:
+        obj = self._resolve(module, name)
+        self.found.add(id(obj))
+        return obj
+
+    def _resolve(self, module: str, name: str) -> Any:
+        if self.proto < 3:
+            module, name = _compat_pickle.NAME_MAPPING.get((module, name), (module, name))
+            module = _compat_pickle.IMPORT_MAPPING.get(module, module)
+        if (module, name) == ("joblib.numpy_pickle", "NumpyArrayWrapper"):
+            self.is_joblib = True
+            return _Array
+        return allowlist.resolve(*current_name(module, name), self.extra_types)
+
+    def load_build(self) -> None:
+        target, state = self.stack[-2:]
+        # Setting the state of a class or a function would change it for the whole process.
+        if isinstance(target, type) or id(target) in self.found:
+            raise allowlist.refusal("a change to a class or a function")
+        # joblib calls the wrapper's methods with the unpickler, which the file must never hold.
+        if isinstance(target, _Array) and (type(state) is not dict or set(state) - _ARRAY_STATE):
+            raise allowlist.refusal("an altered joblib array")
+        super().load_build()
+
+    dispatch[pickle.BUILD[0]] = load_build
+
+
+_ARRAY_STATE = {"subclass", "shape", "order", "dtype", "allow_mmap", "numpy_array_alignment_bytes"}

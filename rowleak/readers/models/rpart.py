@@ -1,0 +1,111 @@
+"""R's rpart trees, from .rds and .RData files."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from rowleak.core.model import Model
+from rowleak.core.models.rpart.model import RpartModel, Split, Tree
+from rowleak.errors import ModelError
+from rowleak.readers.models.source import Source, choose, damage_reported
+from rowleak.readers.rfile import RValue, is_r_file, read_objects
+
+
+def recognises(source: Source) -> bool:
+    return is_r_file(source.path)
+
+
+def read(source: Source) -> Model:
+    objects = read_objects(source.path, scratch=source.scratch, limits=source.limits)
+    values = {name: value for name, value in objects.items() if isinstance(value, RValue)}
+    trees = {name: value for name, value in values.items() if value.inherits("rpart")}
+    if not trees:
+        kinds = {value.texts("class")[0] for value in values.values() if value.texts("class")}
+        kinds |= {"data.frame"} if len(values) < len(objects) else set()
+        raise ModelError(
+            f"The R file holds no rpart tree (it has: {', '.join(sorted(kinds)) or 'plain data'}). "
+            "For another R model, put its predictions in the table and name them in "
+            "prediction_columns."
+        )
+    with damage_reported("rpart"):
+        return _model(choose(trees, source.object_name))
+
+
+def _model(fit: RValue) -> RpartModel:
+    parts = fit.named()
+    method = parts["method"].value[0]
+    if method not in ("class", "anova"):
+        raise ModelError(f"This rpart tree's method is {method!r}. Only class and anova are read.")
+    if "offset" in parts["terms"].attributes:
+        raise ModelError("This rpart tree was fitted with an offset, which cannot be audited.")
+    names = [_column(term) for term in parts["terms"].texts("term.labels")]
+    levels = {
+        _column(term): tuple(factor.value)
+        for term, factor in fit.attributes.get("xlevels", RValue()).named().items()
+    }
+    tree = _tree(parts, names)
+    classes = fit.texts("ylevels")[: tree.outputs.shape[1]] if method == "class" else []
+    levels = {name: levels[name] for name in names if name in levels}
+    return RpartModel(tree, names=names, levels=levels, classes=tuple(classes))
+
+
+def _column(term: str) -> str:
+    """The column behind a formula's term. Any other expression needs a column of that name."""
+    return re.sub(r"^(?:as\.)?(?:factor|ordered)\(([^(),]+)\)$", r"\1", term).strip("`")
+
+
+def _tree(parts: dict[str, RValue], names: list[str]) -> Tree:
+    frame = parts["frame"].named()
+    counts = np.asarray(frame["n"].value, dtype=np.float64)
+    unweighted = np.array_equal(counts, frame["wt"].value)
+    outputs, class_counts, deviances = frame["yval"].value, None, frame["dev"].value
+    if "yval2" in frame:
+        # The columns are the chosen class, each class's count, each one's probability, and a share.
+        class_counts, outputs = np.hsplit(frame["yval2"].matrix()[:, 1:-1], 2)
+        deviances = None
+    surrogates = int(parts["control"].named()["usesurrogate"].value[0])
+    # R abbreviates the row names of a frame with one row.
+    numbers = parts["frame"].texts("row.names") if len(counts) > 1 else [1]
+    return Tree(
+        numbers=np.array([int(number) for number in numbers]),
+        counts=counts,
+        splits=_splits(parts, names, with_surrogates=surrogates > 0) if len(counts) > 1 else [[]],
+        follows_majority=surrogates > 1,
+        outputs=np.asarray(outputs, dtype=np.float64),
+        class_counts=class_counts if unweighted else None,
+        deviances=deviances if unweighted else None,
+    )
+
+
+def _splits(
+    parts: dict[str, RValue], names: list[str], *, with_surrogates: bool
+) -> list[list[Split]]:
+    """`splits` lists, for each inner node, its split, then its competitors, then its surrogates."""
+    frame = parts["frame"].named()
+    terms = parts["splits"].attributes["dimnames"].value[0].value
+    ways = parts["csplit"].matrix() - 2 if "csplit" in parts else None
+    every = [
+        _split(names.index(_column(term)), int(row[1]), row[3], ways)
+        for term, row in zip(terms, parts["splits"].matrix(), strict=True)
+    ]
+    variables = frame["var"].value
+    if frame["var"].inherits("factor"):
+        variables = [frame["var"].texts("levels")[code - 1] for code in variables]
+    splits: list[list[Split]] = []
+    start = 0
+    for variable, competitors, surrogates in zip(
+        variables, frame["ncompete"].value, frame["nsurrogate"].value, strict=True
+    ):
+        first_surrogate = start + (variable != "<leaf>") + int(competitors)
+        end = first_surrogate + int(surrogates)
+        spare = every[first_surrogate:end] if with_surrogates else []
+        splits.append([] if variable == "<leaf>" else [every[start], *spare])
+        start = end
+    return splits
+
+
+def _split(column: int, ncat: int, index: float, ways: Any) -> Split:
+    if ncat < 2:
+        return Split(column, threshold=index, below=ncat)
+    return Split(column, ways=ways[int(index) - 1])

@@ -1,0 +1,33 @@
+"""XGBoost's JSON and UBJSON formats."""
+
+import re
+
+from rowleak.core.model import Model
+from rowleak.core.models import adapt
+from rowleak.readers.models.source import Source, damage_reported, described, optional
+
+_UBJSON_ENDING = re.compile(rb"version\[#L\0{7}\x03i(.)i(.)i(.)\}\s*\Z", re.DOTALL)
+
+
+def recognises(source: Source) -> bool:
+    return source.starts_with(rb'\s*\{(\s*"learner"|L\0{7}\x07learner)')
+
+
+def read(source: Source) -> Model:
+    xgboost = optional("xgboost", purpose="Reading an XGBoost model")
+    content = source.path.read_bytes().lstrip()
+    with damage_reported("XGBoost"):
+        # XGBoost reads on past the end of cut UBJSON, and may build a model from stray memory.
+        if content.startswith(b"{L") and not _UBJSON_ENDING.search(content[-100:]):
+            raise EOFError
+        booster = xgboost.Booster({"nthread": 1, "verbosity": 0}, model_file=bytearray(content))
+        return described(adapt(booster), "xgboost", _version(content[-100:]))
+
+
+def _version(ending: bytes) -> dict[str, str]:
+    """The file ends with its writer's version, which the loaded booster replaces with its own."""
+    if found := re.search(rb'"version":\s*\[\s*(\d+),\s*(\d+),\s*(\d+)', ending):
+        return {"xgboost": b".".join(found.groups()).decode()}
+    if found := _UBJSON_ENDING.search(ending):
+        return {"xgboost": ".".join(str(ord(part)) for part in found.groups())}
+    return {}

@@ -1,0 +1,175 @@
+"""R's .rds and .RData files, read as data. Functions and environments in them are left out."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rdata.parser import CharFlags, RObject, RObjectType, parse_data
+
+from rowleak.errors import InputError
+from rowleak.readers.decompress import decompress, plain_head
+from rowleak.readers.limits import Limits
+
+_WORKSPACE = tuple(b"RD%b%d\n" % (form, v) for form in (b"X", b"A", b"B") for v in (2, 3))
+_SINGLE = (b"X\n\0\0\0", b"B\n\2\0\0", b"B\n\3\0\0", b"A\n2\n1", b"A\n3\n1", b"A\n3\n2")
+_NUMBERS = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL)
+
+
+@dataclass(frozen=True)
+class RValue:
+    """An R object: an array of numbers, or a list of texts or of objects, with its attributes."""
+
+    value: Any = None
+    attributes: dict[str, "RValue"] = field(default_factory=dict)
+
+    def texts(self, attribute: str) -> list[Any]:
+        found = self.attributes.get(attribute)
+        return [] if found is None or found.value is None else list(found.value)
+
+    def inherits(self, name: str) -> bool:
+        return name in self.texts("class")
+
+    def named(self) -> dict[str, Any]:
+        return dict(zip(self.texts("names"), self.value or (), strict=False))
+
+    def matrix(self) -> Any:
+        return np.asarray(self.value).reshape(self.texts("dim"), order="F")
+
+
+def is_r_file(path: Path) -> bool:
+    try:
+        return plain_head(path, 8).startswith(_WORKSPACE + _SINGLE)
+    except InputError:
+        return False
+
+
+def read_objects(path: Path, *, scratch: Path, limits: Limits) -> dict[str, object]:
+    """Each object by name: a DataFrame for a data frame, otherwise an RValue.
+
+    The one object of an .rds file is called "object". Items of a plain list are `list$item`, or
+    just `item` in an .rds file. Factors become categories of text.
+    """
+    content = decompress(path, scratch=scratch, limits=limits).read_bytes()
+    if not content.startswith(_WORKSPACE + _SINGLE):
+        raise InputError("This is not an .rds or .RData file.")
+    workspace = content.startswith(_WORKSPACE)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            parsed = parse_data(content, extension=".rda" if workspace else ".rds")
+        converter = _Converter(parsed.extra.encoding or "utf-8")
+        if workspace:
+            objects = converter.pairs(parsed.object)
+        else:
+            single = converter.convert(parsed.object)
+            objects = _items(single) or {"object": single}
+        return dict(_flatten(objects))
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise InputError(
+            "The R file is damaged or cut short, or holds a kind of object that cannot be read. "
+            "Save the model or the data frame alone with saveRDS()."
+        ) from error
+
+
+def _items(value: RValue) -> dict[str, RValue]:
+    if "class" in value.attributes or not isinstance(value.value, list):
+        return {}
+    return {name: item for name, item in value.named().items() if isinstance(item, RValue)}
+
+
+def _flatten(objects: dict[str, RValue]) -> Iterator[tuple[str, object]]:
+    for name, value in objects.items():
+        if items := _items(value):
+            yield from _flatten({f"{name}${key}": item for key, item in items.items()})
+        else:
+            yield name, _frame(value) if value.inherits("data.frame") else value
+
+
+@dataclass(frozen=True)
+class _Converter:
+    encoding: str
+
+    def convert(self, node: RObject) -> RValue:
+        node = node.referenced_object or node
+        kind = node.info.type
+        value: Any
+        if kind in _NUMBERS:
+            value = node.value
+        elif kind is RObjectType.STR:
+            value = [self.text(item) for item in node.value]
+        elif kind is RObjectType.VEC:
+            value = [self.convert(item) for item in node.value]
+        elif kind is RObjectType.LANG:
+            value = None
+        else:
+            return RValue()
+        return RValue(value, self.pairs(node.attributes))
+
+    def pairs(self, node: RObject | None) -> dict[str, RValue]:
+        found = {}
+        while node is not None and node.info.type is RObjectType.LIST:
+            if node.tag is not None:
+                symbol = node.tag.referenced_object or node.tag
+                found[str(self.text(symbol.value))] = self.convert(node.value[0])
+            node = node.value[1]
+        return found
+
+    def text(self, node: RObject) -> str | None:
+        if node.value is None:
+            return None
+        if node.info.gp & CharFlags.LATIN1:
+            return str(node.value, "cp1252", "replace")
+        # A session in the C locale leaves UTF-8 text unmarked.
+        utf8 = node.info.gp & CharFlags.UTF8 or self.encoding in ("ANSI_X3.4-1968", "US-ASCII")
+        return str(node.value, "utf-8" if utf8 else self.encoding, "replace")
+
+
+def _frame(value: RValue) -> pd.DataFrame:
+    columns = [
+        pd.Series(cells, name=name)
+        for label, column in zip(value.texts("names"), value.value, strict=True)
+        for name, cells in _columns(label, column)
+    ]
+    return pd.concat(columns, axis=1) if columns else pd.DataFrame()
+
+
+def _columns(name: str, column: RValue) -> Iterator[tuple[str, Any]]:
+    """A matrix column, as scale() makes, gives each of its own columns. A list gives none."""
+    if isinstance(column.value, list):
+        if not any(isinstance(cell, RValue) for cell in column.value):
+            yield name, pd.array(column.value, dtype="str")
+    elif column.value is not None:
+        cells = _cells(column)
+        width = column.texts("dim")[1] if len(column.texts("dim")) == 2 else 1
+        if width == 1:
+            yield name, cells
+        else:
+            for number, part in enumerate(np.split(np.asarray(cells), width), 1):
+                yield f"{name}.{number}", part
+
+
+def _cells(column: RValue) -> Any:
+    values = column.value
+    if column.inherits("factor"):
+        # The last place is for missing cells. addNA() makes NA a level too.
+        levels = np.array([*column.texts("levels"), None], dtype=object)
+        known = pd.Index([level for level in levels if level is not None], dtype="str")
+        return pd.Categorical(levels[np.ma.filled(values, 0) - 1], categories=known)
+    if column.inherits("integer64"):
+        values = np.ma.masked_equal(values.view(np.int64), np.iinfo(np.int64).min)
+        return pd.arrays.IntegerArray(np.ma.getdata(values), np.ma.getmaskarray(values))
+    if np.ma.is_masked(values):
+        kind = object if values.dtype == bool else np.float64
+        values = np.where(values.mask, np.nan, values.data.astype(kind))
+    values = np.asarray(values)
+    if values.dtype.kind == "f":
+        # R's NA is a signalling NaN, which makes arithmetic warn.
+        values = np.where(np.isnan(values), np.nan, values)
+    if column.inherits("Date") or column.inherits("POSIXct"):
+        return pd.to_datetime(values, unit="D" if column.inherits("Date") else "s")
+    return values.astype(np.int64) if values.dtype.kind == "i" else values

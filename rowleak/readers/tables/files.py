@@ -1,0 +1,119 @@
+"""One file of a table: its columns named, checked and read."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rowleak.errors import TableError
+from rowleak.readers.tables import layout
+from rowleak.readers.tables.columns import Column, read_again, settle_decimal_mark, shown_mark
+from rowleak.readers.tables.formats import open_source
+from rowleak.readers.tables.header import has_values, is_index, listed, name_columns
+from rowleak.readers.tables.types import Batch, Options
+
+
+class File:
+    def __init__(self, path: Path, options: Options, *, earlier: Sequence[str] = ()) -> None:
+        self.options = options
+        self.source = open_source(path, options)
+        options.check_size(columns=len(self.source.header))
+        hints = options.hints
+        self.names = name_columns(self.source.header, hints, earlier=earlier)
+        # By their place in the file.
+        self.columns = {
+            at: Column(name, hints.kind(name))
+            for at, name in enumerate(self.names)
+            if not is_index(name, hints)
+        }
+        self.rows = 0
+        self.skipped_rows = 0
+        self.edges: tuple[Batch, Batch] = [], []
+        self.shown_mark: str | None = None
+        self.decimal_mark: str | None = None
+
+    def by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns.values()}
+
+    def check_required(self) -> None:
+        if missing := [name for name in self.options.hints.required if name not in self.names]:
+            raise self.lacking(missing)
+
+    def lacking(self, missing: Sequence[str]) -> TableError:
+        detail = f"Its columns are {listed(self.by_name())}."
+        if self.source.laid_out and has_values(self.source.header):
+            detail = "Its header holds numbers, and may be mixed with a row."
+        return TableError(
+            f"The table has no column {listed(missing)}. {detail}", code="missing_column"
+        )
+
+    def read(self, *, rows_before: int) -> None:
+        first = last = None
+        for last in self._batches():
+            first = first or last
+            self.rows += len(last[0])
+            self.options.check_size(rows=rows_before + self.rows)
+            for at, column in self.columns.items():
+                column.add(last[at])
+        if first is None or last is None or not self.columns:
+            raise TableError("The table has a header but no rows.")
+        self.edges = first, last
+        self.shown_mark = shown_mark(self.columns.values())
+
+    def finish(self, files: Sequence["File"]) -> None:
+        """Settle the decimal mark, borrowing it if need be from a file of the same dialect."""
+        hints, columns = self.options.hints, self.columns.values()
+        delimiter = self.source.reading.get("delimiter")
+        alike = [one for one in files if one.source.reading.get("delimiter") == delimiter]
+        marks = [
+            self.shown_mark,
+            *(one.shown_mark for one in alike),
+            self.source.decimal_mark,
+            # The weakest sign, as an IP address looks like a number with grouped thousands.
+            shown_mark(columns, by_fractions=False),
+        ]
+        self.decimal_mark = next(filter(None, marks), None)
+        settle_decimal_mark(columns, self.decimal_mark, hints)
+        if self.source.laid_out:
+            layout.check_edges(self.columns, *self.edges, hints.label)
+        self.columns = {at: one for at, one in self.columns.items() if not self._is_filler(at)}
+
+    def read_as_text(self, names: set[str]) -> None:
+        wanted = {
+            at: column
+            for at, column in self.columns.items()
+            if column.name in names and column.arrays is None
+        }
+        read_again(wanted, self._batches)
+
+    def reading(self) -> dict[str, Any]:
+        header = self.source.header
+        return self.source.reading | {
+            "rows": self.rows,
+            "decimal_mark": self.decimal_mark or ".",
+            "skipped_rows": self.skipped_rows,
+            "renamed_columns": {
+                header[at]: column.name
+                for at, column in self.columns.items()
+                if header[at] not in ("", column.name) and column.name != f"{header[at]}.1"
+            },
+            "dropped_columns": [n for at, n in enumerate(self.names) if at not in self.columns],
+        }
+
+    def _batches(self) -> Iterator[Batch]:
+        self.skipped_rows = 0
+        for batch in self.source.batches():
+            if batch and self.source.laid_out:
+                length = len(batch[0])
+                batch = layout.records_only(batch, self.source.header)
+                self.skipped_rows += length - len(batch[0])
+            if batch and len(batch[0]):
+                yield batch
+
+    def _is_filler(self, at: int) -> bool:
+        """A column with neither a name nor a value, as a trailing separator leaves."""
+        column = self.columns[at]
+        if self.source.header[at].strip() or column.name in self.options.hints.names:
+            return False
+        return any(all(np.isnan(p).all() for p in parts) for parts in column.readings.values())

@@ -1,0 +1,110 @@
+"""What the readers are told, and what they hand back."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+import pyarrow as pa
+
+from rowleak.core.model import Inputs, Label
+from rowleak.errors import LimitError
+from rowleak.readers.limits import Limits
+
+# A reader hands over int64, float64 and bool arrays, and two kinds of string array:
+CELLS = pa.string()  # cells whose type is yet to be found, as in a CSV file
+TEXT = pa.large_string()  # values that the file itself calls text, as in a Parquet file
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the request and the model already say about the table."""
+
+    # Columns that the request names. Each must be present.
+    required: tuple[str, ...] = ()
+    # Columns that stay text however they look, such as ids with leading zeros.
+    text: frozenset[str] = frozenset()
+    inputs: Inputs | None = None
+    label: str | None = None
+
+    @property
+    def features(self) -> tuple[str, ...] | None:
+        return self.inputs.names if self.inputs else None
+
+    @cached_property
+    def names(self) -> Collection[str]:
+        """Every column that is known by name."""
+        label = (self.label,) if self.label else ()
+        return dict.fromkeys([*self.required, *label, *sorted(self.text), *(self.features or ())])
+
+    def categories(self, name: str) -> tuple[Label, ...]:
+        return self.inputs.categories.get(name, ()) if self.inputs else ()
+
+    def may_use(self, name: str) -> bool:
+        """A fault in a column that the audit cannot use is no reason to refuse the table."""
+        return self.features is None or name in self.features or name in self.required
+
+    def kind(self, name: str) -> Literal["text", "number"] | None:
+        """The type that a column must have, where that is known."""
+        if self.inputs is None or name in self.text:
+            return "text" if name in self.text else None
+        # A category that is not equal to itself is NaN: the model's code for a missing value.
+        if known := [one for one in self.categories(name) if one is not None and one == one]:
+            return "text" if any(isinstance(one, str) for one in known) else None
+        if name in self.inputs.texts:
+            return "text"
+        if name in self.inputs.numbers:
+            return "number"
+        return "number" if self.inputs.all_numbers and name in (self.features or ()) else None
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame
+    # How many of the frame's rows came from each source, in order.
+    file_rows: tuple[int, ...]
+    # How the table was read, as JSON. It never holds a cell's value.
+    reading: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Options:
+    """What every format's reader is given beside the path."""
+
+    hints: Hints
+    scratch: Path
+    limits: Limits
+    object_name: str | None = None
+    # Only the column names are wanted, so a reader may stop after the first rows.
+    names_only: bool = False
+
+    def check_size(self, *, rows: int = 0, columns: int = 0) -> None:
+        for count, limit, unit in [
+            (rows, self.limits.max_rows, "rows"),
+            (columns, self.limits.max_columns, "columns"),
+        ]:
+            if count > limit:
+                raise LimitError(
+                    f"The table has more than {limit:,} {unit}, the limit set by "
+                    f"ROWLEAK_MAX_{unit.upper()}."
+                )
+
+
+Batch = list[pa.Array]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One opened table, before its columns are named and typed."""
+
+    # The header as written, with "" for a column that has no name.
+    header: Sequence[str]
+    # Reads the rows from the start, with one array for each header cell.
+    batches: Callable[[], Iterator[Batch]]
+    reading: dict[str, Any]
+    # True for a grid that people lay out by hand, which may hold blank rows, units and totals.
+    laid_out: bool = False
+    # The decimal mark of numbers such as 1.234 and 1,234, where the format has a convention.
+    decimal_mark: str | None = None

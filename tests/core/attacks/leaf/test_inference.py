@@ -1,0 +1,110 @@
+"""Each piece of inference against brute force."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import expit
+
+from rowleak.core.attacks.leaf import gaussian, gram
+from rowleak.core.attacks.leaf.beliefs import Beliefs
+from rowleak.core.attacks.leaf.budget import Budget
+from rowleak.core.attacks.leaf.description import Margins, Sum, Tally, Tree
+from rowleak.core.attacks.leaf.equations import tree_equations
+from rowleak.core.attacks.leaf.gaps import GapFactor
+from rowleak.core.attacks.leaf.tallies import TallyFactor
+
+
+def exact_posterior(log_odds, holds):
+    worlds = np.array(list(itertools.product([False, True], repeat=len(log_odds))))
+    weights = np.exp(worlds @ log_odds) * [holds(world) for world in worlds]
+    return weights @ worlds / weights.sum()
+
+
+def posterior(factor, log_odds):
+    result = log_odds.copy()
+    result[factor.rows] += factor.messages(log_odds[factor.rows])
+    return expit(result)
+
+
+@pytest.mark.parametrize("count", [1, 4, 9, 10])
+def test_a_tally_gives_the_exact_posterior(count):
+    log_odds = np.random.default_rng(count).normal(size=10) * 2
+    factor = TallyFactor(Tally(np.zeros(10, dtype=np.intp), np.array([count])), absent=0)
+    exact = exact_posterior(log_odds, lambda world: world.sum() == count)
+    assert posterior(factor, log_odds) == pytest.approx(exact, abs=0.01)
+
+
+def test_a_large_tally_gives_its_share():
+    factor = TallyFactor(Tally(np.zeros(5000, dtype=np.intp), np.array([1000])), absent=0)
+    assert posterior(factor, np.zeros(5000)) == pytest.approx(0.2, abs=0.001)
+
+
+def test_a_gap_gives_the_exact_posterior():
+    offsets = np.array([-4, -3, -2, -2, -0.5, 1, 2, 2.5, 4, 4])
+    may_border = np.arange(10) != 3
+    log_odds = np.random.default_rng(0).normal(size=10)
+
+    def holds(world):
+        gap = np.abs(offsets[world]).min(initial=9)
+        return all((world & may_border & (offsets == side)).any() for side in (-gap, gap))
+
+    margins = Margins(np.arange(10), np.zeros(10, dtype=np.intp), offsets, may_border)
+    exact = exact_posterior(log_odds, holds)
+    assert posterior(GapFactor(margins, absent=0), log_odds) == pytest.approx(exact, abs=0.01)
+
+
+def test_trees_that_cannot_be_kept_still_count():
+    tree = Tree(
+        np.zeros(3, dtype=np.intp), tally=Tally(np.array([0, 0, -1]), np.array([2])), share=0.5
+    )
+    results = []
+    for most_kept in (1, 3):
+        beliefs = Beliefs(np.zeros(3), absent=0, most_kept=most_kept)
+        for _ in range(3):
+            beliefs.add(tree)
+        results.append(beliefs.propagate(np.random.default_rng(0), map))
+        assert results[-1][2] == pytest.approx(3 * np.log(0.5))
+        assert (results[-1][:2] > 8).all()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_gram_solver_with_some_full_rows_or_columns(axis):
+    rng = np.random.default_rng(0)
+    density = np.where(rng.random(1100) < 0.1, 0.5, 0.01)
+    dense = rng.normal(size=(1100, 1100)) * (
+        rng.random((1100, 1100)) < np.expand_dims(density, axis)
+    )
+    targets = rng.normal(size=(1100, 2))
+    solved = gram.solver(sparse.csr_array(dense), lambda: 2)(targets)
+    assert dense.T @ (dense @ solved) + solved == pytest.approx(targets, abs=1e-6)
+
+
+@pytest.mark.parametrize("equations", [10, 60])
+def test_the_cavity_matches_the_closed_form(equations, monkeypatch):
+    monkeypatch.setattr(gaussian, "PROBES", 20_000)
+    rng = np.random.default_rng(0)
+    matrix, totals = rng.normal(size=(equations, 30)), rng.normal(size=equations)
+    means, variances = rng.random(30), rng.uniform(0.1, 1, 30)
+    noise = np.full(equations, 0.1)
+    cavity = gaussian.condition(
+        sparse.csc_array(matrix), totals, noise, means, variances, rng, lambda: 1
+    )
+    others = matrix[:, 1:]
+    weights = np.linalg.solve((others * variances[1:]) @ others.T + np.diag(noise), matrix[:, 0])
+    variance = 1 / (weights @ matrix[:, 0])
+    assert cavity.variances[0] == pytest.approx(variance, rel=0.05)
+    mean = variance * weights @ (totals - others @ means[1:])
+    assert cavity.means[0] == pytest.approx(mean, abs=0.05)
+
+
+def test_the_smallest_leaves_are_kept_when_entries_are_short():
+    leaves = np.repeat([0, 1, 2], [50, 4, 9])
+    tree = Tree(leaves, (Sum("count", np.ones(63), np.array([20.0, 2.0, 6.0])),))
+    assert tree_equations(tree, most_entries=20).totals == pytest.approx([2 / 2, 6 / 3])
+
+
+def test_no_budget_outgrows_memory():
+    budget = Budget.of(rows=1_000_000, seconds=1e6)
+    assert 8 * budget.side**2 + 40 * 1_000_000 * budget.trees_kept + 48 * budget.entries < 2e9

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import PCA
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OrdinalEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
+
+from rowleak.core.attacks.reference.refit import Recipe, fresh_copy
+
+LABELS = np.repeat([0, 1, 2, 3], 30)
+MATRIX = LABELS[:, None] + np.random.default_rng(0).normal(scale=0.05, size=(120, 2))
+
+
+def test_every_level_gets_a_seed_of_its_own_and_one_thread():
+    bag = BaggingClassifier(RandomForestClassifier(random_state=7, n_jobs=-1), random_state=7)
+    folds = KFold(shuffle=True, random_state=7)
+    model = make_pipeline(PCA(random_state=7), CalibratedClassifierCV(bag, cv=folds), memory="x")
+
+    def seeds(estimator):
+        settings = estimator.get_params()
+        nested = [value for name, value in settings.items() if name.endswith("random_state")]
+        return [*nested, estimator[-1].cv.random_state]
+
+    first = fresh_copy(model, 0)
+    assert len({7, *seeds(first), *seeds(fresh_copy(model, 1))}) == 9
+    assert seeds(first) == seeds(fresh_copy(model, 0))
+    assert seeds(model) == [7] * 4
+    assert {v for name, v in first.get_params().items() if name.endswith("n_jobs")} == {1}
+    assert first.memory is None
+
+
+def test_a_frozen_step_is_left_as_it_is():
+    fitted = PCA(random_state=7).fit(MATRIX)
+    twin = fresh_copy(make_pipeline(FrozenEstimator(fitted), LogisticRegression()), 0)
+    assert twin[0].estimator is fitted
+    assert fitted.random_state == 7
+
+
+@pytest.mark.parametrize("lacking", [[], [1], [0, 2], [0, 1, 3]])
+@pytest.mark.parametrize(
+    ("estimator", "classes", "kind"),
+    [
+        (DecisionTreeClassifier(class_weight={"a": 1, "b": 2, "c": 3, "d": 4}), "abcd", "labels"),
+        (LogisticRegression(), "dbca", "probabilities"),
+        (
+            XGBClassifier(n_estimators=5, objective="multi:softprob", early_stopping_rounds=2),
+            range(4),
+            "probabilities",
+        ),
+        (
+            make_pipeline(
+                StandardScaler(copy=False),
+                LGBMClassifier(
+                    n_estimators=9, objective="multiclass", num_class=4, early_stopping_round=2
+                ),
+            ),
+            (1, 2, 5, 9),
+            "probabilities",
+        ),
+    ],
+    ids=["weights", "unsorted", "xgboost", "lightgbm"],
+)
+def test_outputs_are_aligned_by_class(estimator, classes, kind, lacking):
+    inside, matrix = ~np.isin(LABELS, lacking), MATRIX.copy()
+    outputs = Recipe(estimator, matrix, LABELS, kind, tuple(classes)).outputs(inside, 0)
+    assert np.array_equal(outputs.argmax(axis=1)[inside], LABELS[inside])
+    assert not outputs[:, lacking].any()
+    assert outputs.sum(axis=1) == pytest.approx(1, abs=1e-6)
+    assert np.array_equal(matrix, MATRIX)
+
+
+def test_an_ordinal_encoder_takes_a_category_that_the_subset_lacked():
+    matrix = np.array([["a"], ["b"], ["a"], ["new"]], dtype=object)
+    model = make_pipeline(OrdinalEncoder(), DecisionTreeClassifier())
+    recipe = Recipe(model, matrix, np.array([0, 1, 0, 0]), "probabilities", (0, 1))
+    assert recipe.outputs(np.arange(4) < 3, 0)[:3].tolist() == [[1, 0], [0, 1], [1, 0]]

@@ -1,0 +1,184 @@
+import datetime
+import decimal
+import struct
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from rowleak.core.model import Inputs
+from rowleak.errors import TableError
+from rowleak.readers.tables import Hints
+from tests.data import data_file
+from tests.readers.tables.samples import csv, xlsx
+
+
+def knowing(**inputs):
+    return Hints(required=("y",), label="y", inputs=Inputs(**inputs))
+
+
+def cells(table, name="x"):
+    return [None if pd.isna(value) else value for value in table.frame[name]]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.floats(allow_nan=False), min_size=1, max_size=5), st.sampled_from(".,"))
+def test_floats_come_back_bit_for_bit(read, values, mark):
+    values = [0.1, *values]
+    table = read(csv(pd.DataFrame({"x": values, "y": 0}), sep=";", decimal=mark))
+    assert table.frame["x"].to_numpy().tobytes() == struct.pack(f"{len(values)}d", *values)
+
+
+@pytest.mark.parametrize(
+    "name", ["churn/churn.csv", "tables/adult.csv", "tables/telco_churn.csv", "cases/adult.csv"]
+)
+def test_clean_tables_read_as_in_pandas(read, name):
+    path = data_file(name)
+    expected = pd.read_csv(path)
+    table = read(path.read_bytes(), hints=Hints())
+    pd.testing.assert_frame_equal(table.frame, expected, check_exact=True)
+
+
+def test_na_is_missing_unless_it_is_an_id_a_label_or_a_known_category(read):
+    text = "id,x,z,y\nNA,NA,NA,None\n007,None,b,mild\n"
+    inputs = Inputs(categories={"x": ("NA", "EU", np.nan)})
+    table = read(text, hints=Hints(("y",), frozenset({"id"}), inputs, "y"))
+    assert [cells(table, name) for name in ("id", "x", "z", "y")] == [
+        ["NA", "007"],
+        ["NA", None],
+        [None, "b"],
+        ["None", "mild"],
+    ]
+
+
+def test_categories_take_the_spelling_that_the_model_learnt(read):
+    hints = knowing(categories={"x": (" Private", "01", "1")})
+    table = read("x,y\nPrivate,0\n Private,1\n01,0\n1 ,1\nnew,0\n", hints=hints)
+    assert cells(table) == [" Private", " Private", "01", "1", "new"]
+    assert table.reading["unknown_categories"] == {"x": 1}
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"),
+    [("Łódź", "cp1250"), ("Москва", "cp1251"), ("東京都", "cp932"), ("北京市", "gb18030")],
+)
+def test_known_categories_settle_the_code_page(read, word, encoding):
+    text = f"x,y\n{word},0\nOslo,1\n".encode(encoding)
+    assert cells(read(text, hints=knowing(categories={"x": (word, "Oslo")}))) == [word, "Oslo"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf_8"])
+def test_an_accent_far_down_the_file_is_decoded(read, encoding):
+    assert (
+        cells(read(("x,y\n" + "Oslo,1\n" * 50_000 + "Crème,0\n").encode(encoding)))[-1] == "Crème"
+    )
+
+
+def test_text_far_down_a_column_keeps_the_spelling_of_the_numbers_above(read):
+    table = read("x,z,y\n" + "01.50,1,0\n" * 150_000 + "A7,0.5,1\n")
+    assert table.frame["x"].value_counts().to_dict() == {"01.50": 150_000, "A7": 1}
+    assert table.frame.dtypes.astype(str).tolist() == ["str", "float64", "int64"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("x,y\n01,0\n", "x,y\nA,1\n", ["01", "A"]),
+        ("x,y\nNA,0\n", "x,y\nA,1\n", [None, "A"]),
+        ("x,y\n\u00e9,0\n", "x,y\ne\u0301,1\n", ["\u00e9", "\u00e9"]),
+        ("x,y\nTRUE,0\n", "x,y\n0,1\n", [1, 0]),
+        ("x;y\n1,5;0\n", "x;y\n1,234;1\n", [1.5, 1.234]),
+        ("x;y\n1,5;0\n", "x,y\n1.234,1\n", [1.5, 1.234]),
+        ('{"x": "01", "y": 0}', "x,y\n01,1\n", ["01", "01"]),
+        ('{"x": 7, "y": 0}', "x,y\nA,1\n", ["7", "A"]),
+        ('{"x": "NA", "y": 0}\n{"x": " a", "y": 0}', "x,y\nNA,1\n a,1\n", ["NA", " a"] * 2),
+    ],
+)
+def test_two_files_are_typed_together(read, first, second, expected):
+    assert cells(read(first, second)) == expected
+
+
+def test_a_column_in_one_file_alone_is_dropped_unless_the_model_takes_it(read):
+    files = "x,z,y\n1,2,0\n", "x,y\n3,1\n"
+    table = read(*files)
+    assert list(table.frame) == ["x", "y"]
+    assert table.reading["files"][0]["dropped_columns"] == ["z"]
+    with pytest.raises(TableError, match="non-members' file: The table has no column 'z'"):
+        read(*files, hints=knowing(names=("x", "z")))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x;z;y\n1.234;0,5;0\n", 1234),
+        ("x;z;y\n1.234;0.5;0\n", 1.234),
+        ("x;z;y\n1,234;0,5;0\n", 1.234),
+        ("x;z;y\n1,234;0.5;0\n", 1234),
+        ("x;z;y\n1.234;1.234.567;0\n", 1234),
+        ("x,z,y\n1.234,192.168.100.200,0\n", 1.234),
+        ('x,y\n"1,234",0\n', 1234),
+        ("x\ty\n1.234\t0\n", 1.234),
+        ('x,z,y\n"1,2",0.5,0\n', "1,2"),
+        ("x,y\n0x1F,0\n", "0x1F"),
+        ("x,y\n\u22121.5,0\n", -1.5),
+    ],
+)
+def test_the_rest_of_the_file_shows_the_decimal_mark(read, text, expected):
+    assert cells(read(text)) == [expected]
+
+
+@pytest.mark.parametrize("text", ["x;y\n7;1\n1.234;0\n", "x\ty\n7\t1\n1,234\t0\n"])
+def test_an_ambiguous_mark_is_refused_where_the_column_matters(read, text):
+    with pytest.raises(TableError, match="Column 'x' is ambiguous from data row 1 "):
+        read(text)
+    assert cells(read(text, hints=knowing(names=("other",))))[0] == "7"
+
+
+def test_typed_formats_give_plain_types(read):
+    frame = pd.DataFrame(
+        {
+            "money": [decimal.Decimal("0.10"), None],
+            "day": [datetime.date(2024, 1, 2), None],
+            "flag": pd.array([True, None]),
+            "small": np.float32([0.1, 2]),
+            "x": ["1.5", "2"],
+            "y": np.uint64([0, 1]),
+        }
+    )
+    table = read(frame.to_parquet(), hints=knowing(numbers=frozenset({"x"})))
+    assert table.frame.iloc[0].tolist() == [0.1, "2024-01-02", 1, float(np.float32(0.1)), 1.5, 0]
+    assert set(table.frame.dtypes.astype(str)) == {"float64", "int64", "str"}
+
+
+def test_json_keys_may_come_late_and_text_is_left_alone(read):
+    table = read('{"y": 0, "d": "2024-01-02T03:04"}\n\n{"y": 1, "x": 0.1, "d": "NA"}\n')
+    assert cells(table) == [None, 0.1]
+    assert cells(table, "d") == ["2024-01-02T03:04", "NA"]
+
+
+def test_workbook_numbers_are_ids_without_a_fraction_and_errors_are_not_numbers(read):
+    book = xlsx(data=[["x", "z", "y"], [12, "#N/A", 0], ["A1", 1.5, 1]])
+    assert [cells(read(book), name) for name in "xz"] == [["12", "A1"], [None, 1.5]]
+    book = xlsx(data=[["x", "y"], [1, 0], ["#DIV/0!", 1]])
+    with pytest.raises(TableError, match="column 'x' as a number, but data row 1 "):
+        read(book, hints=knowing(numbers=frozenset({"x"})))
+
+
+def test_an_index_or_a_repeated_name_that_the_model_learnt_from_is_kept(read):
+    names = ("Unnamed: 0", "x", "x.1")
+    assert list(read(",x,x,y\n0,1,2,0\n", hints=knowing(names=names)).frame) == [*names, "y"]
+
+
+def test_a_column_keeps_its_hints_where_the_library_rewrote_its_name(read):
+    hints = knowing(names=("zip_code",), texts=frozenset({"zip_code"}), names_rewritten=True)
+    assert cells(read("zip-code,y\n01234,0\n", hints=hints), "zip_code") == ["01234"]
+
+
+def test_the_authors_workspace_gives_its_data_frame(read):
+    hints = Hints(required=("Churn",), label="Churn")
+    table = read(data_file("churn/membership_inference_data.RData").read_bytes(), hints=hints)
+    expected = pd.read_csv(data_file("churn/churn.csv"))[list(table.frame)]
+    assert table.reading["files"][0]["object"] == "churn2"
+    pd.testing.assert_frame_equal(table.frame.astype(float), expected.astype(float))

@@ -1,0 +1,1 @@
+"""A worker's slots, their heartbeats and their supervision."""

@@ -1,0 +1,1 @@
+"""The scheduler: ticks, webhooks and upkeep."""

@@ -1,0 +1,76 @@
+"""The scheduler: Celery beat, driven by the schedules in the database. Several may run at once."""
+
+import logging
+import signal
+import threading
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from celery import beat
+
+from rowleak.backend import Backend
+from rowleak.queue import RUN_JOB
+from rowleak.settings import Settings
+from rowleak.store import schedules
+from rowleak.store.tables import utc_now
+from rowleak.worker.runtime.periodic import attempt, every
+from rowleak.worker.scheduling.upkeep import prune, requeue_abandoned
+from rowleak.worker.scheduling.webhooks import deliver_due
+
+TICK_SECONDS = 1
+PRUNE_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+def start_due_audits(backend: Backend, now: datetime) -> None:
+    with backend.database.read() as session:
+        due = schedules.due(session, now)
+    for schedule_id in due:
+        attempt(partial(_start_audit, backend, schedule_id, now))
+
+
+def _start_audit(backend: Backend, schedule_id: str, now: datetime) -> None:
+    with backend.database.write() as session:
+        job = schedules.tick(session, schedule_id, now)
+    if job is not None:
+        log.info("scheduled job queued", extra={"job_id": job.id, "schedule_id": schedule_id})
+        backend.queue.ring(RUN_JOB, job.id)
+
+
+class DatabaseScheduler(beat.Scheduler):  # type: ignore[misc]
+    """Keeps nothing in memory, so a restart or a second scheduler changes nothing."""
+
+    def __init__(self, backend: Backend, alive_file: Path | None, **arguments: Any) -> None:
+        self._backend, self._alive_file = backend, alive_file
+        super().__init__(**arguments)
+
+    def setup_schedule(self) -> None:
+        """Leaves out Celery's own entries, which tend a result backend."""
+
+    def tick(self) -> float:
+        attempt(self._tick)
+        return TICK_SECONDS
+
+    def _tick(self) -> None:
+        start_due_audits(self._backend, utc_now())
+        # Workers do this too. Here it keeps statuses true while no worker is alive.
+        requeue_abandoned(self._backend)
+        if self._alive_file:
+            self._alive_file.touch()
+
+
+def run_scheduler(settings: Settings, alive_file: Path | None) -> None:
+    """Run until SIGTERM or SIGINT."""
+    backend = Backend.connect(settings)
+    scheduler = partial(DatabaseScheduler, backend, alive_file)
+    service = beat.Service(backend.queue.celery, scheduler_cls=scheduler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stopped = threading.Event()
+    every(TICK_SECONDS, lambda: deliver_due(backend), until=stopped)
+    every(PRUNE_SECONDS, lambda: prune(backend, utc_now()), until=stopped)
+    log.info("scheduler started")
+    service.start()
+    stopped.set()
