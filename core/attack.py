@@ -38,6 +38,8 @@ class Finding:
     # JSON values that record how the attack ran.
     parameters: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    # Each reason why it did less than a verdict below medium needs, with the next step.
+    gaps: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

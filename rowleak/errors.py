@@ -57,6 +57,12 @@ class NotApplicableError(RowleakError):
     code = "not_applicable"
 
 
+class OverBudgetError(NotApplicableError):
+    """An attack applies to this model, but cannot run in its share of the time budget."""
+
+    code = "over_budget"
+
+
 class EndpointError(RowleakError):
     code = "endpoint_failed"
 

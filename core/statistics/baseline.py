@@ -13,9 +13,10 @@ from scipy.special import ndtr, ndtri
 
 from rowleak.core.attack import Evidence
 from rowleak.core.model import Floats, Ints
-from rowleak.core.statistics.figures import AUC, CHANCE, FPR, TAIL, TPR, Figures
+from rowleak.core.statistics.figures import TAIL, Figures
 from rowleak.core.statistics.guessers import GUESSERS, Sample, column_effects, cut_into_bins
 from rowleak.core.statistics.truth import Truth
+from rowleak.core.thresholds import AUC, CHANCE, FPR, TPR
 
 FOLDS = 3
 # Members, and non-members, that are enough; and too few to learn anything from.

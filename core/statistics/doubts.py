@@ -7,7 +7,8 @@ import numpy as np
 from rowleak.core.attack import Evidence
 from rowleak.core.model import Bools, Floats, Ints
 from rowleak.core.statistics.curve import Curve
-from rowleak.core.statistics.figures import CHANCE, Figures
+from rowleak.core.statistics.figures import Figures
+from rowleak.core.thresholds import CHANCE
 
 # The chance of suspecting sides that are right.
 ALPHA = 0.002

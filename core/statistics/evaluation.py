@@ -9,21 +9,12 @@ from rowleak.core.model import Floats
 from rowleak.core.statistics.baseline import Baseline
 from rowleak.core.statistics.charts import roc_points
 from rowleak.core.statistics.doubts import SWAPPED, looks_swapped
-from rowleak.core.statistics.figures import AUC, TPR, TPR_STRICT, Figures
+from rowleak.core.statistics.figures import Figures
 from rowleak.core.statistics.groups import Group
 from rowleak.core.statistics.summary import coverage, summarise
 from rowleak.core.statistics.truth import Truth
-from rowleak.core.statistics.verdict import (
-    ALPHA,
-    ALPHA_FOR_GROUPS,
-    HIGH,
-    MEDIUM,
-    NONE,
-    Reading,
-    Thresholds,
-    judge,
-    read,
-)
+from rowleak.core.statistics.verdict import ALPHA, ALPHA_FOR_GROUPS, Reading, judge, read
+from rowleak.core.thresholds import AUC, HIGH, MEDIUM, NONE, TPR, TPR_STRICT, Thresholds
 
 MOST_GROUPS_SHOWN = 12
 

@@ -7,10 +7,8 @@ from typing import Any
 from rowleak.core.statistics import bounds
 from rowleak.core.statistics.bounds import Estimate
 from rowleak.core.statistics.curve import Curve
+from rowleak.core.thresholds import AUC, CHANCE, FPR, TPR
 
-AUC, TPR, TPR_STRICT = "auc", "tpr_at_1pct_fpr", "tpr_at_0_1pct_fpr"
-FPR = {TPR: 0.01, TPR_STRICT: 0.001}
-CHANCE = {AUC: 0.5, **FPR}
 # Each end of a 95% interval.
 TAIL = 0.025
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rowleak.core.statistics.figures import AUC, TPR
-from rowleak.core.statistics.verdict import NONE, Judgement, Reading
+from rowleak.core.statistics.verdict import Judgement, Reading
+from rowleak.core.thresholds import AUC, NONE, TPR
 
 
 def summarise(judgement: Judgement, *, differing_columns: Sequence[str]) -> str:

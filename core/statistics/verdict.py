@@ -1,51 +1,16 @@
 """From figures to a level of risk, by lower bounds that allow for every figure looked at."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
-from rowleak.core.prepare.columns import listing
-from rowleak.core.statistics.figures import AUC, CHANCE, FPR, TPR, Figures
+from rowleak.core.statistics.figures import Figures
 from rowleak.core.statistics.groups import Group
-from rowleak.errors import InputError
+from rowleak.core.thresholds import AUC, CHANCE, FPR, HIGH, MEDIUM, RISKS, TPR, Thresholds
 
 # The chance of claiming a leak where there is none, and the part of it spent on groups.
 ALPHA = 0.05
 ALPHA_FOR_GROUPS = 0.015
-
-NONE, LOW, MEDIUM, HIGH = range(4)
-RISKS = ("none_found", "low", "medium", "high")
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    high_tpr: float = 0.10
-    high_auc: float = 0.70
-    medium_tpr: float = 0.03
-    medium_auc: float = 0.60
-
-    @classmethod
-    def of(cls, given: Mapping[str, float]) -> "Thresholds":
-        known = [field.name for field in fields(cls)]
-        if unknown := sorted(set(given) - set(known)):
-            raise InputError(f"Unknown thresholds: {listing(unknown)}. Use {listing(known)}.")
-        made = {name: float(value) for name, value in given.items()}
-        for kind, chance in (("tpr", CHANCE[TPR]), ("auc", CHANCE[AUC])):
-            high = made.setdefault(f"high_{kind}", getattr(cls, f"high_{kind}"))
-            medium = made.setdefault(f"medium_{kind}", min(high, getattr(cls, f"medium_{kind}")))
-            if not chance < medium <= high <= 1:
-                raise InputError(
-                    f"Thresholds must have {chance} < medium_{kind} <= high_{kind} <= 1."
-                )
-        return cls(**made)
-
-    def level(self, bounds: Mapping[str, float]) -> int:
-        auc, tpr = bounds.get(AUC, 0), bounds.get(TPR, 0)
-        if auc >= self.high_auc or tpr >= self.high_tpr:
-            return HIGH
-        if auc >= self.medium_auc or tpr >= self.medium_tpr:
-            return MEDIUM
-        return LOW if any(bound > CHANCE[metric] for metric, bound in bounds.items()) else NONE
 
 
 @dataclass(frozen=True)

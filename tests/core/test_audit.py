@@ -1,8 +1,8 @@
 import json
 import os
 import threading
-from dataclasses import replace
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -44,7 +44,7 @@ def case(request):
 
 
 def swap_attack(monkeypatch, name, run):
-    monkeypatch.setitem(ATTACKS, name, replace(ATTACKS[name], run=run))
+    monkeypatch.setattr(import_module(f"rowleak.core.attacks.{name}"), name, run)
 
 
 def test_each_attack_runs_or_says_why_not(case):

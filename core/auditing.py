@@ -12,6 +12,7 @@ import pandas as pd
 
 from rowleak.core.attack import Context, Cores, ParallelMap
 from rowleak.core.attacks.error_sort import row_errors
+from rowleak.core.attacks.running import Outcome, choose, run_attacks
 from rowleak.core.model import Description, Model
 from rowleak.core.models import adapt
 from rowleak.core.parallel import spread
@@ -19,11 +20,11 @@ from rowleak.core.prepare.columns import assign_roles, require, select_features
 from rowleak.core.prepare.evidence import Prepared, prepare
 from rowleak.core.prepare.members import count_members, read_members
 from rowleak.core.prepare.predictions import read_predictions
-from rowleak.core.registry import ATTACKS, Outcome, choose, run_attacks
-from rowleak.core.results import add_evaluation, score_tables, versions
+from rowleak.core.registry import ATTACKS
+from rowleak.core.reporting import add_evaluation, score_tables, versions
 from rowleak.core.statistics.charts import chart_data
 from rowleak.core.statistics.truth import count_duplicates
-from rowleak.core.statistics.verdict import Thresholds
+from rowleak.core.thresholds import Thresholds
 from rowleak.errors import InputError, TableError
 
 MOST_GROUP_COLUMNS = 10

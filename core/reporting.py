@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rowleak.core.attacks.running import Outcome
 from rowleak.core.model import Bools, Floats, Ints
 from rowleak.core.prepare.columns import comparable
 from rowleak.core.prepare.evidence import Prepared
-from rowleak.core.registry import ATTACKS, Outcome
+from rowleak.core.registry import ATTACKS
 from rowleak.core.statistics.baseline import Baseline
 from rowleak.core.statistics.curve import row_order_accuracy
 from rowleak.core.statistics.doubts import MISFIT, misfits
 from rowleak.core.statistics.evaluation import Evaluation, Scope
 from rowleak.core.statistics.groups import FEWEST_ROWS, split
 from rowleak.core.statistics.truth import Truth
-from rowleak.core.statistics.verdict import Thresholds
+from rowleak.core.thresholds import Thresholds
 
 OWN_VERSIONS = {"rowleak": version("rowleak"), "python": platform.python_version()}
 LIBRARIES = {name: name for name in ("numpy", "pandas", "scipy", "lightgbm", "xgboost")} | {

@@ -1,0 +1,269 @@
+"""The summary of a finished audit, as it is stored and sent. It holds nothing about any one row."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from rowleak.core.registry import Access
+from rowleak.core.thresholds import Risk
+
+CheckName = Literal["sides", "trained_on_members", "control", "attacks", "whole_file"]
+
+
+class Record(BaseModel):
+    """A part of a result."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class RankingFigures(Record):
+    """How well a ranking tells members from the rest. Rates are fractions."""
+
+    auc: float | None = None
+    """How often a member outscores a non-member."""
+    tpr_at_1pct_fpr: float | None = None
+    """The share of members named while naming at most 1% of the others."""
+    intervals: dict[str, tuple[float, float]] = {}
+    """A 95% interval for each rate."""
+    unresolved: dict[str, str] = {}
+    """Why a rate is null."""
+
+
+class Named(Record):
+    """The rows that an attack names, or the people if there is a `person_column`."""
+
+    members: int
+    """Named rightly."""
+    non_members: int
+    """Named wrongly."""
+
+
+class AttackResult(RankingFigures):
+    """What one attack showed. Accuracy, precision and advantage call the top k rows members."""
+
+    access: Access
+    """What the attacker needs: the model's answers, or its file."""
+    accuracy: float | None = None
+    """The share of rows called correctly, averaged over all orders of ties."""
+    chance_accuracy: float | None = None
+    """The accuracy of a guess."""
+    precision: float | None = None
+    """The share of the top k that are members."""
+    advantage: float | None = None
+    """TPR less FPR for the top k."""
+    tpr_at_0_1pct_fpr: float | None = None
+    """The share of members named while naming at most 0.1% of the others."""
+    named_at_1pct_fpr: Named | None = None
+    """The counts behind `tpr_at_1pct_fpr`."""
+    row_order_accuracy: float | None = None
+    """What a stable sort gives. It reads the row order, and is in no verdict."""
+    parameters: dict[str, Any] = {}
+    """How the attack ran."""
+    notes: list[str] = []
+    """The same in words."""
+
+
+class GroupName(Record):
+    """One class, or one value of a group column."""
+
+    column: str
+    """The label column or the group column."""
+    name: str
+    """Its value."""
+
+
+class Verdict(Record):
+    """The risk of one decision: serving the model, or publishing its file."""
+
+    risk: Risk
+    """Below `medium` only if the checks passed."""
+    attack: str | None
+    """The attack that the risk rests on. Null when none with this access ran."""
+    confounded: bool
+    """The blind baseline could explain the finding."""
+    summary: str
+    """Any failed check, then what was found and what was tried."""
+    lower_bounds: dict[str, float] = {}
+    """Those above chance, corrected for every figure looked at."""
+    group: GroupName | None = None
+    """The class or group that the risk rests on, if not the table."""
+
+
+class OverallVerdict(Verdict):
+    """The worse of the two decisions. With no file, that on serving."""
+
+    by_access: dict[Access, Verdict] = {}
+    """`query` is about serving the model, and `file` about publishing it."""
+
+
+class Check(Record):
+    """Evidence that the audit could have found a leak."""
+
+    name: CheckName
+    """`whole_file` is about publishing only, and is left out where there is no file."""
+    passed: bool
+    """A verdict below `medium` needs every check that concerns it."""
+    detail: str
+    """What was seen, and for a failure its likely cause and the next step."""
+
+
+class Performance(Record):
+    """How well the model predicts on each side."""
+
+    metric: str
+    """`accuracy` for a classifier, and `r2` for a regressor."""
+    members: float | None
+    """On the training rows."""
+    non_members: float | None
+    """On the others. Null when there are none."""
+    chance: float | None = None
+    """That of the best single answer for all rows."""
+
+
+class FilePart(Record):
+    """One fitted part of the model's file. It gives counts, never values."""
+
+    name: str
+    """Where it sits in the file."""
+    type: str
+    """Its class, or its kind of node."""
+    keeps: dict[str, int] = {}
+    """How many `rows`, `values`, `sums`, `leaves` and so on it holds of the training data."""
+    read_by: list[str] = []
+    """The attacks that read it."""
+    accounted_for: bool
+    """False if it may hold something of the training rows that no attack read."""
+
+
+class BlindBaseline(RankingFigures):
+    """The best of a few cross-validated guesses at membership, made without the model."""
+
+    method: str
+    """The guesser that did best."""
+    rows: int
+    """The rows used. A large table is sampled."""
+    sides_differ: bool
+    """A guesser beat chance."""
+    columns: list[str]
+    """The features in which the sides differ most clearly."""
+
+
+class Duplicates(Record):
+    """Rows whose features and label equal another row's."""
+
+    rows: int
+    """On either side."""
+    members_on_both_sides: int | None = None
+    """Members that are identical to a non-member."""
+    non_members_on_both_sides: int | None = None
+    """Non-members that are identical to a member."""
+
+
+class GroupResult(Record):
+    """The figures within one class or group."""
+
+    name: str
+    """The class, or the group column's value."""
+    rows: int
+    """Its size."""
+    members: int
+    """How many of those trained the model."""
+    risk: Risk
+    """Judged as the whole table is."""
+    attack: str
+    """The attack that the risk rests on."""
+    attacks: dict[str, RankingFigures]
+    """Each attack's figures."""
+
+
+class Breakdown(Record):
+    """The figures by class, or by one group column."""
+
+    groups: list[GroupResult]
+    """The most exposed."""
+    not_shown: int
+    """Less exposed groups. They still count in the verdict."""
+
+
+class PrivacyBound(Record):
+    """What the attacks prove of the model's differential privacy: it is no better than this.
+
+    It assumes that chance alone decided which rows trained the model.
+    """
+
+    mu: float
+    """A lower bound on μ of Gaussian differential privacy, corrected as the verdict's are."""
+    epsilon: float
+    """A lower bound on ε at `delta`, with no assumption of Gaussian noise."""
+    delta: float
+    """The δ that `epsilon` is given for."""
+    attack: str | None
+    """The attack that `mu` rests on. Null when it is 0."""
+
+
+class Guarantee(Record):
+    """A proven ceiling on every attack, for adding or removing one row or person."""
+
+    mu: float
+    """Of Gaussian differential privacy."""
+    epsilon: float
+    """The same as ε, at `delta`."""
+    delta: float
+    """The δ that `epsilon` is given for."""
+    auc: float
+    """No attack's AUC is above this."""
+    tpr_at_1pct_fpr: float
+    """No attack's TPR at 1% FPR is above this."""
+
+
+class Result(Record):
+    """A finished audit."""
+
+    rows: int
+    """The rows audited."""
+    members: int
+    """How many of them trained the model."""
+    people: int | None = None
+    """How many people the rows belong to, if there is a `person_column`."""
+    basis: Literal["model", "twin"] = "model"
+    """`twin` when the figures are those of a model trained by the same recipe."""
+    attacks: dict[str, AttackResult]
+    """Each attack that ran."""
+    skipped: dict[str, str]
+    """Why each other attack did not."""
+    strongest_attack: str
+    """The attack whose scores are served by default."""
+    verdict: OverallVerdict | None
+    """Null when membership is unknown."""
+    checks: list[Check] | None = None
+    """Null when there is no verdict, or when it was made without the checks."""
+    performance: Performance | None = None
+    """Null when membership or the labels are unknown."""
+    file_parts: list[FilePart] | None = None
+    """What the model's file holds. Null when there is no file."""
+    privacy: PrivacyBound | None = None
+    """Null when membership is unknown, or the sides are in doubt."""
+    guarantee: Guarantee | None = None
+    """For a model that this service repaired, audited with the rows that it was trained on."""
+    blind_baseline: BlindBaseline | None = None
+    """How far the sides differ. Null when there are too few rows to tell."""
+    duplicates: Duplicates | None = None
+    """Null when the table lacks the model's features."""
+    by_class: Breakdown | None = None
+    """Null for a regressor."""
+    by_group: dict[str, Breakdown] = {}
+    """By each of `group_columns`."""
+    notes: list[str] = []
+    """How the inputs were read."""
+    seed: int
+    """The request's."""
+    parameters: dict[str, Any] = {}
+    """The options and thresholds in force."""
+    model: dict[str, Any] = {}
+    """Its format, type and task."""
+    table: dict[str, Any] = {}
+    """How the table was read."""
+    hashes: dict[str, str] = {}
+    """SHA-256 of each input file."""
+    versions: dict[str, str] = {}
+    """The libraries that ran the audit."""
