@@ -23,19 +23,19 @@ class AttackEntry:
 # In the order they run. Each may build on those before it.
 ATTACKS: dict[str, AttackEntry] = {
     "error_sort": AttackEntry(
-        "query", 1, "Names the rows on which the model errs least.", "#E69F00"
+        "query", 1, "Names the rows on which the model errs least.", "#0072b2"
     ),
     "reference": AttackEntry(
         "query",
         60,
         "Compares each answer with those of models trained with and without the row.",
-        "#0072B2",
+        "#009e73",
     ),
     "leaf": AttackEntry(
-        "file", 35, "Works out which rows add up to the totals stored in the leaves.", "#D55E00"
+        "file", 35, "Works out which rows add up to the totals stored in the leaves.", "#d55e00"
     ),
     "stored_rows": AttackEntry(
-        "file", 4, "Looks each row, and each of its values, up in the model's file.", "#009E73"
+        "file", 4, "Looks each row, and each of its values, up in the model's file.", "#cc79a7"
     ),
 }
 
