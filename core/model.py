@@ -1,20 +1,28 @@
 """A trained model as the attacks see it, whatever library or file it came from."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rowleak.core.parts import Part, Received
 from rowleak.errors import NotApplicableError
+
+if TYPE_CHECKING:
+    from rowleak.core.attacks.leaf.description import Ensemble
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 Label = str | int | float | bool
+# Describes one tree model, given the most trees to read.
+LeafReader = Callable[[int], "Ensemble"]
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,8 @@ class Description:
     # Library versions that the file says it was saved with.
     saved_with: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    # What to tell the user if the model fails when it is run, such as that versions differ.
+    advice: str = ""
 
 
 @dataclass(frozen=True)
@@ -82,14 +92,26 @@ class RoutedTree:
 
 
 class Model(ABC):
-    """The methods take the feature columns alone, ordered as `inputs.names` where that is known."""
+    """What an attack may ask of a model. Each library overrides what it can do.
+
+    `features` is the feature columns alone, ordered as `inputs.names` where that is known. `labels`
+    is each row's position among the classes, never negative, or a regressor's label.
+    """
 
     description: Description
     inputs: Inputs
+    # False for a model that only answers queries.
+    has_file: bool = True
+    # Whatever else the file holds, by name: arrays, frames, containers or fitted objects.
+    beside: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
     def predict(self, features: pd.DataFrame) -> Predictions:
         """Raises MismatchError, naming the column and the row's index label, on refused input."""
+
+    def calibrated_to(self, features: pd.DataFrame, labels: Any) -> "Model":
+        """This model, taking its input in the form that its file shows it was trained on."""
+        return self
 
     def matrix(self, features: pd.DataFrame) -> Any:
         """The features as `blueprint()` takes them, with categories coded as at training."""
@@ -102,9 +124,62 @@ class Model(ABC):
         """
         raise NotApplicableError(f"This {self.description.type} records no way to train it again.")
 
+    def leaves(self, features: pd.DataFrame, labels: Any) -> Iterator[LeafReader]:
+        """A reader for each tree model in the file."""
+        return self.leaves_after(lambda: self.matrix(features), labels)
+
+    def leaves_after(self, received: Received, labels: Any) -> Iterator[LeafReader]:
+        """The same, given `matrix` or the output of a pipeline's transforms, perhaps sparse."""
+        return iter(())
+
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        """Every fitted part of the model, at any depth, apart from what is `beside` it."""
+        return self.parts_after(lambda: self.matrix(features), labels)
+
+    def parts_after(self, received: Received, labels: Any) -> Iterator[Part]:
+        """The same, given `matrix` or the output of a pipeline's transforms, perhaps sparse."""
+        if self.has_file:
+            yield Part(self.description.type, unread="No attack reads this kind of model.")
+
     def internals(self, features: pd.DataFrame) -> Internals:
         """What someone who holds the model's file can look into."""
         raise NotApplicableError(
             f"The insides of this {self.description.type} cannot be read. Supply the model as "
             "saved by scikit-learn, LightGBM, XGBoost or rpart."
         )
+
+
+class Wrapper(Model):
+    """A model in front of another, which keeps every capability of that one."""
+
+    def __init__(self, inner: Model) -> None:
+        self.inner = inner
+        self.description, self.inputs = inner.description, inner.inputs
+        self.has_file, self.beside = inner.has_file, inner.beside
+
+    def passed_on(self, features: pd.DataFrame) -> pd.DataFrame:
+        """The features as the inner model takes them."""
+        return features
+
+    def predict(self, features: pd.DataFrame) -> Predictions:
+        return self.inner.predict(self.passed_on(features))
+
+    def calibrated_to(self, features: pd.DataFrame, labels: Any) -> Model:
+        calibrated = copy.copy(self)
+        calibrated.inner = self.inner.calibrated_to(self.passed_on(features), labels)
+        return calibrated
+
+    def matrix(self, features: pd.DataFrame) -> Any:
+        return self.inner.matrix(self.passed_on(features))
+
+    def blueprint(self) -> Any:
+        return self.inner.blueprint()
+
+    def leaves(self, features: pd.DataFrame, labels: Any) -> Iterator[LeafReader]:
+        return self.inner.leaves(self.passed_on(features), labels)
+
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        return self.inner.parts(self.passed_on(features), labels)
+
+    def internals(self, features: pd.DataFrame) -> Internals:
+        return self.inner.internals(self.passed_on(features))

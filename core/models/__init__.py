@@ -1,17 +1,32 @@
-"""Present a fitted estimator or booster as a `Model`."""
+"""The model libraries. Each has a package here that knows all about it."""
 
+from pkgutil import resolve_name
 from typing import Any
 
 from rowleak.core.model import Model
-from rowleak.core.models.boosters import as_booster
-from rowleak.core.models.sklearn.model import ScikitModel
-from rowleak.core.models.sklearn.steps import unwrap
 
-__all__ = ["adapt"]
+# The `Model` of each library, by the library's import name, which is also its package's name here.
+# A package is imported only when an object of its library turns up, since most are optional.
+LIBRARIES = {
+    "lightgbm": "LightGBMModel",
+    "xgboost": "XGBoostModel",
+}
 
 
 def adapt(obj: Any) -> Model:
-    """Raises ModelError for anything but a fitted classifier or regressor with one output."""
+    """Present a fitted classifier or regressor with one output as a `Model`; else ModelError."""
+    from rowleak.core.models.sklearn.model import ScikitModel
+    from rowleak.core.models.sklearn.steps import unwrap
+
     if isinstance(obj, Model):
         return obj
-    return as_booster(unwrap(obj)) or ScikitModel(obj)
+    return library_model(unwrap(obj)) or ScikitModel(obj)
+
+
+def library_model(obj: Any) -> Model | None:
+    """The `Model` for a predictor of one of `LIBRARIES`, alone or as a step of a pipeline."""
+    library = type(obj).__module__.partition(".")[0]
+    if library not in LIBRARIES or not hasattr(obj, "predict"):
+        return None
+    model: Model = resolve_name(f"{__name__}.{library}.model:{LIBRARIES[library]}")(obj)
+    return model

@@ -79,7 +79,12 @@ class ScikitModel(Model):
         frame = cells.select(features, self.inputs)
         self._check_categories(frame)
         with _one_thread():
-            return cells.explained(lambda rows: call(self._cast(rows)), frame)
+            try:
+                return cells.explained(lambda rows: call(self._cast(rows)), frame)
+            except cells.UnplacedRefusalError:
+                if advice := self.description.advice:
+                    raise ModelError(f"The model fails when it is run. {advice}") from None
+                raise
 
     def _cast(self, frame: pd.DataFrame) -> Any:
         """A fresh copy, since a step made with copy=False writes to its input."""

@@ -1,0 +1,77 @@
+"""What each fitted part of a model's file keeps of its training rows, whatever library made it.
+
+A library describes its parts in these terms, and the file attacks read nothing else. Whatever is
+costly is a function, called only by the attack that needs it.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Makes the table as a part receives it: a frame, an array or a sparse matrix, row for row.
+Received = Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """Training rows kept whole."""
+
+    # Numbers with the columns of the table as the part receives it, or a frame with named columns.
+    rows: Any
+    # The labels kept with them, coded as the table's are.
+    labels: Any = None
+    # True if every training row is here or, with `labels`, every one that has such a label.
+    complete: bool = False
+    # Marks the rows of the table that would have been kept, had they been trained on.
+    would_keep: Callable[[], NDArray[np.bool_]] | None = None
+
+
+@dataclass(frozen=True)
+class StoredValues:
+    """Cells of one column of the training rows, kept one by one."""
+
+    values: Any
+    # The column's name or position in the table as the part receives it, or a function that gives
+    # one cell for each row. A cell that is a set stands for each of its items.
+    column: str | int | Callable[[], Any]
+    # True if every value that a training row had is here, as in an encoder's categories.
+    complete: bool = False
+    # True if the least and the greatest of them are those of the training rows.
+    extremes: bool = False
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Equations: over the training rows, each column of `terms` adds up to its total."""
+
+    # An array or a sparse matrix, with a row for each row of the table.
+    terms: Any
+    totals: NDArray[np.float64]
+    # The standard error of each total beyond rounding, such as an optimiser's tolerance leaves.
+    errors: NDArray[np.float64] | float = 0.0
+
+
+@dataclass(frozen=True)
+class Part:
+    """One fitted object in a file. A part with nothing but a type keeps nothing of any row."""
+
+    type: str
+    # Where it is in the file, such as "prepare/scale". It never quotes a cell.
+    path: str = ""
+    # None where it is unknown what the part was given.
+    received: Received | None = None
+    rows: tuple[StoredRows, ...] = ()
+    values: tuple[StoredValues, ...] = ()
+    sums: Callable[[], Iterable[Totals]] | None = None
+    # True for trees that `Model.leaves` describes.
+    has_leaves: bool = False
+    # Arrays, frames, text and containers of unknown meaning, by name. The table is looked up in
+    # them, and whatever is large and is not found leaves the part unaccounted for.
+    content: Mapping[str, Any] = field(default_factory=dict)
+    # Why no attack can read what the part has learnt, if that is so.
+    unread: str = ""
+    # The number of training rows, where the part records it and was given them all.
+    trained_on: int | None = None
