@@ -11,9 +11,9 @@ from starlette.requests import ClientDisconnect
 
 from rowleak.api.gate import MAX_BODY_BYTES, upload_too_large
 from rowleak.backend import Backend
+from rowleak.core.options import Name
 from rowleak.errors import InputError, UnavailableError
 from rowleak.schemas.artifacts import ArtifactRead, Kind
-from rowleak.schemas.base import Name
 
 
 @asynccontextmanager

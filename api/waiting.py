@@ -9,9 +9,9 @@ from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 
 from rowleak.backend import Backend
+from rowleak.core.options import Request
 from rowleak.queue import READ_COLUMNS
 from rowleak.schemas.artifacts import Columns
-from rowleak.schemas.base import Request
 from rowleak.store import artifacts
 
 Value = TypeVar("Value")

@@ -8,7 +8,8 @@ from fastapi.responses import HTMLResponse
 from rowleak.api.auth import TheBackend, TheCaller, needs
 from rowleak.api.job_report import report_response
 from rowleak.api.waiting import WaitQuery, poll
-from rowleak.schemas.base import Id, Name, Page
+from rowleak.core.options import Name
+from rowleak.schemas.base import Id, Page
 from rowleak.schemas.jobs import JobQuery, JobRead, JobRequest
 from rowleak.schemas.keys import Scope
 from rowleak.store import jobs, lifecycle, removal

@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rowleak.schemas.base import Failure, Name, PageQuery
+from rowleak.core.options import Name
+from rowleak.schemas.base import Failure, PageQuery
 from rowleak.schemas.endpoints import Endpoint
 
 Kind = Literal["dataset", "model"]

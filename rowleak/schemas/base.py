@@ -2,13 +2,10 @@
 
 from typing import Annotated, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints
 
-# PostgreSQL cannot store NUL, and no name needs a control character.
-Name = Annotated[
-    str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]+$")
-]
-Column = Annotated[str, StringConstraints(min_length=1, max_length=1000, pattern=r"^[^\x00]+$")]
+from rowleak.core.options import Name, Request  # noqa: F401
+
 Id = Annotated[str, StringConstraints(min_length=1, max_length=64, pattern=r"^[A-Za-z0-9_-]+$")]
 SecretName = Annotated[
     str, StringConstraints(max_length=200, pattern=r"^ROWLEAK_SECRET_[A-Z0-9_]+$")
@@ -16,12 +13,6 @@ SecretName = Annotated[
 Url = Annotated[str, StringConstraints(max_length=2000, pattern=r"^https?://[\x21-\x7e]+$")]
 
 Item = TypeVar("Item")
-
-
-class Request(BaseModel):
-    """A request body. A misspelt field is refused, never ignored."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class PageQuery(Request):

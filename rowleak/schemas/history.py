@@ -4,10 +4,10 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+from rowleak.core.options import Column
+from rowleak.core.thresholds import Risk
 from rowleak.schemas.artifacts import ArtifactVersion
-from rowleak.schemas.base import Column
 from rowleak.schemas.jobs import JobQuery, Role, Score
-from rowleak.schemas.result import Risk
 
 
 class AuditPoint(BaseModel):

@@ -6,14 +6,16 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from rowleak.core.options import AuditOptions, Name, Request
+from rowleak.core.registry import AttackName
+from rowleak.core.result import Result
+from rowleak.core.thresholds import Risk
 from rowleak.errors import AuditFailedError, InputError
 from rowleak.schemas.artifacts import ArtifactVersion, Kind
-from rowleak.schemas.base import Column, Failure, Id, Name, PageQuery, Request
-from rowleak.schemas.result import Result, Risk
+from rowleak.schemas.base import Failure, Id, PageQuery
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
-AttackName = Literal["error_sort", "reference", "leaf", "stored_rows"]
 
 # The part that a file plays in a job. A request names it by `<role>_id` or `<role>_name`.
 Role = Literal["dataset", "members_dataset", "non_members_dataset", "model"]
@@ -23,47 +25,6 @@ KIND_OF_ROLE: dict[Role, Kind] = {
     "non_members_dataset": "dataset",
     "model": "model",
 }
-
-
-class AuditOptions(Request):
-    """Everything about an audit but its files."""
-
-    label_column: Column
-    member_column: Column | None = Field(default=None, description="Marks the training rows.")
-    member_count: int | None = Field(
-        default=None,
-        ge=1,
-        le=10**12,
-        description="Replaces `member_column` when the truth is unknown. There is then no verdict.",
-    )
-    prediction_columns: list[Column] | None = Field(
-        default=None,
-        min_length=1,
-        description="Replaces the model. One column is the probability of the greater of two "
-        "labels, or a regressor's value. Several are one for each class.",
-    )
-    feature_columns: list[Column] | None = Field(default=None, min_length=1)
-    id_column: Column | None = Field(default=None, description="Becomes each score's `row_id`.")
-    group_columns: list[Column] = Field(default=[], max_length=10)
-    attacks: list[AttackName] | None = Field(
-        default=None, min_length=1, description="By default, every one that applies."
-    )
-    seed: int = Field(default=0, ge=0, lt=2**31)
-    time_budget_seconds: float = Field(
-        default=600, ge=1, le=86_400, description="A large job does less work to fit this."
-    )
-    model_object: Name | None = Field(default=None, description="Picks one of several in a file.")
-    dataset_object: Name | None = Field(default=None, description="A sheet or an R data frame.")
-
-    def check_against(self, *, has_model: bool, two_tables: bool) -> None:
-        """Refuse the options unless the predictions, and the membership, each have one source."""
-        if has_model == (self.prediction_columns is not None):
-            raise InputError("Give one of a model and prediction_columns.")
-        if two_tables + (self.member_column is not None) + (self.member_count is not None) != 1:
-            raise InputError(
-                "Say who trained the model in one way: member_column, member_count, or one table "
-                "of members and one of non-members."
-            )
 
 
 class JobRequest(AuditOptions):

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from rowleak.schemas.base import Name, Request
+from rowleak.core.options import Name, Request
 
 
 class Scope(StrEnum):

@@ -5,12 +5,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from rowleak.schemas.base import Id, Name, PageQuery, Request, SecretName, Url
+from rowleak.core.options import Name, Request
+from rowleak.core.thresholds import SEVERITY, Threshold  # noqa: F401
+from rowleak.schemas.base import Id, PageQuery, SecretName, Url
 from rowleak.schemas.jobs import JobRequest
 
-Threshold = Literal["low", "medium", "high"]
-# "inconclusive" has no place in this order.
-SEVERITY = {"none_found": 0, "low": 1, "medium": 2, "high": 3}
 Reason = Literal["threshold_reached", "leakage_grew", "audit_failed"]
 
 

@@ -5,15 +5,14 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from rowleak.core.result import Result
+from rowleak.core.thresholds import AUC, CHANCE, SEVERITY, TPR
 from rowleak.schemas.base import Page
 from rowleak.schemas.jobs import Comparison, Growth
-from rowleak.schemas.result import Result
-from rowleak.schemas.schedules import SEVERITY, AlertQuery, AlertRead, Reason
+from rowleak.schemas.schedules import AlertQuery, AlertRead, Reason
 from rowleak.store.lookup import newest_first
 from rowleak.store.tables import Alert, Job, Schedule, utc_now
 
-# What an attack that knows nothing scores.
-CHANCE = {"auc": 0.5, "tpr_at_1pct_fpr": 0.01}
 # Seconds from each attempt at delivery to the next: about three days in all.
 RETRY_DELAYS = (5, 30, 120, 600, 1800, 7200, 18_000, 36_000, 86_400, 86_400)
 # Longer than a delivery may take. If its sender dies, the alert comes due again after this.
@@ -55,10 +54,10 @@ def growth(before: Result, after: Result) -> list[Growth]:
     grown = []
     for attack in sorted(before.attacks.keys() & after.attacks.keys()):
         old, new = before.attacks[attack], after.attacks[attack]
-        for metric, chance in CHANCE.items():
+        for metric in (AUC, TPR):
             if metric not in old.intervals or metric not in new.intervals:
                 continue
-            if new.intervals[metric][0] > max(old.intervals[metric][1], chance):
+            if new.intervals[metric][0] > max(old.intervals[metric][1], CHANCE[metric]):
                 values = {"before": getattr(old, metric), "after": getattr(new, metric)}
                 grown.append(Growth(attack=attack, metric=metric, **values))
     return grown

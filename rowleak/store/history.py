@@ -3,10 +3,10 @@
 from sqlalchemy import and_, select
 from sqlalchemy.orm import Session
 
+from rowleak.core.result import Result
 from rowleak.schemas.base import Page
 from rowleak.schemas.history import RecordAudit, RecordQuery, RiskPoint
 from rowleak.schemas.jobs import JobQuery, Score
-from rowleak.schemas.result import Result
 from rowleak.store import jobs
 from rowleak.store.lookup import newest_first
 from rowleak.store.scores import readable

@@ -11,10 +11,10 @@ from typing import Any
 from sqlalchemy import ColumnElement, and_, select, update
 from sqlalchemy.orm import Session
 
+from rowleak.core.result import Result
 from rowleak.errors import ConflictError
 from rowleak.schemas.base import Failure
 from rowleak.schemas.jobs import ACTIVE
-from rowleak.schemas.result import Result
 from rowleak.store import alerts
 from rowleak.store.database import shared_clock
 from rowleak.store.lookup import get

@@ -108,4 +108,11 @@ def test_the_api_process_loads_no_attack_and_no_model_library():
     code = "import sys, rowleak.cli, rowleak.cli.http, rowleak.api.report; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "rowleak.api.app" in loaded.split()
-    assert not {"rowleak.core", "sklearn", "joblib", "lightgbm", "xgboost"} & set(loaded.split())
+    assert not {
+        "rowleak.core.attacks",
+        "rowleak.core.models",
+        "sklearn",
+        "joblib",
+        "lightgbm",
+        "xgboost",
+    } & set(loaded.split())

@@ -10,9 +10,9 @@ from fastapi.testclient import TestClient
 from rowleak.api.app import create_app
 from rowleak.backend import Backend
 from rowleak.core import audit
+from rowleak.core.result import Result
 from rowleak.migrations import upgrade
 from rowleak.schemas.jobs import JobRequest
-from rowleak.schemas.result import Result
 from rowleak.settings import Settings
 from rowleak.store import lifecycle
 from rowleak.store.lifecycle import Claim

@@ -1,8 +1,8 @@
 import pytest
 
 from rowleak.core import audit
+from rowleak.core.result import Result
 from rowleak.schemas.base import Failure
-from rowleak.schemas.result import Result
 from rowleak.schemas.schedules import AlertQuery, ScheduleChange, ScheduleCreate
 from rowleak.store import alerts, jobs, lifecycle
 from tests.harness.fabricate import PREDICTED, claim, finish, predicted, store
