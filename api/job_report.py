@@ -9,15 +9,10 @@ from rowleak.schemas.base import PageQuery
 from rowleak.schemas.jobs import JobRead
 from rowleak.schemas.keys import Scope
 from rowleak.store import jobs, scores
+from rowleak.wording import ROLES
 
 EXPOSED_ROWS = 10
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
-ROLE_NAMES = {
-    "model": "Model",
-    "dataset": "Table",
-    "members_dataset": "Training rows",
-    "non_members_dataset": "Other rows",
-}
 
 
 def report_response(backend: Backend, caller: Caller, job_id: str) -> HTMLResponse:
@@ -30,7 +25,7 @@ def report_response(backend: Backend, caller: Caller, job_id: str) -> HTMLRespon
             exposed = [score.model_dump() for score in top.items]
     assert job.result is not None
     facts = {
-        **{ROLE_NAMES[role]: f"{file.name} v{file.version}" for role, file in job.inputs.items()},
+        **{ROLES[role]: f"{file.name} v{file.version}" for role, file in job.inputs.items()},
         "Audited": f"{job.finished_at:%Y-%m-%d %H:%M} UTC",
         "Job": job.id,
     }

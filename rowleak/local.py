@@ -3,17 +3,17 @@
 import hashlib
 import tempfile
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any
 
 import pandas as pd
 
 from rowleak.client import AuditResult, inputs
-from rowleak.client.inputs import Options, TableLike
+from rowleak.client.inputs import TableLike
 from rowleak.core.models import adapt
+from rowleak.core.result import Result
 from rowleak.examine import examine
 from rowleak.readers.limits import Limits
 from rowleak.readers.models import load_model
-from rowleak.schemas.result import Result
 from rowleak.settings import load_settings
 
 
@@ -24,7 +24,7 @@ def audit(
     *,
     label: str,
     member: str | None = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> AuditResult:
     """Find out whether `model` gives away its training rows.
 

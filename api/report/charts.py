@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
 from rowleak.api.report.svg import INK, MUTED, render
-from rowleak.schemas.result import Breakdown, Result
+from rowleak.core.registry import ATTACKS
+from rowleak.core.result import Breakdown, Result
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes do the same in grey.
-LOOKS = {
-    "error_sort": ("#0072b2", "o", (0, (1.2, 1.2))),
-    "reference": ("#009e73", "s", (0, (4, 1.5))),
-    "leaf": ("#d55e00", "D", "solid"),
-    "stored_rows": ("#cc79a7", "^", "solid"),
-}
-OTHER_LOOK = (INK, "v", "solid")
+# Shapes and dashes tell the attacks apart in grey, as their colours do on a screen.
+MARKERS = dict(zip(ATTACKS, cycle("osD^v")))
+DASHES = dict(zip(ATTACKS, cycle([(0, (1.2, 1.2)), (0, (4, 1.5)), "solid", "dashdot"])))
 MEMBERS, OTHERS, TIED, BAND = "#d55e00", "#0072b2", "#f6e3b4", "#f4f6f8"
 LONGEST_NAME = 26
 
@@ -91,7 +88,7 @@ def _roc(curves: Mapping[str, Data], axes: Axes) -> None:
     floor = min(0.01, *(curve["fpr"][0] for curve in curves.values()))
     axes.plot([floor, 1], [floor, 1], color=MUTED, linewidth=0.7, label="chance")
     for name, curve in curves.items():
-        colour, _, dashes = LOOKS.get(name, OTHER_LOOK)
+        colour, dashes = ATTACKS[name].colour, DASHES[name]
         rates = np.maximum(curve["tpr"], floor / 10)
         axes.plot(curve["fpr"], rates, color=colour, linestyle=dashes, linewidth=1.8, label=name)
     axes.set(xscale="log", yscale="log", xlim=(floor, 1), ylim=(floor, 1.2))
@@ -110,7 +107,7 @@ def _groups(breakdown: Breakdown, axes: Axes) -> None:
     groups = breakdown.groups
     attacks, lowest = list(groups[0].attacks), 0.45
     for place, attack in enumerate(attacks):
-        colour, marker, _ = LOOKS.get(attack, OTHER_LOOK)
+        colour, marker = ATTACKS[attack].colour, MARKERS[attack]
         heights = np.arange(len(groups)) + 0.66 * ((place + 0.5) / len(attacks) - 0.5)
         figures = [group.attacks[attack] for group in groups]
         lower, upper = np.array([each.intervals["auc"] for each in figures]).T

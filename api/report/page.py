@@ -6,21 +6,35 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from rowleak.api.report import wording
+from rowleak import wording
 from rowleak.api.report.remedies import advise
-from rowleak.schemas.result import Breakdown, Result
+from rowleak.core.registry import ATTACKS
+from rowleak.core.result import Breakdown, Result
 
 MOST_EXPOSED = 20
 
-TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-TEMPLATES.globals["words"] = wording
-TEMPLATES.filters |= {"n": "{:,}".format, "percent": wording.percent, "plain": wording.plain}
+
+def templates(*folders: Path) -> Environment:
+    """The report's templates, and those in `folders`, which may include them."""
+    found = Environment(
+        loader=FileSystemLoader([*folders, Path(__file__).parent]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    found.globals |= {"wording": wording, "ATTACKS": ATTACKS}
+    found.filters |= {"n": "{:,}".format, "figure": wording.figure}
+    found.filters |= {"percent": wording.percent, "plain": wording.plain}
+    return found
+
+
+TEMPLATES = templates()
+
+
+def render_for_notebook(result: Result) -> str:
+    """The verdict and the attacks' figures, as a piece of HTML."""
+    return TEMPLATES.get_template("notebook.html").render(result=result)
 
 
 def render_report(

@@ -13,9 +13,9 @@ from rowleak.api.web.access import signed_in
 from rowleak.api.web.forms import filled, validated
 from rowleak.api.web.rendering import PAGE_SIZE, done, render
 from rowleak.backend import Backend
+from rowleak.core.options import Request as Schema
 from rowleak.errors import InputError
 from rowleak.schemas.base import Id
-from rowleak.schemas.base import Request as Schema
 from rowleak.schemas.jobs import AttackQuery, JobQuery, JobRead
 from rowleak.schemas.keys import Scope
 from rowleak.store import jobs, lifecycle, removal, slots

@@ -10,11 +10,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from rowleak.api.report.svg import INK, MUTED, render
-from rowleak.api.report.wording import RISKS
 from rowleak.api.web.words import METRICS
+from rowleak.core.thresholds import CHANCE, SEVERITY
 from rowleak.schemas.history import RiskPoint
-from rowleak.schemas.schedules import SEVERITY
-from rowleak.store.alerts import CHANCE
+from rowleak.wording import RISKS
 
 # As in the report's style sheet.
 TONES = {"high": "#b3261e", "medium": "#a34d00", "low": "#756000", "none_found": "#1d5c94"}

@@ -12,11 +12,12 @@ from rowleak.api.web.access import visitor_of
 from rowleak.api.web.forms import FieldError, Fields, filled, validated
 from rowleak.api.web.rendering import link, render
 from rowleak.backend import Backend
+from rowleak.core.options import AuditOptions
+from rowleak.core.options import Request as Schema
 from rowleak.errors import InputError, NotFoundError, QueueFullError
 from rowleak.schemas.artifacts import ArtifactRead, Columns
 from rowleak.schemas.base import Id
-from rowleak.schemas.base import Request as Schema
-from rowleak.schemas.jobs import AuditOptions, Role
+from rowleak.schemas.jobs import Role
 from rowleak.schemas.keys import Scope
 from rowleak.store import jobs
 

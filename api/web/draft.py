@@ -10,10 +10,10 @@ from sqlalchemy.orm import Session
 
 from rowleak.api.web.forms import FieldError, Fields, filled, validated
 from rowleak.api.web.words import LABELS
+from rowleak.core.options import AuditOptions, Name
 from rowleak.errors import NotFoundError
 from rowleak.schemas.artifacts import ArtifactQuery, ArtifactRead, Kind
-from rowleak.schemas.base import Name
-from rowleak.schemas.jobs import KIND_OF_ROLE, AuditOptions, JobRequest, Role
+from rowleak.schemas.jobs import KIND_OF_ROLE, JobRequest, Role
 from rowleak.store import artifacts
 
 LISTS = ("prediction_columns", "feature_columns", "group_columns", "attacks")

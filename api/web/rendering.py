@@ -7,10 +7,9 @@ from urllib.parse import urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rowleak.api.errors import to_problem
-from rowleak.api.report import wording
+from rowleak.api.report.page import templates
 from rowleak.api.web import words
 from rowleak.api.web.access import visitor_of
 
@@ -28,15 +27,9 @@ def link(path: str, **query: object) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
-TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).parent / "templates"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-TEMPLATES.globals |= {"words": words, "results": wording, "link": link}
-TEMPLATES.filters |= {"n": "{:,}".format, "percent": wording.percent, "moment": words.moment}
+TEMPLATES = templates(Path(__file__).parent / "templates")
+TEMPLATES.globals |= {"words": words, "link": link}
+TEMPLATES.filters["moment"] = words.moment
 
 
 def render(

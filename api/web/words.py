@@ -5,13 +5,11 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from rowleak.api.report.wording import ATTACKS
+from rowleak.core.registry import ATTACKS
+from rowleak.wording import ROLES
 
 LABELS = {
-    "model": "Model",
-    "dataset": "Table",
-    "members_dataset": "Training rows",
-    "non_members_dataset": "Other rows",
+    **ROLES,
     "label_column": "Label column",
     "member_column": "Member column",
     "member_count": "Number of training rows",

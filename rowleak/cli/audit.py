@@ -15,11 +15,12 @@ from rowleak.cli.display import follow, show_job
 from rowleak.cli.files import save_report, save_scores
 from rowleak.cli.terminal import show_json
 from rowleak.client import Client
+from rowleak.core.registry import Access
+from rowleak.core.result import Result
+from rowleak.core.thresholds import SEVERITY, Threshold
 from rowleak.errors import InputError, NotFoundError, RowleakError, UnavailableError
 from rowleak.schemas.artifacts import ArtifactRead
 from rowleak.schemas.jobs import JobRead
-from rowleak.schemas.result import Access, Result
-from rowleak.schemas.schedules import SEVERITY, Threshold
 from rowleak.settings import load_settings
 
 READABLE = click.Path(exists=True, path_type=Path)
@@ -39,7 +40,7 @@ class Exit(IntEnum):
 @click.argument("files", nargs=-1, metavar="MODEL DATA", type=READABLE)
 @click.option("--train", type=READABLE, help="The rows that trained the model, in place of DATA.")
 @click.option("--test", type=READABLE, help="Rows of the same kind that it never saw.")
-@options.audit_options()
+@options.audit_options
 @click.option("--name", help="Store the model under this name. By default, its file's name.")
 @click.option("--model-name", help="Audit a stored or deployed model, in place of MODEL.")
 @click.option(
@@ -94,7 +95,7 @@ def audit(
             member=member_column,
             **options.chosen(fields),
         )
-        job = see_through(client, job)
+        job = wait_or_cancel(client, job)
         if as_json:
             show_json(job)
         elif job.result is not None:
@@ -108,7 +109,7 @@ def audit(
     sys.exit(gate(result, fail_on, access))
 
 
-def see_through(client: Client, job: JobRead) -> JobRead:
+def wait_or_cancel(client: Client, job: JobRead) -> JobRead:
     """Follow a job to its end. Giving up cancels it, or it would run when a worker next starts."""
     stops = signal.SIGTERM, signal.SIGHUP
     # One that is ignored, as under nohup, stays so.

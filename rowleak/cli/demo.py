@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from rowleak.cli.audit import WRITABLE, see_through
+from rowleak.cli.audit import WRITABLE, wait_or_cancel
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
 from rowleak.cli.files import save_report
 from rowleak.cli.terminal import say
-from rowleak.schemas.result import Result
+from rowleak.core.result import Result
 
 
 @click.command()
@@ -33,7 +33,7 @@ def demo(report_path: Path) -> None:
             client.upload_dataset(test, name="demo-test", one_off=True),
             label="target",
         )
-        job = see_through(client, job)
+        job = wait_or_cancel(client, job)
         result = job.require_result()
         say()
         show_job(job)

@@ -3,19 +3,19 @@
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from rowleak import wording
 from rowleak.cli.terminal import printable, say, show_table
 from rowleak.client import Client
+from rowleak.core.result import AttackResult, Result
 from rowleak.schemas.jobs import JobRead
-from rowleak.schemas.result import Access, Figures, Result, Risk
 
-STYLES: dict[Risk, str] = {
+STYLES = {
     "high": "bold red",
     "medium": "bold dark_orange",
     "low": "bold yellow",
     "inconclusive": "bold magenta",
     "none_found": "bold",
 }
-DECISIONS: dict[Access, str] = {"query": "Serving the model", "file": "Publishing its file"}
 
 
 def follow(client: Client, job: JobRead) -> JobRead:
@@ -49,14 +49,11 @@ def show_job(job: JobRead) -> None:
 def _show_verdict(result: Result) -> None:
     say(f"{result.rows:,} rows, of which {result.members:,} trained the model.", style="dim")
     say()
-    if result.verdict is None:
-        say("No verdict: membership is unknown, so the rows are only ranked.", style="bold")
-        return
-    say(f"Risk: {result.verdict.risk.replace('_', ' ')}", style=STYLES[result.verdict.risk])
-    say(result.verdict.summary)
-    say()
-    for access, verdict in result.verdict.by_access.items():
-        say(f"  {DECISIONS[access] + ':':21}{verdict.risk.replace('_', ' ')}")
+    if result.verdict is not None:
+        say(f"Risk: {result.verdict.risk.replace('_', ' ')}", style=STYLES[result.verdict.risk])
+    for card in wording.cards(result):
+        say(f"{card.title}: {card.level}", style=STYLES.get(card.risk or "", "bold"))
+        say(card.summary)
     say()
 
 
@@ -79,7 +76,7 @@ def _show_attacks(result: Result) -> None:
     say(f"In brackets, 95% intervals. Guessing gives 0.5, 0.01 and {chance:.3f}.", style="dim")
 
 
-def _figure(figures: Figures, name: str) -> str:
+def _figure(figures: AttackResult, name: str) -> str:
     if (value := getattr(figures, name)) is None:
         return "too few rows"
     if name not in figures.intervals:

@@ -12,8 +12,9 @@ from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
 from rowleak.cli.files import save_report, save_scores
 from rowleak.cli.terminal import say, show_json, show_table
-from rowleak.schemas.jobs import AttackName, Status
-from rowleak.schemas.result import Risk
+from rowleak.core.registry import AttackName
+from rowleak.core.thresholds import Risk
+from rowleak.schemas.jobs import Status
 
 
 class JobsGroup(click.Group):

@@ -1,13 +1,28 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import click
 
-from rowleak.schemas.jobs import AttackName
+from rowleak.core.options import AuditOptions
+from rowleak.wording import rename_fields
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+FLAGS = {name: f"--{name.replace('_', '-')}" for name in AuditOptions.model_fields} | {
+    "label_column": "--label",
+    "member_column": "--member",
+    "prediction_columns": "--predictions",
+    "feature_columns": "--feature",
+    "id_column": "--id",
+    "person_column": "--person",
+    "group_columns": "--group",
+    "attacks": "--attack",
+    "time_budget_seconds": "--time-budget",
+    "members_object": "--train-object",
+    "non_members_object": "--test-object",
+}
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -21,37 +36,30 @@ def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
     return decorate
 
 
-def _column(flag: str, field: str, help: str, **arguments: Any) -> Callable[[Command], Command]:
-    return click.option(flag, field, metavar="COLUMN", help=help, **arguments)
-
-
-def audit_options(*, label_required: bool = True) -> Callable[[Command], Command]:
-    """Each is passed under the name of its field in a job request."""
-    return combine(
-        _column("--label", "label_column", "What the model predicts.", required=label_required),
-        _column("--member", "member_column", "Marks the rows that trained the model."),
-        click.option("--member-count", type=int, help="How many did, if it is not known which."),
-        _column(
-            "--predictions",
-            "prediction_columns",
-            "The model's output, in place of a model. Repeat for each class.",
-            multiple=True,
-        ),
-        _column("--feature", "feature_columns", "An input of the model. Repeat.", multiple=True),
-        _column("--id", "id_column", "Identifies a row in the scores."),
-        _column("--group", "group_columns", "Also give results by this. Repeat.", multiple=True),
-        click.option(
-            "--attack",
-            "attacks",
-            type=click.Choice(get_args(AttackName)),
-            multiple=True,
-            help="Run only this. Repeat. By default, all that apply.",
-        ),
-        click.option("--seed", type=int),
-        click.option("--time-budget", "time_budget_seconds", type=float, metavar="SECONDS"),
-        click.option("--model-object", metavar="NAME", help="Picks one of several in the file."),
-        click.option("--dataset-object", metavar="NAME", help="A sheet or an R data frame."),
+def _from_field(name: str, schema: dict[str, Any]) -> Callable[[Command], Command]:
+    """An option for a field of a request, with the type and the help of its JSON schema."""
+    value = schema.get("anyOf", [schema])[0]
+    item = value.get("items", value)
+    choice = click.Choice(item["enum"]) if "enum" in item else None
+    return click.option(
+        FLAGS[name],
+        name,
+        type=choice or {"integer": int, "number": float}.get(item["type"], str),
+        metavar="COLUMN" if "_column" in name else None,
+        multiple="items" in value,
+        help=in_flags(schema["description"].replace("`", "")) + " Repeat." * ("items" in value),
     )
+
+
+def in_flags(text: str) -> str:
+    """A message, with each field that it names replaced by the option that sets it."""
+    return rename_fields(text, FLAGS)
+
+
+# Each is passed under the name of its field in a job request.
+audit_options = combine(
+    *(_from_field(*field) for field in AuditOptions.model_json_schema()["properties"].items())
+)
 
 
 def chosen(values: dict[str, Any]) -> dict[str, Any]:

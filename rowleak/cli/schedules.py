@@ -6,12 +6,13 @@ from typing import Any, get_args
 import click
 
 from rowleak.cli import options
-from rowleak.cli.audit import see_through
+from rowleak.cli.audit import wait_or_cancel
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
 from rowleak.cli.terminal import show_json, show_table
+from rowleak.core.thresholds import Threshold
 from rowleak.schemas.jobs import JobRequest
-from rowleak.schemas.schedules import ScheduleRead, Threshold
+from rowleak.schemas.schedules import ScheduleRead
 
 schedule_options = options.combine(
     click.option("--timezone", help="Such as Europe/Amsterdam. Default: UTC."),
@@ -34,7 +35,7 @@ def schedules() -> None:
 @schedules.command()
 @click.argument("name")
 @click.option("--cron", required=True, help='Such as "0 3 * * mon".')
-@options.audit_options()
+@options.audit_options
 @schedule_options
 def create(as_json: bool, **given: Any) -> None:
     """Add a schedule."""
@@ -47,7 +48,7 @@ def create(as_json: bool, **given: Any) -> None:
 @click.argument("schedule_id")
 @click.option("--name")
 @click.option("--cron")
-@options.audit_options(label_required=False)
+@options.audit_options
 @schedule_options
 @click.option("--no-webhook", is_flag=True, help="Remove the webhook.")
 def change(schedule_id: str, no_webhook: bool, as_json: bool, **given: Any) -> None:
@@ -95,7 +96,7 @@ def resume(schedule_id: str) -> None:
 def run(schedule_id: str) -> None:
     """Run a schedule's audit now."""
     with connect(with_worker=True) as client:
-        job = see_through(client, client.run_schedule(schedule_id))
+        job = wait_or_cancel(client, client.run_schedule(schedule_id))
     job.require_result()
     show_job(job)
 

@@ -5,13 +5,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, Unpack
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
 from urllib.parse import quote
 
 from rowleak.client import inputs
 from rowleak.client.connection import Connection, given, same_server
-from rowleak.client.inputs import Options, TableLike, build
+from rowleak.client.inputs import TableLike
 from rowleak.client.result import AuditResult
+from rowleak.core.options import build
 from rowleak.discovery import running_server
 from rowleak.errors import InputError, RowleakError, UnavailableError
 from rowleak.schemas.artifacts import ArtifactRead, ArtifactVersion, Kind
@@ -68,7 +69,7 @@ class Client:
         label: str,
         member: str | None = None,
         name: str | None = None,
-        **options: Unpack[Options],
+        **options: Any,
     ) -> AuditResult:
         """Upload, submit and wait. The arguments are those of `rowleak.audit`.
 
@@ -86,7 +87,7 @@ class Client:
         label: str,
         member: str | None = None,
         name: str | None = None,
-        **options: Unpack[Options],
+        **options: Any,
     ) -> JobRead:
         """As `audit`, without the wait."""
         two_tables = test is not None

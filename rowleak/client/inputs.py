@@ -4,54 +4,22 @@ import os
 import pickle
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from pydantic import BaseModel, ValidationError
-
-from rowleak.errors import InputError, ModelError, TableError, describe_invalid
-from rowleak.schemas.jobs import AttackName, AuditOptions
+from rowleak.core.options import AuditOptions, build
+from rowleak.errors import InputError, ModelError, TableError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TableLike: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
-Schema = TypeVar("Schema", bound=BaseModel)
-
-
-class Options(TypedDict, total=False):
-    """The optional fields of a job request."""
-
-    member_count: int | None
-    prediction_columns: list[str] | None
-    feature_columns: list[str] | None
-    id_column: str | None
-    group_columns: list[str]
-    attacks: list[AttackName] | None
-    seed: int
-    time_budget_seconds: float
-    model_object: str | None
-    dataset_object: str | None
-
-
-def build(schema: type[Schema], **fields: Any) -> Schema:
-    try:
-        return schema(**fields)
-    except ValidationError as error:
-        raise InputError(describe_invalid(error.errors()), code="invalid_request") from None
 
 
 def audit_options(
-    options: Options, *, label: str, member: str | None, has_model: bool, two_tables: bool
+    options: dict[str, Any], *, label: str, member: str | None, has_model: bool, two_tables: bool
 ) -> AuditOptions:
-    """Checked before anything is uploaded or read."""
-    fields: dict[str, Any] = {"label_column": label, "member_column": member, **options}
-    # A data frame's columns may be named by numbers.
-    for name, value in fields.items():
-        if name.endswith("_column") and value is not None:
-            fields[name] = str(value)
-        elif name.endswith("_columns") and value is not None:
-            fields[name] = [value] if isinstance(value, str) else list(map(str, value))
-    checked = build(AuditOptions, **fields)
+    """A Python caller's keywords, checked before anything is uploaded or read."""
+    checked = build(AuditOptions, **{"label_column": label, "member_column": member, **options})
     checked.check_against(has_model=has_model, two_tables=two_tables)
     return checked
 

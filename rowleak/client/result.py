@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING
 
+from rowleak.core.result import AttackResult, OverallVerdict, Result
+from rowleak.core.thresholds import Risk
 from rowleak.errors import NotFoundError
-from rowleak.schemas.result import AttackResult, OverallVerdict, Result, Risk
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,16 +67,6 @@ class AuditResult:
         return f"<AuditResult risk={self.risk} rows={self.summary.rows} {list(self.attacks)}>"
 
     def _repr_html_(self) -> str:
-        headline = "No verdict: membership is unknown"
-        paragraphs = [f"{name} did not run. {why}" for name, why in self.summary.skipped.items()]
-        if self.verdict:
-            headline = f"Risk: {self.verdict.risk.replace('_', ' ')}"
-        return "".join(
-            [
-                f"<h3>{headline}</h3>",
-                f"<p>{escape(self.verdict.summary)}</p>" if self.verdict else "",
-                self.figures().to_html(float_format="{:.3f}".format, na_rep=""),
-                *(f"<p><small>{escape(text)}</small></p>" for text in self.summary.notes),
-                *(f"<p><small>{escape(text)}</small></p>" for text in paragraphs),
-            ]
-        )
+        from rowleak.api.report import render_for_notebook
+
+        return render_for_notebook(self.summary)

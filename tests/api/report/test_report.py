@@ -7,7 +7,7 @@ import pytest
 
 from rowleak.api.report import render_report
 from rowleak.api.report.remedies import Exposure, advise
-from rowleak.schemas.result import Result
+from rowleak.core.result import Result
 from tests.core.audits import memorised, people, sort_errors
 
 HOSTILE = '</text></svg><script>alert("x")</script> $\\frac{$ 患者 {{ 7*7 }}'
