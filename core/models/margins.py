@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from rowleak.core.model import Floats
 
 NOTE = (
-    "The model gives no probabilities, so its decision function was squeezed between 0 and 1. "
-    "A service that answers with labels alone gives away less than is measured here."
+    "The model gives no probabilities, so the audit used its decision function, mapped to between "
+    "0 and 1 with its order kept."
 )
 
 

@@ -6,20 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from joblib import parallel_config
 from sklearn import config_context
 from sklearn.base import clone
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils import _safe_indexing
 
 from rowleak.core.model import Bools, Floats, Ints, Label
+from rowleak.core.refit import refit_of, those_it_has
 
 ROWS_AT_ONCE = 50_000
 
 _THREADS = {"n_jobs", "nthread", "nthreads", "num_thread", "num_threads", "thread_count"}
-# LightGBM's and XGBoost's early stopping needs an evaluation set, which a recipe does not hold.
-_STOPPING = {"early_stopping", "early_stopping_round", "early_stopping_rounds", "n_iter_no_change"}
 
 
 @dataclass(frozen=True)
@@ -77,30 +74,24 @@ class Recipe:
 
 
 def quickest_form(estimator: Any, matrix: Any) -> Any:
-    """scikit-learn's trees make this array at every call, which takes as long as growing one."""
-    is_trees = type(estimator).__module__ in ("sklearn.tree._classes", "sklearn.ensemble._forest")
-    if (
-        is_trees
-        and isinstance(matrix, pd.DataFrame)
-        and all(t == np.float64 for t in matrix.dtypes)
-    ):
-        return np.ascontiguousarray(matrix, dtype=np.float32)
-    return matrix
+    """The table in the form that the estimator trains on soonest."""
+    return refit_of(estimator).quickest_form(estimator, matrix)
 
 
 def fresh_copy(estimator: Any, seed: int) -> Any:
     """An unfitted copy with new seeds at every level, that runs on one thread and any subset."""
     rng = np.random.default_rng(seed)
     twin = clone(estimator)
-    for part in parts(twin):
+    for part in _nested(twin):
         settings = part.get_params(deep=False)
-        changes = _new_seeds(settings, rng) | _self_contained(part, settings) | _tolerant(part)
+        one_thread = those_it_has(part, dict.fromkeys(_THREADS, 1))
+        changes = _new_seeds(settings, rng) | one_thread | refit_of(part).standalone(part)
         if changes:
             part.set_params(**changes)
     return twin
 
 
-def parts(estimator: Any) -> list[Any]:
+def _nested(estimator: Any) -> list[Any]:
     """The estimator and those nested in it, except the content of a frozen step."""
     nested = estimator.get_params(deep=True)
     frozen = {id(part.estimator) for part in (estimator, *nested.values()) if _is_frozen(part)}
@@ -126,45 +117,11 @@ def _new_seeds(settings: dict[str, Any], rng: np.random.Generator) -> dict[str, 
     return changes
 
 
-def _self_contained(part: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    """No threads, files, output or evaluation set, and no work that leaves the answers the same."""
-    library = _library(part)
-    wanted: dict[str, Any] = dict.fromkeys(_THREADS, 1)
-    if library == "sklearn":
-        wanted |= {"memory": None, "verbose": False, "oob_score": False}
-    elif library == "xgboost":
-        wanted |= {"early_stopping_rounds": None, "callbacks": None, "device": "cpu"}
-    elif library == "lightgbm":
-        wanted |= dict.fromkeys(_STOPPING, 0) | {"device": "cpu", "device_type": "cpu"}
-    changes = {name: value for name, value in wanted.items() if name in settings}
-    if library == "lightgbm":
-        changes["verbosity"] = -1
-    return changes
-
-
-def _tolerant(part: Any) -> dict[str, Any]:
-    """The target's encoder saw every category in the table. A reference's may not."""
-    if isinstance(part, OneHotEncoder) and part.handle_unknown == "error":
-        return {"handle_unknown": "ignore"}
-    if isinstance(part, OrdinalEncoder) and part.handle_unknown == "error":
-        return {"handle_unknown": "use_encoded_value", "unknown_value": -1}
-    return {}
-
-
 def _renumber_classes(estimator: Any, names: list[Label]) -> Ints:
-    """Call the classes of a subset 0, 1, 2..., since XGBoost takes no gaps."""
-    for part in parts(estimator):
+    """Call the classes of a subset 0, 1, 2..., since some libraries take no gaps."""
+    for part in _nested(estimator):
         settings = part.get_params(deep=False)
         if isinstance(weights := settings.get("class_weight"), dict):
             part.set_params(class_weight={n: weights.get(name, 1) for n, name in enumerate(names)})
-        if _library(part) in ("xgboost", "lightgbm"):
-            if "num_class" in settings:
-                part.set_params(num_class=None)
-            if len(names) == 2 and str(settings.get("objective")).startswith(("multi", "softmax")):
-                binary = "binary:logistic" if _library(part) == "xgboost" else "binary"
-                part.set_params(objective=binary)
+        part.set_params(**refit_of(part).for_classes(part, len(names)))
     return np.arange(len(names))
-
-
-def _library(part: Any) -> str:
-    return type(part).__module__.partition(".")[0]

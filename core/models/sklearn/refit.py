@@ -1,0 +1,115 @@
+"""How scikit-learn's estimators are trained again, and what that costs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+
+from rowleak.core import refit
+from rowleak.core.refit import Settings, Shape, setting
+
+
+class ScikitRefit(refit.Refit):
+    def seconds(self, estimator: Any, shape: Shape) -> float:
+        settings = estimator.get_params(deep=False)
+        names = [kind.__name__ for kind in type(estimator).__mro__]
+        for prefixes, formula in _FORMULAS.items():
+            if any(name.startswith(prefixes) for name in names):
+                return formula(settings, shape)
+        repeats = _repeats(estimator, settings, shape)
+        if inner := _inner_estimators(settings):
+            return repeats * sum(refit.refit_seconds(part, shape) for part in inner)
+        is_own = type(estimator).__module__.startswith("sklearn.")
+        if is_own and hasattr(estimator, "predict") and "n_estimators" not in settings:
+            return repeats * _linear(shape)
+        return super().seconds(estimator, shape)
+
+    def standalone(self, estimator: Any) -> Settings:
+        wanted: Settings = {"memory": None, "verbose": False, "oob_score": False}
+        # The audited model's encoder saw every category in the table. A reference's may not.
+        if isinstance(estimator, OneHotEncoder) and estimator.handle_unknown == "error":
+            wanted |= {"handle_unknown": "ignore"}
+        if isinstance(estimator, OrdinalEncoder) and estimator.handle_unknown == "error":
+            wanted |= {"handle_unknown": "use_encoded_value", "unknown_value": -1}
+        return refit.those_it_has(estimator, wanted)
+
+    def quickest_form(self, estimator: Any, matrix: Any) -> Any:
+        # Trees make this array at every call, which takes as long as growing one.
+        if (
+            type(estimator).__module__ in ("sklearn.tree._classes", "sklearn.ensemble._forest")
+            and isinstance(matrix, pd.DataFrame)
+            and all(kind == np.float64 for kind in matrix.dtypes)
+        ):
+            return np.ascontiguousarray(matrix, dtype=np.float32)
+        return matrix
+
+
+REFIT = ScikitRefit()
+
+
+def _inner_estimators(value: Any) -> list[Any]:
+    if hasattr(value, "get_params") and not isinstance(value, type):
+        return [value]
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [inner for item in value for inner in _inner_estimators(item)]
+    return []
+
+
+def _repeats(estimator: Any, settings: Settings, shape: Shape) -> float:
+    """How many times a wrapper trains what it wraps."""
+    repeats = setting(settings, "n_estimators", 1)
+    if "cv" in settings:
+        repeats *= getattr(settings["cv"], "n_splits", setting(settings, "cv", 5))
+    if type(estimator).__name__.startswith(("OneVs", "OutputCode")):
+        repeats *= shape.outputs
+    if "param_grid" in settings or "param_distributions" in settings:
+        repeats *= setting(settings, "n_iter", 10)
+    return float(repeats)
+
+
+def _exact_boosting(settings: Settings, shape: Shape) -> float:
+    return shape.outputs * refit.forest_seconds(settings, shape)
+
+
+def _linear(shape: Shape) -> float:
+    return 0.005 + 1e-7 * shape.members * (shape.columns + 10) * shape.outputs
+
+
+def _network(settings: Settings, shape: Shape) -> float:
+    widths = np.array([shape.columns, *np.ravel(settings["hidden_layer_sizes"]), shape.outputs])
+    per_row = 1.5e-6 + 3e-10 * float(widths[:-1] @ widths[1:])
+    return min(setting(settings, "max_iter", 200), 500) * shape.members * per_row
+
+
+def _nearest(settings: Settings, shape: Shape) -> float:
+    # Up to 15 columns, scikit-learn searches a tree and not every pair.
+    compared = min(shape.members, 20 * 2 ** (shape.columns / 1.5)) if shape.columns <= 15 else None
+    return float(shape.rows * (compared or shape.members) * (4e-9 + 6e-11 * shape.columns))
+
+
+def _kernel(settings: Settings, shape: Shape) -> float:
+    fits = 5 if settings.get("probability") is True else 1
+    return shape.members * (fits * shape.members + shape.rows) * (1.5e-8 + 3e-10 * shape.columns)
+
+
+def _exact_kernel(settings: Settings, shape: Shape) -> float:
+    return _kernel(settings, shape) + 1e-10 * shape.members**3
+
+
+# By how the name of a class, or of one of its bases, starts.
+_FORMULAS: dict[tuple[str, ...], Callable[[Settings, Shape], float]] = {
+    ("FrozenEstimator",): lambda settings, shape: 0.0,
+    ("BaseDecisionTree",): refit.tree_seconds,
+    ("BaseForest",): refit.forest_seconds,
+    ("BaseGradientBoosting",): _exact_boosting,
+    ("BaseHistGradientBoosting",): partial(refit.histogram_seconds, per_leaf=3e-5),
+    ("BaseMultilayerPerceptron",): _network,
+    ("KNeighbors", "RadiusNeighbors"): _nearest,
+    ("BaseLibSVM",): _kernel,
+    ("GaussianProcess", "KernelRidge"): _exact_kernel,
+}

@@ -1,0 +1,117 @@
+"""How a library's estimators are trained again on a subset, and what that costs.
+
+A cost comes from the settings and the table's shape, never from a clock. Its constants are seconds
+on one core of a small cloud machine, meant to be right within a factor of about three.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from math import log2, sqrt
+from typing import Any
+
+import numpy as np
+
+from rowleak.core import models
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A model is trained on `members` rows, and then answers for `rows`."""
+
+    rows: int
+    members: int
+    columns: int
+    # The columns as a tree's splitter feels them: one with two values is quick to sort.
+    sorted_columns: float
+    # 1 for a regressor or two classes.
+    outputs: int
+
+    @classmethod
+    def of(cls, matrix: Any, members: int, classes: int) -> "Shape":
+        """The shape of a table of numbers."""
+        rows, columns = matrix.shape
+        flags = sum(len(np.unique(column)) <= 2 for column in matrix[:1000].T)
+        return cls(rows, members, columns, columns - 0.85 * flags, classes if classes > 2 else 1)
+
+
+class Refit:
+    """What holds for any estimator. A library's `refit.py` has its own `REFIT` where it differs."""
+
+    def seconds(self, estimator: Any, shape: Shape) -> float:
+        """The time to train the estimator and predict. An unknown predictor counts as a forest."""
+        if not hasattr(estimator, "predict"):
+            return 0.003 + 2e-8 * shape.rows * shape.columns
+        return forest_seconds(estimator.get_params(deep=False), shape)
+
+    def standalone(self, estimator: Any) -> Settings:
+        """The settings that let it train on any subset, with no file, output or evaluation set."""
+        return {}
+
+    def for_classes(self, estimator: Any, count: int) -> Settings:
+        """The settings for a subset that has only so many of the classes."""
+        return {}
+
+    def quickest_form(self, estimator: Any, matrix: Any) -> Any:
+        """The table in the form that the estimator would otherwise convert it to at each call."""
+        return matrix
+
+
+def refit_of(estimator: Any) -> Refit:
+    """The rules of the library that the estimator's class, or its nearest base class, is from."""
+    for kind in type(estimator).__mro__:
+        library = kind.__module__.removeprefix(f"{models.__name__}.").partition(".")[0]
+        module = f"{models.__name__}.{library}.refit"
+        if library in (*models.LIBRARIES, "sklearn") and find_spec(module):
+            rules: Refit = import_module(module).REFIT
+            return rules
+    return Refit()
+
+
+def refit_seconds(estimator: Any, shape: Shape) -> float:
+    """The time to train an estimator of any library, with those inside it, and predict."""
+    if not hasattr(estimator, "get_params"):
+        return 0.0
+    return float(refit_of(estimator).seconds(estimator, shape))
+
+
+def those_it_has(estimator: Any, wanted: Settings) -> Settings:
+    """The wanted settings that the estimator takes."""
+    settings = estimator.get_params(deep=False)
+    return {name: value for name, value in wanted.items() if name in settings}
+
+
+def setting(settings: Settings, name: str, default: float) -> float:
+    """A positive number among the settings. Libraries spell "no limit" as None, 0 or -1."""
+    value = settings.get(name)
+    return float(value) if isinstance(value, int | float | np.number) and value > 0 else default
+
+
+def tree_seconds(settings: Settings, shape: Shape) -> float:
+    """One tree, grown by sorting the tried columns at each level."""
+    tried = settings.get("max_features")
+    if isinstance(tried, str):
+        share = 1 / sqrt(shape.columns)
+    else:
+        among = shape.columns if isinstance(tried, int) else 1
+        share = setting(settings, "max_features", 1) / among
+    full = 1.3 * log2(2 + shape.members / setting(settings, "min_samples_leaf", 1))
+    depth = min(full, setting(settings, "max_depth", full))
+    sorting = 2.5e-9 * log2(2 + shape.members) * shape.members * (shape.sorted_columns * share + 1)
+    return 6e-4 + depth * (sorting + 6e-9 * shape.rows)
+
+
+def forest_seconds(settings: Settings, shape: Shape) -> float:
+    """`n_estimators` such trees."""
+    return setting(settings, "n_estimators", 100) * tree_seconds(settings, shape)
+
+
+def histogram_seconds(settings: Settings, shape: Shape, *, per_leaf: float = 4e-6) -> float:
+    """Boosted trees, grown on binned columns."""
+    trees = shape.outputs * setting(settings, "n_estimators", setting(settings, "max_iter", 100))
+    leaves = setting(settings, "num_leaves", setting(settings, "max_leaf_nodes", 64))
+    leaves = min(leaves, 2 ** min(setting(settings, "max_depth", 20), 20), shape.members / 20 + 1)
+    splitting = leaves * (per_leaf + 6e-7 * shape.columns)
+    return trees * (splitting + 2e-9 * shape.members * (shape.columns + 20) + 5e-8 * shape.rows)
