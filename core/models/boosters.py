@@ -1,14 +1,17 @@
 """What LightGBM and XGBoost models share: numbered inputs, some of them coded categories."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rowleak.core.model import Floats, Inputs, Internals, Label, Model, Predictions
+from rowleak.core.leaves.description import Ensemble
+from rowleak.core.model import Floats, Inputs, Internals, Label, LeafReader, Model, Predictions
 from rowleak.core.models import cells
+from rowleak.core.parts import Received
 from rowleak.errors import MismatchError
 
 Categories = Mapping[int, Sequence[Label]]
@@ -27,25 +30,29 @@ class BoosterModel(Model):
     takes_unknown_categories: bool
 
     @abstractmethod
-    def data(self, matrix: Floats) -> Any:
-        """What the booster's predict takes."""
+    def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+        """What the first trees record, with the rows of `matrix` routed through them."""
 
     def categories_in(self, frame: pd.DataFrame) -> Categories:
+        """The training categories by position, where it takes the table to settle them."""
         return self.categories
 
     def matrix(self, features: pd.DataFrame) -> Floats:
         return self._coded(cells.select(features, self.inputs))
 
-    def internals(self, features: pd.DataFrame) -> Internals:
-        return Internals(self.booster, self.data(self.matrix(features)))
+    def leaves_after(self, received: Received, labels: Any) -> Iterator[LeafReader]:
+        yield partial(self.read_leaves, self._numeric(received()), labels)
 
     def internals_after(self, transformed: Any) -> Internals:
-        """The same for the output of a pipeline's transforms, which may be an array or sparse."""
-        if isinstance(transformed, pd.DataFrame):
-            transformed = self._coded(transformed)
-        elif isinstance(transformed, np.ndarray) and transformed.dtype.kind != "f":
-            transformed = transformed.astype(np.float64)
-        return Internals(self.booster, self.data(transformed))
+        return Internals(self.booster, self._numeric(transformed))
+
+    def _numeric(self, table: Any) -> Any:
+        """A pipeline's transforms may give a frame, an array of any type or a sparse matrix."""
+        if isinstance(table, pd.DataFrame):
+            return self._coded(table)
+        if isinstance(table, np.ndarray) and table.dtype.kind != "f":
+            return table.astype(np.float64)
+        return table
 
     def _coded(self, frame: pd.DataFrame) -> Floats:
         categories = self.categories_in(frame)

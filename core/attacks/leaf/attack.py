@@ -10,13 +10,14 @@ from threadpoolctl import threadpool_limits
 
 from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.attacks.leaf.budget import Budget
-from rowleak.core.attacks.leaf.solver import SURE, solve_leaves
-from rowleak.core.models.sklearn.trees.wrappers import tree_models
+from rowleak.core.attacks.leaf.log_odds import SURE
+from rowleak.core.attacks.leaf.solver import solve_leaves
+from rowleak.core.models.sklearn.trees.readers import leaf_readers
 from rowleak.errors import NotApplicableError
 
 
 def leaf(evidence: Evidence, context: Context) -> Finding:
-    """Scores are the log-odds of membership."""
+    """Scores each row with its log-odds of membership, given what the leaves record."""
     if evidence.model is None:
         raise NotApplicableError("Predictions have no leaves to read. Supply the model's file.")
     rows = len(evidence.labels)
@@ -25,11 +26,13 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
     if evidence.predictions.kind != "values":
         unseen = labels < 0
         labels = classes = np.maximum(labels, 0).astype(np.intp)
-    internals = evidence.model.internals(evidence.features)
-    models = list(tree_models(internals, labels))
+    models = list(evidence.model.leaves(evidence.features, labels))
+    if not models:
+        inside = evidence.model.internals(evidence.features)
+        models = list(leaf_readers(inside.estimator, lambda: inside.matrix, labels))
     if not models:
         raise NotApplicableError(
-            f"This {type(internals.estimator).__name__} has no leaves that can be read. The attack "
+            f"This {evidence.model.description.type} has no leaves that can be read. The attack "
             "reads decision trees, forests, bagged trees, AdaBoostClassifier and gradient boosting."
         )
 
@@ -37,7 +40,7 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
     prior = np.where(unseen, -30.0, base)
     budget = Budget.of(rows=rows, seconds=context.budget_seconds, models=len(models))
     findings = []
-    for index, (extractor, inside, its_labels) in enumerate(models):
+    for index, read in enumerate(models):
         own = replace(
             context,
             progress=partial(_report, context.progress, index, len(models)),
@@ -46,7 +49,7 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
         )
         # A diverged model's gradients overflow. Equations that are not finite are left out.
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"), threadpool_limits(1):
-            ensemble = extractor(inside.estimator, inside.matrix, its_labels, budget.trees)
+            ensemble = read(budget.trees)
             findings.append(
                 solve_leaves(ensemble, classes, prior, evidence.member_count, budget, own)
             )

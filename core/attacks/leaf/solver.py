@@ -11,19 +11,17 @@ import numpy as np
 from scipy.special import expit
 
 from rowleak.core.attack import Context, Finding
-from rowleak.core.attacks.leaf.beliefs import Beliefs
+from rowleak.core.attacks.leaf.belief.propagation import Beliefs
 from rowleak.core.attacks.leaf.budget import Budget
-from rowleak.core.attacks.leaf.description import Ensemble
-from rowleak.core.attacks.leaf.equations import Equations, spread, tree_equations
-from rowleak.core.attacks.leaf.expectation import Solution, solve
-from rowleak.core.attacks.leaf.noise import Noise
-from rowleak.core.attacks.leaf.unknowns import Weighting, merge_alike
-from rowleak.core.attacks.leaf.weighting import plain_weightings
+from rowleak.core.attacks.leaf.linear import Solution, solve
+from rowleak.core.attacks.leaf.linear.equations import Equations, spread, tree_equations
+from rowleak.core.attacks.leaf.linear.unknowns import Weighting
+from rowleak.core.attacks.leaf.linear.weighting import plain_weightings
+from rowleak.core.attacks.leaf.log_odds import compressed
+from rowleak.core.leaves.description import Ensemble
 from rowleak.core.model import Floats, Ints
 from rowleak.errors import NotApplicableError
 
-# Log-odds beyond this are compressed: they keep their order, but no model is that sure.
-SURE = 8.0
 # The reference attack's log-ratios count in part, since the leaves hold much the same evidence.
 REFERENCE_WEIGHT = 0.5
 # What the tallies count for where the equations repeat them.
@@ -35,6 +33,7 @@ LOOSE_NOISE = 1e-3
 def solve_leaves(
     ensemble: Ensemble, classes: Ints, prior: Floats, members: int, budget: Budget, context: Context
 ) -> Finding:
+    """Updates the rows' `prior` log-odds with all that one tree model records."""
     plain = plain_weightings(ensemble, members=members, rows=len(prior), classes=classes.max() + 1)
     # Many trees would blow the hint's noise up among rows that are alike, so they do not see it.
     hint, lone = _reference_hint(context), ensemble.trees_read == 1
@@ -51,7 +50,7 @@ def solve_leaves(
             "Nothing in this model's leaves can be tied to the table's rows within the time budget."
         )
     rng = np.random.default_rng(context.seed)
-    log_odds = _compressed(beliefs.propagate(rng, context.parallel_map))
+    log_odds = compressed(beliefs.propagate(rng, context.parallel_map))
     if available and beliefs.tallies > 1:
         # The equations repeat these tallies, and judge their overlap better.
         log_odds = prior + TALLIES_BESIDE_SUMS * (log_odds - prior)
@@ -122,8 +121,6 @@ def _solve_sums(
     budget: Budget,
     context: Context,
 ) -> Solution:
-    """The solution, with log-odds for each row in place of each unknown."""
-    rng = np.random.default_rng(context.seed)
     if ensemble.weighted:
         equations = equations.rescaled(ensemble.draws * expit(prior))
         plain = [Weighting(np.full_like(plain[0].scales, ensemble.draws))]
@@ -131,26 +128,17 @@ def _solve_sums(
     if weighted is None and ensemble.trained_on and len(plain) == 1:
         # Whole-number weights that add up to the number of members are all one.
         weighted = False
-    unknowns, first, of_row = merge_alike(equations.matrix, classes, prior, rng)
-    solution = solve(
-        replace(equations, matrix=equations.matrix.tocsc()[:, first]),
-        unknowns,
-        plain,
-        weighted=weighted,
-        noise=Noise(equations, guess=ensemble.draw_variance * float(expit(prior).mean())),
-        seconds=budget.solving_seconds,
-        rng=rng,
-        cores=context.cores,
+    own = replace(
+        context,
+        budget_seconds=budget.solving_seconds,
         progress=lambda done: context.progress(0.4 + 0.6 * done),
     )
-    # Rows that share an unknown are told apart only by their priors.
-    trained = _compressed(prior + (solution.log_odds - unknowns.log_odds)[of_row])
-    held_out = solution.weighting.held_out * np.exp(prior)
-    return replace(solution, log_odds=np.log(np.exp(trained) * (1 + held_out) + held_out))
-
-
-def _compressed(log_odds: Floats) -> Floats:
-    size = np.abs(log_odds)
-    return np.asarray(
-        np.sign(log_odds) * (np.minimum(size, SURE) + np.log1p((size - SURE).clip(0)))
+    return solve(
+        equations,
+        prior,
+        own,
+        classes=classes,
+        plain=plain,
+        weighted=weighted,
+        draw_variance=ensemble.draw_variance,
     )

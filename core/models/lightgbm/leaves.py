@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rowleak.core.attacks.leaf import boosting
-from rowleak.core.attacks.leaf.boosting import Derivatives, Stage
-from rowleak.core.attacks.leaf.description import Ensemble
+from rowleak.core.leaves import boosting
+from rowleak.core.leaves.boosting import Derivatives, Stage
+from rowleak.core.leaves.description import Ensemble
 from rowleak.core.model import Floats
 
 Fields = dict[str, str]

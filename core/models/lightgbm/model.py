@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from rowleak.core.model import Description, Floats, Predictions
+from rowleak.core.leaves.description import Ensemble
+from rowleak.core.model import Description, Predictions
 from rowleak.core.models.boosters import BoosterModel, Categories
 from rowleak.core.models.lightgbm.categories import place_categories
+from rowleak.core.models.lightgbm.leaves import read_lightgbm
 from rowleak.errors import MismatchError, ModelError, NotApplicableError
 
 _CLASSIFYING = {"binary", "multiclass", "multiclassova"}
@@ -93,8 +95,8 @@ class LightGBMModel(BoosterModel):
             return self._probabilities(output)
         return Predictions("values", np.asarray(output, dtype=np.float64))
 
-    def data(self, matrix: Floats) -> Any:
-        return matrix
+    def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+        return read_lightgbm(self.booster, matrix, labels, most_trees)
 
     def categories_in(self, frame: pd.DataFrame) -> Categories:
         categories, unsure = place_categories(self._lists, self._ranges, frame)

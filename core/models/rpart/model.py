@@ -1,20 +1,21 @@
 """A tree from R's rpart, which routes rows as R's predict does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rowleak.core.leaves.plain import RoutedTree, read_routed
 from rowleak.core.model import (
     Description,
     Floats,
     Inputs,
-    Internals,
     Ints,
+    LeafReader,
     Model,
     Predictions,
-    RoutedTree,
 )
 from rowleak.core.models import cells
 
@@ -114,15 +115,18 @@ class RpartModel(Model):
             return cells.as_numbers(column)
         return cells.as_known_codes(column, self.inputs.categories[name])
 
-    def internals(self, features: pd.DataFrame) -> Internals:
+    def leaves(self, features: pd.DataFrame, labels: Any) -> Iterator[LeafReader]:
+        yield lambda most_trees: read_routed(self.routed(features), labels)
+
+    def routed(self, features: pd.DataFrame) -> RoutedTree:
+        """The leaves' records, and the leaf that each row reaches."""
         tree, matrix = self._tree, self.matrix(features)
         is_leaf = np.array([not splits for splits in tree.splits])
         leaf_of_node = np.where(is_leaf, np.cumsum(is_leaf) - 1, -1)
-        routed = RoutedTree(
+        return RoutedTree(
             leaf_of_row=leaf_of_node[tree.route(matrix)],
             counts=tree.counts[is_leaf],
             class_counts=None if tree.class_counts is None else tree.class_counts[is_leaf],
             means=None if tree.deviances is None else tree.outputs[is_leaf],
             deviances=None if tree.deviances is None else tree.deviances[is_leaf],
         )
-        return Internals(routed, matrix)

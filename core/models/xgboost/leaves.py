@@ -1,81 +1,17 @@
-"""An XGBoost booster, read from its JSON form.
-
-A saved model does not record the learning rate or the penalties, and a loaded one reports the
-defaults in their place. They are solved for instead, from each split's gain: the sum of
-step² (H + l2) over the two children, less the same for the parent.
-"""
+"""The leaves of an XGBoost booster, read from its JSON form."""
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import least_squares
 
-from rowleak.core.attacks.leaf import boosting
-from rowleak.core.attacks.leaf.boosting import Derivatives, Stage
-from rowleak.core.attacks.leaf.description import Ensemble
-from rowleak.core.model import Floats, Ints
+from rowleak.core.leaves import boosting
+from rowleak.core.leaves.boosting import Derivatives, Stage
+from rowleak.core.leaves.description import Ensemble
+from rowleak.core.model import Floats
+from rowleak.core.models.xgboost.nodes import Nodes, penalties
 from rowleak.errors import NotApplicableError
-
-# Enough splits to fix the penalties.
-TREES_FOR_PENALTIES = 30
-
-
-@dataclass(frozen=True)
-class _Nodes:
-    splits: Ints
-    left: Ints
-    right: Ints
-    gains: Floats
-    hessians: Floats
-    # Each is zero at the other kind of node.
-    leaf_values: Floats
-    split_steps: Floats
-
-    @classmethod
-    def of(cls, tree: dict[str, Any]) -> "_Nodes":
-        def floats(name: str) -> Floats:
-            return np.array(tree[name], dtype=np.float32).astype(np.float64)
-
-        left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
-        splits = np.flatnonzero(left >= 0)
-        return cls(
-            splits,
-            left[splits],
-            right[splits],
-            floats("loss_changes")[splits],
-            floats("sum_hessian"),
-            floats("split_conditions") * (left < 0),
-            floats("base_weights") * (left >= 0),
-        )
-
-    def across_splits(self, values: Floats) -> Floats:
-        return values[self.left] + values[self.right] - values[self.splits]
-
-    def steps(self, l2: float) -> Floats:
-        """Every node's Newton step. The gains' total fixes the rate that shrank the leaves'."""
-        shrunk = self.across_splits(self.leaf_values**2 * (self.hessians + l2)).sum()
-        unshrunk = self.gains.sum()
-        unshrunk -= self.across_splits(self.split_steps**2 * (self.hessians + l2)).sum()
-        if shrunk <= 0 or unshrunk <= 0:
-            return np.full(len(self.hessians), np.nan)
-        return np.asarray(self.split_steps + self.leaf_values * np.sqrt(unshrunk / shrunk))
-
-    def errors(self, l1: float, l2: float) -> Floats:
-        """How far the gains, and the children's gradients adding up to the parent's, are off."""
-        steps = self.steps(l2)
-        scores = steps**2 * (self.hessians + l2)
-        gradients = steps * (self.hessians + l2) + l1 * np.sign(steps)
-        # A step of zero hides its gradient.
-        gradients[steps == 0] = np.nan
-        sizes = np.abs(gradients[self.left]) + np.abs(gradients[self.right])
-        errors = [
-            (self.across_splits(scores) - self.gains) / (np.abs(self.gains) + scores[self.splits]),
-            self.across_splits(gradients) / sizes,
-        ]
-        return np.asarray(np.nan_to_num(np.concatenate(errors), posinf=0, neginf=0))
 
 
 def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
@@ -84,7 +20,7 @@ def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ens
     ends = model["iteration_indptr"]
     most_trees = min(most_trees, boosting.MOST_ROUTES // len(labels))
     rounds = max(int(np.searchsorted(ends, most_trees, side="right")) - 1, 1)
-    trees = [_Nodes.of(tree) for tree in model["trees"][: ends[rounds]]]
+    trees = [Nodes.of(tree) for tree in model["trees"][: ends[rounds]]]
     outputs = model["tree_info"]
     scales = learner["gradient_booster"].get("weight_drop", np.ones(len(trees)))
     options = {"iteration_range": (0, rounds)}
@@ -93,7 +29,7 @@ def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ens
     stripped = not trees[0].hessians.any()
     rate, l1, l2 = _configured(booster)
     if not stripped:
-        l1, l2 = _penalties(trees[:TREES_FOR_PENALTIES])
+        l1, l2 = penalties(trees)
 
     def stages(round_: int) -> Iterator[Stage]:
         for index in range(ends[round_], ends[round_ + 1]):
@@ -141,21 +77,6 @@ def _configured(booster: Any) -> tuple[float, float, float]:
     config = json.loads(booster.save_config())["learner"]["gradient_booster"]
     settings = config.get("gbtree", config)["tree_train_param"]
     return float(settings["eta"]), float(settings["alpha"]), float(settings["lambda"])
-
-
-def _penalties(trees: list[_Nodes]) -> tuple[float, float]:
-    """L1 and L2: XGBoost's defaults if they fit, or else the pair that fits best."""
-
-    def errors(penalties: Any) -> Floats:
-        # In millionths, which is a little over the rounding of the recorded figures.
-        return 1e6 * np.concatenate([nodes.errors(*penalties) for nodes in trees])
-
-    defaults = (0.0, 1.0)
-    off = np.abs(errors(defaults))
-    if not len(off) or np.quantile(off, 0.9) < 1:
-        return defaults
-    l1, l2 = least_squares(errors, (0.1, 1.0), bounds=(0, np.inf), loss="soft_l1").x
-    return (float(l1) if l1 > 1e-4 else 0.0), float(l2)
 
 
 def _derivatives(objective: dict[str, Any], labels: Floats) -> Derivatives:

@@ -9,10 +9,12 @@ import xgboost
 from scipy.special import expit, softmax
 from sklearn.base import clone, is_classifier
 
+from rowleak.core.leaves.description import Ensemble
 from rowleak.core.model import Description, Floats, Predictions
 from rowleak.core.models import cells
 from rowleak.core.models.boosters import BoosterModel, Categories
 from rowleak.core.models.xgboost.categories import recorded_categories
+from rowleak.core.models.xgboost.leaves import read_xgboost
 from rowleak.core.models.xgboost.parameters import training_parameters
 from rowleak.errors import ModelError
 
@@ -45,9 +47,7 @@ class XGBoostModel(BoosterModel):
         self.count = self.booster.num_features()
         types = self.booster.feature_types or ()
         self.categorical = frozenset(p for p, kind in enumerate(types) if kind == "c")
-        self.categories, self._packed = (
-            recorded_categories(source) if self.categorical else ({}, {})
-        )
+        self.categories, self._cut = recorded_categories(source) if self.categorical else ({}, {})
         names = self.booster.feature_names
         if names in ([f"{prefix}{p}" for p in range(self.count)] for prefix in ("f", "")):
             names = None
@@ -60,7 +60,7 @@ class XGBoostModel(BoosterModel):
         )
 
     def predict(self, features: pd.DataFrame) -> Predictions:
-        data = self.data(self.matrix(features))
+        data = self._data(self.matrix(features))
         if not self._classifies:
             return Predictions("values", self.booster.predict(data).astype(np.float64))
         if self._objective == "multi:softmax":
@@ -71,11 +71,8 @@ class XGBoostModel(BoosterModel):
         )
 
     def categories_in(self, frame: pd.DataFrame) -> Categories:
-        restored = {
-            position: texts.unpack(set(map(str, frame.iloc[:, position].dropna().unique())))
-            for position, texts in self._packed.items()
-        }
-        return {**self.categories, **restored}
+        confirmed = {p: cut.confirmed(frame.iloc[:, p]) for p, cut in self._cut.items()}
+        return {**self.categories, **confirmed}
 
     def _code(self, column: "pd.Series[Any]", position: int, categories: Any) -> Floats:
         values = super()._code(column, position, categories)
@@ -89,7 +86,10 @@ class XGBoostModel(BoosterModel):
         missing = getattr(self.wrapper, "missing", None)
         return np.nan if missing is None else float(missing)
 
-    def data(self, matrix: Floats) -> Any:
+    def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+        return read_xgboost(self.booster, self._data(matrix), labels, most_trees)
+
+    def _data(self, matrix: Floats) -> Any:
         return xgboost.DMatrix(
             matrix,
             missing=self._missing,

@@ -4,9 +4,8 @@ import json
 from typing import Any
 
 import numpy as np
-from scipy.optimize import least_squares
 
-from rowleak.core.model import Floats
+from rowleak.core.models.xgboost.nodes import TREES_SOLVED, Nodes, penalties
 
 _DEFAULTS: dict[str, Any] = {
     "learning_rate": 0.3,
@@ -28,8 +27,6 @@ _DEFAULTS: dict[str, Any] = {
     "monotone_constraints": "()",
     "interaction_constraints": "",
 }
-# The equations of this many trees are plenty for three unknowns.
-_TREES_SOLVED = 30
 
 
 def training_parameters(booster: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -53,7 +50,7 @@ def training_parameters(booster: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
         return parameters | changed, ()
     model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     trees = model.get("gbtree", model)["model"]["trees"]
-    inferred = _limits(trees) | _shrinkage(trees[:_TREES_SOLVED])
+    inferred = _limits(trees) | _shrinkage([Nodes.of(tree) for tree in trees[:TREES_SOLVED]])
     listed = ", ".join(f"{name}={value}" for name, value in inferred.items())
     note = (
         f"XGBoost files omit the training parameters. The trees imply {listed}. The rest, such as "
@@ -110,38 +107,15 @@ def _limits(trees: list[dict[str, Any]]) -> dict[str, Any]:
     return limits
 
 
-def _shrinkage(trees: list[dict[str, Any]]) -> dict[str, float]:
-    """Solve for the rate and the penalties.
-
-    A node of weight w has the gradient sum -(w (H + lambda) + alpha sign w), which is the sum of
-    its children's. A leaf records rate * w, and any other node w itself.
-    """
-    families = np.concatenate([_families(tree) for tree in trees], axis=1)
-    weight, hessian, is_leaf = families[:, (families[0] != 0).all(axis=1)]
-    if len(weight) < 4:
+def _shrinkage(trees: list[Nodes]) -> dict[str, float]:
+    l1, l2 = penalties(trees)
+    errors = np.concatenate([nodes.errors(l1, l2) for nodes in trees])
+    rates = [rate for nodes in trees if (rate := nodes.rate(l2)) > 0]
+    # Objectives that refit their leaves, and capped steps, do not obey the equations.
+    if not rates or np.median(np.abs(errors)) > 1e-3:
         return {}
-
-    def misfit(unknowns: Floats) -> Floats:
-        rate, l2, l1 = unknowns
-        sums = np.where(is_leaf, weight / rate, weight) * (hessian + l2) + l1 * np.sign(weight)
-        return np.asarray((sums[:, 0] - sums[:, 1] - sums[:, 2]) / np.abs(weight * hessian).sum(1))
-
-    solved = least_squares(misfit, [0.3, 1.0, 0.1], bounds=([1e-5, 0, 0], np.inf), x_scale="jac")
-    # Objectives that refit their leaves, and capped steps, do not obey the equation.
-    if np.median(np.abs(solved.fun)) > 1e-3:
-        return {}
-    rate, l2, l1 = solved.x
     return {
-        "learning_rate": _rounded(rate),
+        "learning_rate": _rounded(float(np.median(rates))),
         "reg_lambda": _rounded(round(l2, 2)),
         "reg_alpha": _rounded(round(l1, 2)),
     }
-
-
-def _families(tree: dict[str, Any]) -> Floats:
-    """Weight, hessian sum and leafhood of each split's node and children: (3, splits, 3)."""
-    left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
-    is_leaf = left < 0
-    weight = np.where(is_leaf, tree["split_conditions"], tree["base_weights"])
-    nodes = np.column_stack([np.arange(len(left)), left, right])[~is_leaf]
-    return np.array([weight, tree["sum_hessian"], is_leaf], dtype=np.float64)[:, nodes]

@@ -33,12 +33,14 @@ def from_file(wrapper):
 
 
 def assert_same(model, features, labels, expected):
-    """Predictions, the booster inside, and a model trained again all agree."""
+    """Predictions, the leaves, and a model trained again all agree."""
     assert_allclose(model.predict(features).values, expected, atol=1e-6)
-    inside = model.internals(features)
-    assert type(inside.estimator).__name__ == "Booster"
-    raw = inside.estimator.predict(inside.matrix)
-    assert_allclose(raw, expected[:, 1] if raw.ndim < expected.ndim else expected, atol=1e-6)
+    (read,) = model.leaves(features, np.asarray(labels))
+    counted = next(iter(read(1).trees))
+    first = counted.sums[0]
+    found = np.bincount(counted.leaf_of_row, first.terms, len(first.totals))
+    reached = np.unique(counted.leaf_of_row)
+    assert_allclose(found[reached], first.totals[reached], rtol=1e-4)
     again = model.blueprint().fit(model.matrix(features), labels)
     predict = getattr(again, "predict_proba", again.predict)
     assert_allclose(predict(model.matrix(features)), expected, rtol=1e-5, atol=1e-5)
@@ -58,10 +60,18 @@ def test_native_categories_keep_their_training_codes(make, form):
     expected = wrapper.predict_proba(typed)
     model = adapt(form(wrapper))
     assert_same(model, features, labels, expected)
-    assert "sex" in model.inputs.texts
+    assert "race" in model.inputs.texts
     assert model.inputs.categories["race"] == tuple(typed.race.cat.categories)
-    few = features.sex == "männlich"
+    few = features.race == "White"
     assert_allclose(model.predict(features[few]).values, expected[few], atol=1e-6)
+
+
+def test_xgboost_categories_beyond_ascii_are_refused_where_their_order_is_lost():
+    features, labels = table("insurance")
+    features = features[["age"]].assign(sex=features.sex.map({"male": "männlich", "female": "女"}))
+    typed = features.astype({"sex": pd.CategoricalDtype(["女", "männlich"])})
+    with pytest.raises(MismatchError, match="did not record the categories of column 'sex' whole"):
+        adapt(extreme().fit(typed, labels > 9000)).predict(features)
 
 
 @both

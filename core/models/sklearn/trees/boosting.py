@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rowleak.core.attacks.leaf import boosting
-from rowleak.core.attacks.leaf.boosting import Derivatives, Stage
-from rowleak.core.attacks.leaf.description import Ensemble, Sum, Tree
+from rowleak.core.leaves import boosting
+from rowleak.core.leaves.boosting import Derivatives, Stage
+from rowleak.core.leaves.description import Ensemble, Sum, Tree
 from rowleak.core.model import Floats
-from rowleak.core.models.sklearn.trees.nodes import as_float32, read_margins, route
+from rowleak.core.models.sklearn.trees.nodes import as_float32, read_borders, route
 
 
 def read_histogram_boosting(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
@@ -100,8 +100,8 @@ def read_gradient_boosting(model: Any, matrix: Any, labels: Any, most_trees: int
                     sums.append(
                         Sum("impurity", deviations**2, nodes.impurity * weights + 0 * means)
                     )
-                margins = read_margins(member, matrix, rows, already_read=thresholds)
-                yield Tree(leaves, tuple(sums), margins=margins, share=model.subsample)
+                borders = read_borders(member, matrix, rows, already_read=thresholds)
+                yield Tree(leaves, tuple(sums), borders=borders, share=model.subsample)
                 raw[:, output] += model.learning_rate * values[leaves]
 
     return Ensemble(
@@ -155,8 +155,8 @@ def read_adaboost(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ense
             for label in range(1, shares.shape[1]):
                 terms = weights * ((labels == label) - shares[leaves, label])
                 sums.append(Sum("value", terms, np.zeros(len(shares))))
-            margins = read_margins(member, matrix, rows, labels, already_read=thresholds)
-            yield Tree(leaves, tuple(sums), margins=margins)
+            borders = read_borders(member, matrix, rows, labels, already_read=thresholds)
+            yield Tree(leaves, tuple(sums), borders=borders)
             log_weights += say * (shares.argmax(axis=1)[leaves] != labels)
 
     trained_on = float(members[0].tree_.n_node_samples[0])

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from rowleak.core.attacks.leaf.description import Ensemble, Sum, Tally, Tree
-from rowleak.core.attacks.leaf.plain_leaves import class_sums, class_tally, label_sums, label_tally
-from rowleak.core.attacks.leaf.subsets import without_impossible_rows
+from rowleak.core.leaves.description import Ensemble, Sum, Tally, Tree
+from rowleak.core.leaves.plain import class_sums, class_tally, label_sums, label_tally
+from rowleak.core.leaves.subsets import without_impossible_rows
 from rowleak.core.model import Floats, Ints
 from rowleak.core.models.sklearn.trees.nodes import (
     SQUARED_CRITERIA,
     as_float32,
+    read_borders,
     read_contests,
-    read_margins,
     route,
 )
 
@@ -55,10 +55,10 @@ def _describe(model: Any, matrix: Any, labels: Any, *, share: float | Floats, am
     else:
         tally, sums = _regression_leaves(model, leaves, labels, among)
     possible = np.flatnonzero(tally.group_of_row >= 0)
-    margins = read_margins(model, matrix, possible, labels)
+    borders = read_borders(model, matrix, possible, labels)
     lone = among == 1 and np.all(np.equal(share, 1))
     contests = read_contests(model, matrix, possible, labels) if lone else None
-    return Tree(leaves, sums, tally, margins, share, contests)
+    return Tree(leaves, sums, tally, borders, share, contests)
 
 
 def _regression_leaves(

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rowleak.core.attacks.leaf.description import Contests, Margins
+from rowleak.core.leaves.description import Borders, Contests
 from rowleak.core.model import Bools, Ints
 
 SQUARED_CRITERIA = ("squared_error", "friedman_mse")
-MOST_MARGINS = 3_000_000
+MOST_BORDERS = 3_000_000
 ROWS_AT_ONCE = 50_000
 # Rows times features times classes, over the splits whose rivals are weighed.
 MOST_CONTEST_CELLS = 10_000_000
@@ -27,14 +27,14 @@ def route(model: Any, matrix: Any) -> Ints:
     return np.asarray(model.tree_.apply(as_float32(matrix)), dtype=np.intp)
 
 
-def read_margins(
+def read_borders(
     model: Any,
     matrix: Any,
     rows: Ints,
     labels: Any = None,
     *,
     already_read: set[tuple[int, float]] | None = None,
-) -> Margins | None:
+) -> Borders | None:
     """Where each of `rows` lies beside each threshold on its path.
 
     Trees grown on the same rows repeat their thresholds, and a repeat is no new evidence. For such
@@ -50,13 +50,13 @@ def read_margins(
             key = (nodes.feature[split], nodes.threshold[split])
             telling[split] = key not in already_read
             already_read.add(key)
-    rows, splits, children = _visits(nodes, matrix, rows, telling, MOST_MARGINS)
+    rows, splits, children = _visits(nodes, matrix, rows, telling, MOST_BORDERS)
     if not len(rows):
         return None
     offsets = np.asarray(matrix[rows, nodes.feature[splits]]).ravel() - nodes.threshold[splits]
     may_border = _may_border(model, children, None if labels is None else labels[rows])
     known = np.isfinite(offsets)
-    return Margins(rows[known], splits[known], offsets[known], may_border[known])
+    return Borders(rows[known], splits[known], offsets[known], may_border[known])
 
 
 def read_contests(model: Any, matrix: Any, rows: Ints, labels: Any) -> Contests | None:

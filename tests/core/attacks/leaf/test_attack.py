@@ -115,7 +115,7 @@ def test_trees_inside_wrappers(estimator, classes):
 def test_splits_that_lost_sharpen_a_lone_trees_scores(monkeypatch):
     data, tree = table(2000), DecisionTreeClassifier(random_state=0)
     with_rivals = attacked(leaf, tree, data)[1]
-    monkeypatch.setattr("rowleak.core.attacks.leaf.beliefs.RIVAL_ROUNDS", 0)
+    monkeypatch.setattr("rowleak.core.attacks.leaf.belief.propagation.RIVAL_ROUNDS", 0)
     assert with_rivals > attacked(leaf, tree, data)[1] + 0.003
 
 

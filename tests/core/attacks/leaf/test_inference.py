@@ -7,13 +7,13 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 
-from rowleak.core.attacks.leaf import gaussian, gram
-from rowleak.core.attacks.leaf.beliefs import Beliefs
+from rowleak.core.attacks.leaf.belief.borders import BorderFactor
+from rowleak.core.attacks.leaf.belief.propagation import Beliefs
+from rowleak.core.attacks.leaf.belief.tallies import TallyFactor
 from rowleak.core.attacks.leaf.budget import Budget
-from rowleak.core.attacks.leaf.description import Margins, Sum, Tally, Tree
-from rowleak.core.attacks.leaf.equations import tree_equations
-from rowleak.core.attacks.leaf.gaps import GapFactor
-from rowleak.core.attacks.leaf.tallies import TallyFactor
+from rowleak.core.attacks.leaf.linear import gaussian, gram
+from rowleak.core.attacks.leaf.linear.equations import tree_equations
+from rowleak.core.leaves.description import Borders, Sum, Tally, Tree
 
 
 def exact_posterior(log_odds, holds):
@@ -50,9 +50,9 @@ def test_a_gap_gives_the_exact_posterior():
         gap = np.abs(offsets[world]).min(initial=9)
         return all((world & may_border & (offsets == side)).any() for side in (-gap, gap))
 
-    margins = Margins(np.arange(10), np.zeros(10, dtype=np.intp), offsets, may_border)
+    borders = Borders(np.arange(10), np.zeros(10, dtype=np.intp), offsets, may_border)
     exact = exact_posterior(log_odds, holds)
-    assert posterior(GapFactor(margins, absent=0), log_odds) == pytest.approx(exact, abs=0.01)
+    assert posterior(BorderFactor(borders, absent=0), log_odds) == pytest.approx(exact, abs=0.01)
 
 
 def test_trees_that_cannot_be_kept_still_count():

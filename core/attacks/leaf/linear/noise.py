@@ -7,8 +7,8 @@ that is simply wrong.
 
 import numpy as np
 
-from rowleak.core.attacks.leaf.equations import Equations
-from rowleak.core.attacks.leaf.gaussian import Cavity
+from rowleak.core.attacks.leaf.linear.equations import Equations
+from rowleak.core.attacks.leaf.linear.gaussian import Cavity
 from rowleak.core.model import Floats
 
 # For equations of length one, on which membership itself puts a variance of up to 0.25.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rowleak.core.attacks.leaf.description import Tree
+from rowleak.core.leaves.description import Tree
 from rowleak.core.model import Floats, Ints
 
 # The relative error of a recorded sum. Most libraries keep gradients in single precision.
@@ -23,6 +23,20 @@ class Equations:
     # The variance that rounding alone puts on each total.
     rounding: Floats
     families: Any
+
+    @classmethod
+    def of(cls, terms: Any, totals: Floats, *, errors: Floats | float, family: str) -> "Equations":
+        """Over the members, each column of `terms` adds up to its total, with that standard error.
+
+        Equations of one family share a level of further noise, which is learnt from their fit.
+        """
+        matrix = sparse.csr_array(terms.T, dtype=np.float64)
+        lengths = np.sqrt(matrix.power(2).sum(axis=1))
+        useful = (lengths > 0) & np.isfinite(lengths + totals + errors)
+        scale = np.divide(1, lengths, out=np.zeros(len(lengths)), where=useful)
+        matrix = (sparse.diags_array(scale) @ matrix).tocsr()
+        families = np.full(len(totals), family)
+        return cls(matrix, totals * scale, (errors * scale) ** 2, families).take(useful)
 
     def __len__(self) -> int:
         return len(self.totals)
@@ -95,6 +109,7 @@ def _smallest_leaves(tree: Tree, most_rows: int) -> tuple[Ints, Ints]:
 
 
 def stack(parts: list[Equations]) -> Equations:
+    """Several systems as one."""
     return Equations(
         sparse.vstack([part.matrix for part in parts], format="csr"),
         np.concatenate([part.totals for part in parts]),

@@ -1,4 +1,4 @@
-"""Whatever an extractor says of a model must be true of the rows that trained it."""
+"""Whatever a reader says of a model must be true of the rows that trained it."""
 
 import numpy as np
 import pandas as pd
@@ -6,10 +6,8 @@ import pytest
 from sklearn import ensemble
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from rowleak.core.attacks.leaf.equations import spread, tree_equations
-from rowleak.core.attacks.leaf.plain_leaves import read_routed
-from rowleak.core.model import RoutedTree
-from rowleak.core.models.sklearn.trees.extractors import extractor_for
+from rowleak.core.attacks.leaf.linear.equations import spread, tree_equations
+from rowleak.core.leaves.plain import RoutedTree, read_routed
 from tests.core.attacks.leaf.cases import evidence_of, hist, lgb, table, xgb
 
 FEW = {"n_estimators": 5, "random_state": 0}
@@ -18,10 +16,8 @@ FEW = {"n_estimators": 5, "random_state": 0}
 def trees_of(estimator, features, labels, member):
     estimator.fit(features[member], labels[member])
     evidence = evidence_of(estimator, features, labels, member.sum())
-    inside = evidence.model.internals(features)
-    return list(
-        extractor_for(inside.estimator)(inside.estimator, inside.matrix, evidence.labels, 99).trees
-    )
+    (read,) = evidence.model.leaves(features, evidence.labels)
+    return list(read(99).trees)
 
 
 def families_that_hold(trees, member):
@@ -100,18 +96,18 @@ def test_the_members_fill_the_tallies_and_border_the_thresholds(estimator, class
     groups, counts = np.unique(tree.tally.group_of_row[member], return_counts=True)
     assert groups.min() >= 0
     assert np.array_equal(counts, tree.tally.counts[groups])
-    margins = tree.margins
-    for split in np.unique(margins.splits):
-        here = (margins.splits == split) & member[margins.rows]
-        gap = np.abs(margins.offsets[here]).min()
+    borders = tree.borders
+    for split in np.unique(borders.splits):
+        here = (borders.splits == split) & member[borders.rows]
+        gap = np.abs(borders.offsets[here]).min()
         for side in (-gap, gap):
-            assert margins.may_border[here & (margins.offsets == side)].any()
+            assert borders.may_border[here & (borders.offsets == side)].any()
 
 
 def test_a_routed_tree_keeps_rows_that_stop_early_apart():
     leaves, labels = np.array([0, 0, 0, 1, 1, -1]), np.array([0, 0, 1, 1, 1, 0])
     routed = RoutedTree(leaves, np.array([1.0, 2.0]), np.array([[1.0, 0.0], [0.0, 2.0]]))
-    (tree,) = read_routed(routed, None, labels, 1).trees
+    (tree,) = read_routed(routed, labels).trees
     assert tree.tally.group_of_row.tolist() == [0, 0, -1, 3, 3, 4]
 
 
@@ -123,5 +119,5 @@ def test_a_routed_regression_leaf_is_solved_from_its_mean_and_deviance():
         means=np.array([labels[:8].mean()]),
         deviances=np.array([8 * labels[:8].var()]),
     )
-    (tree,) = read_routed(routed, None, labels, 1).trees
+    (tree,) = read_routed(routed, labels).trees
     assert np.flatnonzero(tree.tally.group_of_row >= 0).tolist() == list(range(8))

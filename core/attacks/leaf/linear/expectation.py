@@ -5,18 +5,17 @@ what that says of each one apart from its own Gaussian, weighs this against its 
 number of members, and fits the Gaussian anew. Unknowns that become certain leave the system.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
-from rowleak.core.attack import Cores
-from rowleak.core.attacks.leaf import gaussian
-from rowleak.core.attacks.leaf.equations import Equations
-from rowleak.core.attacks.leaf.noise import Noise
-from rowleak.core.attacks.leaf.unknowns import Posterior, Unknowns, Weighting
-from rowleak.core.attacks.leaf.weighting import best_weighting
+from rowleak.core.attack import Context
+from rowleak.core.attacks.leaf.linear import gaussian
+from rowleak.core.attacks.leaf.linear.equations import Equations
+from rowleak.core.attacks.leaf.linear.noise import Noise
+from rowleak.core.attacks.leaf.linear.unknowns import Posterior, Unknowns, Weighting
+from rowleak.core.attacks.leaf.linear.weighting import best_weighting
 from rowleak.core.model import Floats
 
 MOST_SWEEPS = 12
@@ -38,6 +37,8 @@ STEP_BACK = 0.5
 
 @dataclass(frozen=True)
 class Solution:
+    """Log-odds of membership, and what was learnt of the equations on the way."""
+
     log_odds: Floats
     weighting: Weighting
     noise: dict[str, float]
@@ -46,19 +47,18 @@ class Solution:
     finished: bool
 
 
-def solve(
+def propagate(
     equations: Equations,
     unknowns: Unknowns,
     plain: list[Weighting],
     *,
     weighted: bool | None,
     noise: Noise,
-    seconds: float,
     rng: np.random.Generator,
-    cores: Cores,
-    progress: Callable[[float], None],
+    context: Context,
 ) -> Solution:
-    """`seconds` is an allowance of estimated work. One sweep is made whatever it costs."""
+    """Each unknown's log-odds. One sweep is made whatever it costs; more, as the budget allows."""
+    seconds = context.budget_seconds
     weighting = plain[0]
     belief = unknowns.prior(weighting)
     means, variances = belief.means.copy(), belief.variances.copy()
@@ -74,7 +74,7 @@ def solve(
         spent += cost
         totals = equations.totals - equations.matrix @ np.where(free, 0, means)
         cavity = gaussian.condition(
-            matrix, totals, noise.variances(), means[free], variances[free], rng, cores
+            matrix, totals, noise.variances(), means[free], variances[free], rng, context.cores
         )
         misfit = noise.update(cavity)
         errors = cavity.variances * (misfit if misfit > MISFIT else 1)
@@ -108,7 +108,7 @@ def solve(
         free = np.maximum(seen_variances, belief.variances) > CERTAIN * unit
         means[~free] = sure.means[~free]
         settled = not free.any() or (np.abs(moved).mean() < SETTLED and sweeps > 1)
-        progress(min(max(spent / seconds, sweeps / MOST_SWEEPS), 1.0))
+        context.progress(min(max(spent / seconds, sweeps / MOST_SWEEPS), 1.0))
     finished = settled or sweeps == MOST_SWEEPS
     return Solution(sure.log_odds, weighting, noise.by_family(), sweeps, finished)
 

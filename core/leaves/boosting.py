@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, softmax
 
-from rowleak.core.attacks.leaf.description import Sum, Tree
+from rowleak.core.leaves.description import Sum, Tree
 from rowleak.core.model import Floats, Ints
 
 # Rows times trees that a library may route in one call, which it answers in one array.

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from rowleak.core.attack import Cores
-from rowleak.core.attacks.leaf import dense
+from rowleak.core.attacks.leaf.linear import dense
 from rowleak.core.model import Bools, Floats, Ints
 
 BLOCK = 512

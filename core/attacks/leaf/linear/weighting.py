@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rowleak.core.attacks.leaf.description import Ensemble
-from rowleak.core.attacks.leaf.unknowns import Unknowns, Weighting
+from rowleak.core.attacks.leaf.linear.unknowns import Unknowns, Weighting
+from rowleak.core.leaves.description import Ensemble
 from rowleak.core.model import Floats
 
 SCALE_STEPS = np.exp(np.linspace(-0.2, 0.2, 9))

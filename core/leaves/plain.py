@@ -1,15 +1,31 @@
 """Leaves that record their training rows' labels directly, as a single tree's or a forest's do."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rowleak.core.attacks.leaf.description import Ensemble, Sum, Tally, Tree
-from rowleak.core.attacks.leaf.subsets import without_impossible_rows
-from rowleak.core.model import Bools, Floats, Ints, RoutedTree
+from rowleak.core.leaves.description import Ensemble, Sum, Tally, Tree
+from rowleak.core.leaves.subsets import without_impossible_rows
+from rowleak.core.model import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class RoutedTree:
+    """One tree from a library with no Python object, and the table routed through it."""
+
+    # The leaf that each row reaches, or -1 for a row that stops above the leaves.
+    leaf_of_row: Ints
+    # Training rows in each leaf: shape (leaves,), and by class (leaves, classes) for a classifier.
+    counts: Floats
+    class_counts: Floats | None = None
+    # A regression leaf's mean label, and its sum of squared deviations from that mean.
+    means: Floats | None = None
+    deviances: Floats | None = None
 
 
 def class_tally(leaves: Ints, labels: Ints, class_counts: Floats) -> Tally:
+    """The tally of a tree that records its training rows by leaf and class."""
     counts = np.rint(class_counts).astype(np.intp).ravel()
     groups = leaves * class_counts.shape[1] + labels
     return Tally(np.where(counts[groups] > 0, groups, -1), counts)
@@ -59,7 +75,7 @@ def label_sums(
     )
 
 
-def read_routed(model: RoutedTree, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+def read_routed(model: RoutedTree, labels: Any) -> Ensemble:
     """A tree that was routed elsewhere. Rows that stop above the leaves get a leaf of their own."""
     stopped = model.leaf_of_row < 0
     leaves = np.where(stopped, len(model.counts), model.leaf_of_row)

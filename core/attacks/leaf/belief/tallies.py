@@ -9,7 +9,7 @@ and the tilt alone is then the right answer.
 import numpy as np
 from scipy.special import expit
 
-from rowleak.core.attacks.leaf.description import Tally
+from rowleak.core.leaves.description import Tally
 from rowleak.core.model import Floats
 
 # An odd number of points keeps every row's factor away from zero, so that it can be divided out.
@@ -29,7 +29,7 @@ class TallyFactor:
         )
         self._counts = tally.counts[groups]
         # Never zero, so that a count that the table cannot reach still has an explanation.
-        self._strangers = absent * self._sizes + 1e-4
+        self._absent_rows = absent * self._sizes + 1e-4
         self.forget()
 
     def forget(self) -> None:
@@ -38,10 +38,10 @@ class TallyFactor:
 
     def messages(self, log_odds: Floats) -> Floats:
         """Log likelihood ratios for `rows` being drawn, given their log-odds on other evidence."""
-        chances, strangers = self._tilted(log_odds)
+        chances, absent_rows = self._tilted(log_odds)
         factors = 1 + chances * (ROOTS - 1)
         whole = np.multiply.reduceat(factors, self._starts, axis=1)
-        whole *= np.exp(strangers * (ROOTS - 1) - 1j * ANGLES * (self._counts % POINTS))
+        whole *= np.exp(absent_rows * (ROOTS - 1) - 1j * ANGLES * (self._counts % POINTS))
         others = np.repeat(whole, self._sizes, axis=1) / factors
         drawn = 1 + 2 * (others * ROOTS).real.sum(axis=0)
         left_out = 1 + 2 * others.real.sum(axis=0)
@@ -51,10 +51,10 @@ class TallyFactor:
     def _tilted(self, log_odds: Floats) -> tuple[Floats, Floats]:
         for step in range(NEWTON_STEPS + 1):
             chances = expit(log_odds + np.repeat(self._tilt, self._sizes))
-            strangers = self._strangers * np.exp(self._tilt)
-            excess = np.add.reduceat(chances, self._starts) + strangers - self._counts
+            absent_rows = self._absent_rows * np.exp(self._tilt)
+            excess = np.add.reduceat(chances, self._starts) + absent_rows - self._counts
             if step == NEWTON_STEPS or np.abs(excess).max() < 0.1:
                 break
-            slope = np.add.reduceat(chances * (1 - chances), self._starts) + strangers
+            slope = np.add.reduceat(chances * (1 - chances), self._starts) + absent_rows
             self._tilt -= np.clip(excess / (slope + 0.02), -1.5, 1.5)
-        return chances, strangers
+        return chances, absent_rows

@@ -6,19 +6,19 @@ and on each side a row at exactly that distance was. The likelihood adds up over
 
 import numpy as np
 
-from rowleak.core.attacks.leaf.description import Margins
+from rowleak.core.leaves.description import Borders
 from rowleak.core.model import Floats
 
 # Distances looked at for each split. The chance that none of them holds a drawn row is small.
 DISTANCES = 14
 
 
-class GapFactor:
-    def __init__(self, margins: Margins, *, absent: float) -> None:
+class BorderFactor:
+    def __init__(self, borders: Borders, *, absent: float) -> None:
         """`absent` is how many drawn rows the table lacks for each row that it holds."""
-        distances = np.abs(margins.offsets)
-        order = np.argsort(margins.splits + distances / (2 * distances.max() + 1e-300))
-        splits, distances = margins.splits[order], distances[order]
+        distances = np.abs(borders.offsets)
+        order = np.argsort(borders.splits + distances / (2 * distances.max() + 1e-300))
+        splits, distances = borders.splits[order], distances[order]
         new_split = np.diff(splits, prepend=-1) != 0
         ranks = np.cumsum(new_split | (np.diff(distances, prepend=-1) != 0))
         splits = np.cumsum(new_split) - 1
@@ -26,14 +26,14 @@ class GapFactor:
         near = ranks < DISTANCES
         kept = order[near]
 
-        self.rows = margins.rows[kept]
-        self._may_border = margins.may_border[kept]
+        self.rows = borders.rows[kept]
+        self._may_border = borders.may_border[kept]
         self._shape = (2, DISTANCES, int(splits[-1]) + 1)
-        sides = (margins.offsets[kept] > 0).astype(np.intp)
+        sides = (borders.offsets[kept] > 0).astype(np.intp)
         self._cells = np.ravel_multi_index((sides, ranks[near], splits[near]), self._shape)
         # The chance that a row which the table lacks sits at a given distance.
-        self._stranger = 0.1 * min(absent, 1.0) + 1e-4
-        self._unexplained = self._stranger * (min(absent, 1.0) + 1e-2)
+        self._absent_here = 0.1 * min(absent, 1.0) + 1e-4
+        self._unexplained = self._absent_here * (min(absent, 1.0) + 1e-2)
         self._truncated = np.bincount(splits[~near], minlength=self._shape[2]) > 0
 
     def messages(self, log_odds: Floats) -> Floats:
@@ -41,7 +41,7 @@ class GapFactor:
         inverse_out = 1 + np.exp(log_odds)
         log_out = -np.log(inverse_out)
         empty = np.exp(self._by_cell(log_out).sum(axis=0))
-        unbordered = np.exp(self._by_cell(log_out * self._may_border)) * (1 - self._stranger)
+        unbordered = np.exp(self._by_cell(log_out * self._may_border)) * (1 - self._absent_here)
         bordered = 1 - unbordered
         clear = np.cumprod(np.vstack([np.ones(self._shape[2]), empty]), axis=0)
         ends_here = clear[:-1] * bordered[0] * bordered[1]

@@ -29,7 +29,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Margins:
+class Borders:
     """Rows beside thresholds that lie midway between two training rows, by row and split."""
 
     rows: Ints
@@ -58,7 +58,7 @@ class Tree:
     leaf_of_row: Ints
     sums: tuple[Sum, ...] = ()
     tally: Tally | None = None
-    margins: Margins | None = None
+    borders: Borders | None = None
     # The chance that a training row was drawn for this tree: one figure, or one for each row.
     share: float | Floats = 1.0
     # Only for a lone tree with a tally. In an ensemble it would cost much and add little.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from rowleak.core.attack import Cores
-from rowleak.core.attacks.leaf import gram
+from rowleak.core.attacks.leaf.linear import gram
 from rowleak.core.model import Floats
 
 # Variances come from this many draws, to within about a sixth. A large table gets fewer.

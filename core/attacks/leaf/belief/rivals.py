@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, log_ndtr
 
-from rowleak.core.attacks.leaf.description import Contests
+from rowleak.core.leaves.description import Contests
 from rowleak.core.model import Floats, Ints
 
 # Added to the variance of a rival's root gain, as a share of the winner's gain: a small node's

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import log_expit, logsumexp
 
 from rowleak.core.attack import ParallelMap
-from rowleak.core.attacks.leaf.description import Tree
-from rowleak.core.attacks.leaf.gaps import GapFactor
-from rowleak.core.attacks.leaf.rivals import rival_messages
-from rowleak.core.attacks.leaf.tallies import TallyFactor
+from rowleak.core.attacks.leaf.belief.borders import BorderFactor
+from rowleak.core.attacks.leaf.belief.rivals import rival_messages
+from rowleak.core.attacks.leaf.belief.tallies import TallyFactor
+from rowleak.core.leaves.description import Tree
 from rowleak.core.model import Floats, Ints
 
 # No single factor is believed beyond this many nats.
@@ -33,14 +33,14 @@ class TreeBeliefs:
         self._share = np.minimum(tree.share, 1 - np.exp(-CERTAIN))
         self.sees_every_member = bool(np.all(np.equal(tree.share, 1)))
         absent *= float(np.mean(tree.share))
-        self._factors: list[TallyFactor | GapFactor] = []
+        self._factors: list[TallyFactor | BorderFactor] = []
         self._ruled_out = np.zeros(len(tree.leaf_of_row), dtype=bool)
         if tree.tally is not None:
             self._ruled_out = tree.tally.group_of_row < 0
             if not self._ruled_out.all():
                 self._factors.append(TallyFactor(tree.tally, absent=absent))
-        if tree.margins is not None and len(tree.margins.rows):
-            self._factors.append(GapFactor(tree.margins, absent=absent))
+        if tree.borders is not None and len(tree.borders.rows):
+            self._factors.append(BorderFactor(tree.borders, absent=absent))
         self.forget()
 
     def forget(self) -> None:
@@ -84,7 +84,7 @@ class Beliefs:
         self._settled = prior.copy()
 
     def add(self, tree: Tree) -> None:
-        if tree.tally is None and tree.margins is None:
+        if tree.tally is None and tree.borders is None:
             return
         self.tallies += tree.tally is not None
         if tree.contests is not None and tree.tally is not None:

@@ -6,7 +6,7 @@ it lists the sums of each half's subsets and looks for two that add up.
 
 import numpy as np
 
-from rowleak.core.attacks.leaf.description import Tally
+from rowleak.core.leaves.description import Tally
 from rowleak.core.model import Bools, Floats
 
 MOST_ROWS = 36

@@ -1,0 +1,1 @@
+"""What trees record of their training rows, in terms that every library shares."""
