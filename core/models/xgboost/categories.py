@@ -22,18 +22,27 @@ class CutList:
     content: bytes
 
     def confirmed(self, column: "pd.Series[Any]") -> list[Label]:
-        """The column's values in sorted order, as pandas codes them, if the record bears it out."""
-        texts = sorted(map(str, column.dropna().unique()))
-        joined = "".join(texts).encode()
-        cut = joined.startswith(self.content) and list(map(len, texts)) == self.lengths
-        if not cut and joined != self.content:
+        """The column's values in the one order that fits the record, or sorted as by pandas."""
+        spare = sorted(map(str, column.dropna().unique()))
+        texts, rest, certain = [], self.content, True
+        for length in self.lengths:
+            fits = [t for t in spare if len(t) == length and _start_alike(t.encode(), rest)]
+            if not fits:
+                break
+            certain &= len(fits) == 1
+            texts.append(spare.pop(spare.index(fits[0])))
+            rest = rest[len(fits[0].encode()) :]
+        if len(texts) < len(self.lengths) or not (certain or texts == sorted(texts)):
             raise MismatchError(
                 f"XGBoost did not record the categories of column {column.name!r} whole, since "
-                "they go beyond ASCII, and the column's sorted values are not the ones it began to "
-                "list. Put the model's predictions in the table and name them in "
-                "prediction_columns."
+                "they go beyond ASCII, and the table does not settle their order. Put the model's "
+                "predictions in the table and name them in prediction_columns."
             )
         return list(texts)
+
+
+def _start_alike(first: bytes, second: bytes) -> bool:
+    return first.startswith(second) or second.startswith(first)
 
 
 def recorded_categories(booster: Any) -> tuple[dict[int, list[Label]], dict[int, CutList]]:

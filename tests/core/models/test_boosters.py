@@ -68,9 +68,15 @@ def test_native_categories_keep_their_training_codes(make, form):
 
 def test_xgboost_categories_beyond_ascii_are_refused_where_their_order_is_lost():
     features, labels = table("insurance")
-    features = features[["age"]].assign(sex=features.sex.map({"male": "männlich", "female": "女"}))
-    typed = features.astype({"sex": pd.CategoricalDtype(["女", "männlich"])})
-    with pytest.raises(MismatchError, match="did not record the categories of column 'sex' whole"):
+    towns = ["福岡", "東京", "大阪", "京都"]
+    features = features[["age"]].assign(town=np.array(towns)[codes(features.region)])
+    usual = features.astype({"town": "category"})
+    wrapper = extreme().fit(usual, labels > 9000)
+    assert_allclose(
+        adapt(wrapper).predict(features).values, wrapper.predict_proba(usual), atol=1e-6
+    )
+    typed = features.astype({"town": pd.CategoricalDtype(towns)})
+    with pytest.raises(MismatchError, match="did not record the categories of column 'town' whole"):
         adapt(extreme().fit(typed, labels > 9000)).predict(features)
 
 
