@@ -15,7 +15,7 @@ from rowleak.core.parts import Part, Received
 from rowleak.errors import NotApplicableError
 
 if TYPE_CHECKING:
-    from rowleak.core.attacks.leaf.description import Ensemble
+    from rowleak.core.leaves.description import Ensemble
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -77,20 +77,6 @@ class Internals:
     matrix: Any
 
 
-@dataclass(frozen=True)
-class RoutedTree:
-    """One tree from a library with no Python object, and the table routed through it."""
-
-    # The leaf that each row reaches, or -1 for a row that stops above the leaves.
-    leaf_of_row: Ints
-    # Training rows in each leaf: shape (leaves,), and by class (leaves, classes) for a classifier.
-    counts: Floats
-    class_counts: Floats | None = None
-    # A regression leaf's mean label, and its sum of squared deviations from that mean.
-    means: Floats | None = None
-    deviances: Floats | None = None
-
-
 class Model(ABC):
     """What an attack may ask of a model. Each library overrides what it can do.
 
@@ -108,6 +94,10 @@ class Model(ABC):
     @abstractmethod
     def predict(self, features: pd.DataFrame) -> Predictions:
         """Raises MismatchError, naming the column and the row's index label, on refused input."""
+
+    def labelled(self, features: pd.DataFrame, labels: "pd.Series[Any]") -> "Model":
+        """This model, told the table's own label column, if it records no classes itself."""
+        return self
 
     def calibrated_to(self, features: pd.DataFrame, labels: Any) -> "Model":
         """This model, taking its input in the form that its file shows it was trained on."""
@@ -164,10 +154,16 @@ class Wrapper(Model):
     def predict(self, features: pd.DataFrame) -> Predictions:
         return self.inner.predict(self.passed_on(features))
 
+    def labelled(self, features: pd.DataFrame, labels: "pd.Series[Any]") -> Model:
+        return self._around(self.inner.labelled(self.passed_on(features), labels))
+
     def calibrated_to(self, features: pd.DataFrame, labels: Any) -> Model:
-        calibrated = copy.copy(self)
-        calibrated.inner = self.inner.calibrated_to(self.passed_on(features), labels)
-        return calibrated
+        return self._around(self.inner.calibrated_to(self.passed_on(features), labels))
+
+    def _around(self, inner: Model) -> Model:
+        wrapper = copy.copy(self)
+        wrapper.inner = inner
+        return wrapper
 
     def matrix(self, features: pd.DataFrame) -> Any:
         return self.inner.matrix(self.passed_on(features))

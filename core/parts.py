@@ -5,7 +5,7 @@ costly is a function, called only by the attack that needs it.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -75,3 +75,31 @@ class Part:
     unread: str = ""
     # The number of training rows, where the part records it and was given them all.
     trained_on: int | None = None
+    # How many further numbers it has learnt that no attack reads, each a mean or the like over
+    # many rows. A few such numbers cannot give many rows away.
+    unread_numbers: int = 0
+    # False for a part that prepares the table or adjusts the answers.
+    predicts: bool = True
+
+
+@dataclass(frozen=True)
+class Site:
+    """A fitted object where it stands in a file, with the table and labels that reach it."""
+
+    fitted: Any
+    path: str
+    # None where it is unknown what the object was given.
+    received: Received | None
+    # Each row's position among the object's classes, or a regressor's label.
+    labels: Any
+    # The share of the training rows that it was fitted on, as far as that is known.
+    share: float = 1.0
+    predicts: bool = True
+
+    def inner(self, fitted: Any, name: str, **changes: Any) -> "Site":
+        """An object inside this one, which gets the same rows unless `changes` say otherwise."""
+        return replace(self, fitted=fitted, path=f"{self.path}/{name}".strip("/"), **changes)
+
+    def part(self, **kept: Any) -> Part:
+        """The object as a part that keeps these things."""
+        return Part(type(self.fitted).__name__, **kept)

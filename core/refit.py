@@ -5,14 +5,12 @@ on one core of a small cloud machine, meant to be right within a factor of about
 """
 
 from dataclasses import dataclass
-from importlib import import_module
-from importlib.util import find_spec
 from math import log2, sqrt
 from typing import Any
 
 import numpy as np
 
-from rowleak.core import models
+from rowleak.core.models import library_module
 
 Settings = dict[str, Any]
 
@@ -50,8 +48,8 @@ class Refit:
         """The settings that let it train on any subset, with no file, output or evaluation set."""
         return {}
 
-    def for_classes(self, estimator: Any, count: int) -> Settings:
-        """The settings for a subset that has only so many of the classes."""
+    def for_classes(self, estimator: Any, classes: list[Any]) -> Settings:
+        """The settings for a subset that has only these of the classes, which become 0, 1, 2."""
         return {}
 
     def quickest_form(self, estimator: Any, matrix: Any) -> Any:
@@ -61,13 +59,10 @@ class Refit:
 
 def refit_of(estimator: Any) -> Refit:
     """The rules of the library that the estimator's class, or its nearest base class, is from."""
-    for kind in type(estimator).__mro__:
-        library = kind.__module__.removeprefix(f"{models.__name__}.").partition(".")[0]
-        module = f"{models.__name__}.{library}.refit"
-        if library in (*models.LIBRARIES, "sklearn") and find_spec(module):
-            rules: Refit = import_module(module).REFIT
-            return rules
-    return Refit()
+    if isinstance(estimator, Refit):
+        return estimator
+    module = library_module(estimator, "refit")
+    return module.REFIT if module else Refit()
 
 
 def refit_seconds(estimator: Any, shape: Shape) -> float:

@@ -1,12 +1,16 @@
 """The model libraries. Each has a package here that knows all about it."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from pkgutil import resolve_name
+from types import ModuleType
 from typing import Any
 
 from rowleak.core.model import Model
 
 # The `Model` of each library, by the library's import name, which is also its package's name here.
 # A package is imported only when an object of its library turns up, since most are optional.
+# A library of transformers has no `Model`, and an empty name.
 LIBRARIES = {
     "lightgbm": "LightGBMModel",
     "xgboost": "XGBoostModel",
@@ -26,7 +30,16 @@ def adapt(obj: Any) -> Model:
 def library_model(obj: Any) -> Model | None:
     """The `Model` for a predictor of one of `LIBRARIES`, alone or as a step of a pipeline."""
     library = type(obj).__module__.partition(".")[0]
-    if library not in LIBRARIES or not hasattr(obj, "predict"):
+    if not LIBRARIES.get(library) or not hasattr(obj, "predict"):
         return None
     model: Model = resolve_name(f"{__name__}.{library}.model:{LIBRARIES[library]}")(obj)
     return model
+
+
+def library_module(obj: Any, name: str) -> ModuleType | None:
+    """The module `name` of the package for the object's library, or for that of a base class."""
+    for kind in type(obj).__mro__:
+        library = kind.__module__.removeprefix(f"{__name__}.").partition(".")[0]
+        if library in (*LIBRARIES, "sklearn") and find_spec(f"{__name__}.{library}.{name}"):
+            return import_module(f"{__name__}.{library}.{name}")
+    return None

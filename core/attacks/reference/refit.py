@@ -123,5 +123,5 @@ def _renumber_classes(estimator: Any, names: list[Label]) -> Ints:
         settings = part.get_params(deep=False)
         if isinstance(weights := settings.get("class_weight"), dict):
             part.set_params(class_weight={n: weights.get(name, 1) for n, name in enumerate(names)})
-        part.set_params(**refit_of(part).for_classes(part, len(names)))
+        part.set_params(**refit_of(part).for_classes(part, names))
     return np.arange(len(names))

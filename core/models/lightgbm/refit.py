@@ -16,9 +16,9 @@ class LightGBMRefit(Refit):
         wanted = dict.fromkeys(_STOPPING, 0) | {"device": "cpu", "device_type": "cpu"}
         return those_it_has(estimator, wanted) | {"verbosity": -1}
 
-    def for_classes(self, estimator: Any, count: int) -> Settings:
+    def for_classes(self, estimator: Any, classes: list[Any]) -> Settings:
         changes = those_it_has(estimator, {"num_class": None})
-        if count == 2 and str(estimator.objective).startswith(("multi", "softmax")):
+        if len(classes) == 2 and str(estimator.objective).startswith(("multi", "softmax")):
             changes["objective"] = "binary"
         return changes
 

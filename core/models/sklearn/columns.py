@@ -11,7 +11,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from rowleak.core.models.boosters import BoosterModel, as_booster
+from rowleak.core.models import library_model, library_module
+from rowleak.core.models.boosters import BoosterModel
 from rowleak.core.models.sklearn.steps import members, unwrap
 
 # For each column that a step receives, the position of the input that it still is, or None.
@@ -79,13 +80,15 @@ def _follow(step: Any, sources: Sources, columns: Columns) -> Sources:
         return _follow_branches(step, sources, columns)
     if isinstance(step, SimpleImputer):
         return _follow_imputer(step, sources, columns)
+    if (library := library_module(step, "columns")) and library.__name__ != __name__:
+        return list(library.follow(step, sources, columns))
     if isinstance(step, FeatureUnion):
         for _, inner in step.transformer_list:
             _follow(inner, sources, columns)
     elif inner_models := members(step):
         for inner in inner_models:
             _follow(inner, sources, columns)
-    elif booster := as_booster(step):
+    elif isinstance(booster := library_model(step), BoosterModel):
         _record_booster(booster, sources, columns)
     elif getattr(step, "_preprocessor", None) is not None:
         # Histogram boosting encodes its categorical features itself.

@@ -14,11 +14,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_limits
 
-from rowleak.core.model import Description, Inputs, Internals, Label, Model, Predictions
+from rowleak.core.model import Description, Inputs, Internals, Label, LeafReader, Model, Predictions
 from rowleak.core.models import cells, margins
-from rowleak.core.models.boosters import as_booster
 from rowleak.core.models.sklearn import steps
 from rowleak.core.models.sklearn.columns import Columns, first_step, is_vectorizer, trace
+from rowleak.core.models.sklearn.trees.readers import leaf_readers
 from rowleak.errors import ModelError
 
 
@@ -72,8 +72,11 @@ class ScikitModel(Model):
             return matrix
 
         matrix = self._run(transform, features)
-        booster = as_booster(final)
-        return Internals(final, matrix) if booster is None else booster.internals_after(matrix)
+        return Internals(final, matrix)
+
+    def leaves(self, features: pd.DataFrame, labels: Any) -> Iterator[LeafReader]:
+        with _one_thread():
+            return iter(list(leaf_readers(self.estimator, lambda: self.matrix(features), labels)))
 
     def _run(self, call: Any, features: pd.DataFrame) -> Any:
         frame = cells.select(features, self.inputs)

@@ -7,11 +7,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
-from rowleak.core.models.boosters import as_booster
+from rowleak.core.models import library_model
 
 # Settings that change how an estimator runs and not what it has learnt.
 _QUIET = {"n_jobs": 1, "verbose": False, "memory": None}
@@ -27,8 +29,8 @@ def detach(obj: Any) -> Any:
     state = {name: detach(value) for name, value in vars(obj).items()}
     if type(obj).__module__.startswith("sklearn."):
         state.update({name: value for name, value in _QUIET.items() if name in state})
-    elif "n_jobs" in state:
-        state["n_jobs"] = 1
+    else:
+        state.update({name: 1 for name in ("n_jobs", "max_process") if name in state})
     if not isinstance(state.get("random_state", 0), int | np.integer):
         state["random_state"] = 0
     if state.get("decision_function_shape") == "ovo":
@@ -86,8 +88,8 @@ def unfitted(estimator: Any, names: list[str] | None) -> Any:
     estimator = unwrap(estimator)
     if not hasattr(estimator, "get_params"):
         return estimator
-    if getattr(estimator, "_Booster", None) is not None and (booster := as_booster(estimator)):
-        return booster.blueprint()
+    if _is_fitted(estimator) and (model := library_model(estimator)):
+        return model.blueprint()
     twin = copy.copy(estimator)
     if isinstance(twin, Pipeline):
         twin.steps = [(name, unfitted(step, names)) for name, step in twin.steps]
@@ -101,6 +103,14 @@ def unfitted(estimator: Any, names: list[str] | None) -> Any:
         if getattr(twin, "cv", None) == "prefit":
             twin.cv = None
     return clone(twin)
+
+
+def _is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except (NotFittedError, TypeError, AttributeError):
+        return False
+    return True
 
 
 def _fix_selectors(step: ColumnTransformer, names: list[str] | None) -> None:

@@ -14,9 +14,9 @@ class XGBoostRefit(Refit):
         wanted = {"early_stopping_rounds": None, "callbacks": None, "device": "cpu"}
         return those_it_has(estimator, wanted)
 
-    def for_classes(self, estimator: Any, count: int) -> Settings:
+    def for_classes(self, estimator: Any, classes: list[Any]) -> Settings:
         changes = those_it_has(estimator, {"num_class": None})
-        if count == 2 and str(estimator.objective).startswith("multi"):
+        if len(classes) == 2 and str(estimator.objective).startswith("multi"):
             changes["objective"] = "binary:logistic"
         return changes
 
