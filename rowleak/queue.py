@@ -2,9 +2,12 @@
 
 import importlib.util
 import logging
+import os
 import time
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
+import certifi
 from celery import Celery
 from kombu.transport import sqlalchemy as sql_transport
 from sqlalchemy import delete
@@ -43,6 +46,9 @@ class EmbeddedTransport(sql_transport.Transport):
 class Queue:
     def __init__(self, settings: Settings) -> None:
         self.embedded = settings.broker_url is None
+        # These are meant for some other application, and Celery lets them override our settings.
+        for name in [name for name in os.environ if name.startswith("CELERY_")]:
+            del os.environ[name]
         self.celery = Celery("rowleak", set_as_current=False)
         self.celery.conf.update(
             **_broker(settings),
@@ -60,6 +66,10 @@ class Queue:
         )
         self._paused_until = 0.0
 
+    def publish(self, job_id: str) -> bool:
+        """Tell the workers of a job."""
+        return self.ring(RUN_JOB, job_id)
+
     def ring(self, task: str, id: str) -> bool:
         """Tell the workers. A failure is no error, since the sweep sends again."""
         if time.monotonic() < self._paused_until:
@@ -69,9 +79,9 @@ class Queue:
                 _connect(connection)
                 self.celery.send_task(task, args=[id], connection=connection)
         # Kombu lets each transport's own errors through.
-        except Exception:
+        except Exception as error:
             self._paused_until = time.monotonic() + PAUSE_AFTER_FAILURE_SECONDS
-            log.warning("could not reach the broker", extra={"id": id}, exc_info=True)
+            log.warning("could not reach the broker", extra={"job_id": id, "cause": str(error)})
             return False
         return True
 
@@ -118,4 +128,14 @@ def _broker(settings: Settings) -> dict[str, Any]:
         )
     if importlib.util.find_spec("redis") is None:
         raise MissingLibraryError("redis", purpose="A Redis broker")
+    if url.startswith("rediss://"):
+        url = _verified(url)
     return {"broker_url": url, "broker_transport_options": REDIS_OPTIONS}
+
+
+def _verified(url: str) -> str:
+    """Kombu checks no certificate unless told to. Redis's client adds the system's authorities."""
+    address, _, query = url.partition("?")
+    options = {"ssl_ca_certs": certifi.where(), **dict(parse_qsl(query))}
+    options |= {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"}
+    return f"{address}?{urlencode(options)}"

@@ -1,17 +1,20 @@
 import gc
+import os
 
 import pytest
+import trustme
 from sqlalchemy import func, select
 
 from rowleak.backend import Backend
-from rowleak.queue import RUN_JOB, EmbeddedTransport, Queue
+from rowleak.queue import EmbeddedTransport, Queue
 from rowleak.settings import Settings
-from tests.harness.processes import free_port
+from tests.harness.processes import Process, eventually, free_port
+from tests.harness.servers import find_program
 
 
 def test_delivered_messages_are_pruned_and_waiting_ones_kept(tmp_path):
     queue = Queue(Settings(home=tmp_path))
-    assert queue.ring(RUN_JOB, "first") and queue.ring(RUN_JOB, "second")
+    assert queue.publish("first") and queue.publish("second")
     with queue.celery.connection_for_read() as connection:
         channel = connection.default_channel
         assert "first" in channel.basic_get("rowleak", no_ack=True).payload[0]
@@ -50,5 +53,43 @@ def test_both_databases_lie_in_the_home_whatever_its_name(tmp_path, name):
 
 def test_a_broker_that_is_down_raises_nothing(tmp_path):
     queue = Queue(Settings(home=tmp_path, broker_url=f"redis://127.0.0.1:{free_port()}/0"))
-    assert not queue.ring(RUN_JOB, "id")
+    assert not queue.publish("id")
     assert not queue.is_reachable()
+
+
+@pytest.mark.parametrize(
+    "name", ["BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND", "CONFIG_MODULE"]
+)
+def test_another_application_s_celery_settings_are_ignored(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(os, "environ", os.environ | {f"CELERY_{name}": "memory://"})
+    queue = Queue(Settings(home=tmp_path))
+    assert queue.publish("id") and queue.celery.conf.result_backend is None
+    with queue.celery.connection_for_read() as connection:
+        assert connection.as_uri().startswith("sqlite:")
+        assert "id" in connection.default_channel.basic_get("rowleak", no_ack=True).payload[0]
+
+
+def test_redis_over_tls_must_show_a_trusted_certificate_for_its_name(tmp_path, monkeypatch):
+    authority, port = trustme.CA(), free_port()
+    ca, own = tmp_path / "ca.pem", tmp_path / "redis.pem"
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
+    options = ["--bind", "127.0.0.1", "--port", 0, "--tls-port", port, "--tls-auth-clients", "no"]
+    options += ["--tls-cert-file", own, "--tls-key-file", own, "--save", ""]
+    redis = Process("redis", [find_program("redis-server"), *options], tmp_path).start()
+
+    def reaches(host, query=""):
+        url = f"rediss://{host}:{port}/0{query}"
+        return Queue(Settings(home=tmp_path, broker_url=url)).is_reachable()
+
+    try:
+        eventually(lambda: "Ready to accept" in redis.logs())
+        assert not reaches("127.0.0.1")
+        assert not reaches("127.0.0.1", "?ssl_cert_reqs=none")
+        assert reaches("127.0.0.1", f"?ssl_ca_certs={ca}")
+        monkeypatch.setenv("SSL_CERT_FILE", str(ca))
+        # The client keeps its TLS context until an option changes.
+        assert reaches("127.0.0.1", "?ssl_ciphers=DEFAULT")
+        assert not reaches("localhost", "?ssl_ciphers=DEFAULT")
+    finally:
+        redis.teardown()
