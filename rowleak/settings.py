@@ -5,6 +5,7 @@ import re
 import secrets
 import tempfile
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote
@@ -22,12 +23,11 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from rowleak.core.thresholds import Thresholds
 from rowleak.errors import InputError
 
 GIB = 2**30
-# Thresholds lie above chance.
-Tpr = Annotated[float, Field(gt=0.01, le=1)]
-Auc = Annotated[float, Field(gt=0.5, le=1)]
+THRESHOLDS = [field.name for field in fields(Thresholds)]
 CommaSeparated = Annotated[tuple[str, ...], NoDecode]
 
 
@@ -38,6 +38,8 @@ def _available_cores() -> int:
 
 
 class Settings(BaseSettings):
+    """Every setting. docs/settings.md says what each is for."""
+
     model_config = SettingsConfigDict(
         env_prefix="ROWLEAK_", env_ignore_empty=True, hide_input_in_errors=True
     )
@@ -68,11 +70,11 @@ class Settings(BaseSettings):
     max_attempts: PositiveInt = 3
     score_retention_days: PositiveFloat | None = None
 
-    high_tpr: Tpr = 0.10
-    high_auc: Auc = 0.70
-    # By default, the verdict's own or the high one, whichever is lower.
-    medium_tpr: Tpr | None = None
-    medium_auc: Auc | None = None
+    # Their defaults and their rules are those of `Thresholds`.
+    high_tpr: float | None = None
+    high_auc: float | None = None
+    medium_tpr: float | None = None
+    medium_auc: float | None = None
 
     @field_validator("allowed_hosts", "extra_model_types", mode="before")
     @classmethod
@@ -88,13 +90,12 @@ class Settings(BaseSettings):
             raise ValueError("each entry must be host:port, such as models.internal:443")
         return hosts
 
-    @field_validator("medium_tpr", "medium_auc")
+    @field_validator(*THRESHOLDS)
     @classmethod
-    def _not_above_high(cls, medium: float | None, info: ValidationInfo) -> float | None:
-        high = str(info.field_name).replace("medium", "high")
-        if medium is not None and medium > info.data.get(high, 1):
-            raise ValueError(f"it must not be above ROWLEAK_{high.upper()}")
-        return medium
+    def _in_order(cls, value: float | None, info: ValidationInfo) -> float | None:
+        given = info.data | {str(info.field_name): value}
+        Thresholds.of({name: given[name] for name in THRESHOLDS if given.get(name) is not None})
+        return value
 
     @field_validator("api_key")
     @classmethod
@@ -116,8 +117,7 @@ class Settings(BaseSettings):
     @property
     def thresholds(self) -> dict[str, float]:
         """Those that were set."""
-        names = {"high_tpr", "high_auc", "medium_tpr", "medium_auc"}
-        return self.model_dump(include=names, exclude_unset=True, exclude_none=True)
+        return self.model_dump(include=set(THRESHOLDS), exclude_none=True)
 
     def folder(self, name: str) -> Path:
         """A folder of the home that only this user can enter, even if others can enter the home."""
@@ -145,14 +145,17 @@ class Settings(BaseSettings):
 
     @property
     def owner_key_path(self) -> Path:
+        """Where the owner's key is kept when `ROWLEAK_API_KEY` is not set."""
         return self.home / "api-key"
 
 
 def new_key() -> str:
+    """A random API key."""
     return f"rlk_{secrets.token_urlsafe(32)}"
 
 
 def load_settings() -> Settings:
+    """The environment's settings, or an error that names the wrong ones and quotes none."""
     try:
         return Settings()
     except ValidationError as error:
