@@ -35,7 +35,7 @@ from rowleak.core.model import Description, Inputs, Model, Predictions
 from rowleak.readers.limits import Limits
 from rowleak.readers.models import load_model
 from rowleak.schemas.endpoints import Endpoint, Protocol
-from rowleak.worker.endpoints import query
+from rowleak.worker.endpoints import query, read_signature
 
 ENVIRONMENTS = Path(__file__).resolve().parents[1] / ".venvs"
 PACKAGES = {"mlflow": ["mlflow"], "mlserver": ["mlserver", "mlserver-sklearn"]}
@@ -167,6 +167,7 @@ def serve_mlserver(programs: Path, model: Path, kind: str) -> Iterator[tuple[Pro
 
 class Served(Model):
     description = Description("endpoint", "deployed model")
+    has_file = False
     inputs = Inputs(names=tuple(FEATURES))
 
     def __init__(self, endpoint: Endpoint) -> None:
@@ -174,7 +175,15 @@ class Served(Model):
 
     def predict(self, features: pd.DataFrame) -> Predictions:
         hosts = [httpx.URL(self.endpoint.url).netloc.decode()]
-        return query(self.endpoint, features, allowed_hosts=hosts, seed=0, progress=lambda _: None)
+        signature = read_signature(self.endpoint, FEATURES, allowed_hosts=hosts, tick=lambda: None)
+        return query(
+            self.endpoint,
+            features,
+            signature=signature,
+            allowed_hosts=hosts,
+            seed=0,
+            progress=lambda _: None,
+        )
 
 
 def scores(model: Model, table: pd.DataFrame, label: str) -> Any:

@@ -1,5 +1,7 @@
-"""The one check that stands before every outgoing request."""
+"""Where a request and a secret may go, and whose certificates are believed."""
 
+import os
+import ssl
 from collections.abc import Collection
 
 import httpx
@@ -9,8 +11,14 @@ from rowleak.errors import InputError
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def allowed_url(url: str, allowed_hosts: Collection[str]) -> httpx.URL:
-    """Parse `url` as the HTTP client will, and refuse it unless its `host:port` is listed."""
+def allowed_url(
+    url: str, allowed_hosts: Collection[str], *, secret: str | None = None
+) -> httpx.URL:
+    """Parse `url` as the HTTP client will, and refuse it unless its `host:port` is listed.
+
+    `secret` names the ROWLEAK_SECRET_* variable that the request uses, which must be bound to
+    that host.
+    """
     try:
         parsed = httpx.URL(url)
         host = parsed.host
@@ -26,9 +34,29 @@ def allowed_url(url: str, allowed_hosts: Collection[str]) -> httpx.URL:
         )
     port = DEFAULT_PORTS[parsed.scheme] if parsed.port is None else parsed.port
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-    if address not in {entry.lower() for entry in allowed_hosts}:
+    allowed = {entry.lower() for entry in allowed_hosts}
+    if address not in allowed:
         raise InputError(
             f"{address} is not in ROWLEAK_ALLOWED_HOSTS. An operator can add it there.",
             code="host_not_allowed",
         )
+    if secret is not None:
+        _check_binding(secret, address, is_only_host=len(allowed) == 1)
     return parsed
+
+
+def tls_context() -> ssl.SSLContext:
+    """Trusts the public roots, and beside them the system's or those in SSL_CERT_FILE."""
+    context = httpx.create_ssl_context(trust_env=False)
+    context.load_default_certs()
+    return context
+
+
+def _check_binding(secret: str, address: str, *, is_only_host: bool) -> None:
+    variable = secret.replace("ROWLEAK_SECRET_", "ROWLEAK_HOSTS_FOR_", 1)
+    bound = os.environ.get(variable, "").lower().replace(",", " ").split()
+    if address not in bound and (bound or not is_only_host):
+        raise InputError(
+            f"{secret} may not be used with {address}. An operator can add that to {variable}.",
+            code="host_not_allowed",
+        )

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rowleak.backend import Backend
-from rowleak.core.statistics.verdict import Thresholds
+from rowleak.core.thresholds import Thresholds
 from rowleak.discovery import announce, running_server
 from rowleak.errors import InputError, UnavailableError
 from rowleak.hosts import allowed_url
@@ -84,3 +84,11 @@ def test_listed_hosts_pass(url):
 def test_other_urls_are_refused_without_being_contacted(url, cause):
     with pytest.raises(InputError, match=cause):
         allowed_url(url, HOSTS)
+
+
+def test_a_secret_needs_no_binding_while_there_is_one_host_to_go_to(monkeypatch):
+    url, secret = "https://models.test/", "ROWLEAK_SECRET_A"
+    assert allowed_url(url, ["models.test:443"], secret=secret)
+    monkeypatch.setenv("ROWLEAK_HOSTS_FOR_A", "models.test:8443")
+    with pytest.raises(InputError, match="ROWLEAK_HOSTS_FOR_A"):
+        allowed_url(url, ["models.test:443"], secret=secret)

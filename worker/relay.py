@@ -1,44 +1,54 @@
 """Querying a deployed model on behalf of the child, which has no network and no credentials."""
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
 
+from rowleak.core.options import AuditOptions
 from rowleak.schemas.endpoints import Endpoint
 from rowleak.settings import Settings
-from rowleak.worker.runtime.heartbeat import Heartbeat
+from rowleak.worker.endpoints import labels_note, query, read_signature
 from rowleak.worker.sandbox.exchange import Exchange
 from rowleak.worker.sandbox.host import check_deadline
+from rowleak.worker.sandbox.remote import Deployment, answer
 
 
-@dataclass
 class Relay:
-    endpoint: Endpoint
-    exchange: Exchange
-    settings: Settings
-    seed: int
-    notes: list[str] = field(default_factory=list)
-    started: float = field(default_factory=time.monotonic)
+    """The worker's side of a `RemoteModel`. `report` takes a stage, and may raise to stop."""
 
-    def serve(self, heartbeat: Heartbeat) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        options: AuditOptions,
+        settings: Settings,
+        report: Callable[[str], None],
+    ) -> None:
+        self._endpoint, self._seed, self._settings = endpoint, options.seed, settings
+        self._report, self._started = report, time.monotonic()
+        self._signature = read_signature(
+            endpoint,
+            options.feature_columns,
+            allowed_hosts=settings.allowed_hosts,
+            tick=lambda: self._tick("asking for the model's inputs"),
+        )
+        inputs = self._signature.model_inputs(options.feature_columns)
+        self.deployment = Deployment(protocol=endpoint.protocol, inputs=inputs)
+
+    def serve(self, exchange: Exchange) -> None:
         """Answer the child's request for predictions, if it has made one."""
-        features = self.exchange.take_table("features")
+        features = exchange.take_table("features")
         if features is None:
             return
-        # These bring in scikit-learn, which a worker that audits only files never needs.
-        from rowleak.worker.endpoints import probabilities_hint, query
-        from rowleak.worker.sandbox.remote import answer
-
-        def progress(done: float) -> None:
-            heartbeat.report(f"querying the model ({done:.0%})", 0)
-            check_deadline(self.started, self.settings.job_timeout_seconds)
-
         predictions = query(
-            self.endpoint,
+            self._endpoint,
             features.to_pandas(),
-            allowed_hosts=self.settings.allowed_hosts,
-            seed=self.seed,
-            progress=progress,
+            signature=self._signature,
+            allowed_hosts=self._settings.allowed_hosts,
+            seed=self._seed,
+            progress=lambda done: self._tick(f"querying the model ({done:.0%})"),
         )
-        if predictions.kind == "labels":
-            self.notes = [probabilities_hint(self.endpoint.protocol)]
-        answer(self.exchange, predictions)
+        notes = [labels_note(self._endpoint.protocol)] if predictions.kind == "labels" else []
+        answer(exchange, predictions, notes)
+
+    def _tick(self, stage: str) -> None:
+        self._report(stage)
+        check_deadline(self._started, self._settings.job_timeout_seconds)

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rowleak.backend import Backend
+from rowleak.core.options import AuditOptions
 from rowleak.errors import RowleakError, UnavailableError
 from rowleak.readers.limits import Limits
 from rowleak.schemas.artifacts import ArtifactRead, Columns
 from rowleak.schemas.base import Failure
 from rowleak.schemas.endpoints import Endpoint
-from rowleak.schemas.jobs import KIND_OF_ROLE, AuditOptions, JobRead, Role
+from rowleak.schemas.jobs import KIND_OF_ROLE, JobRead, Role
 from rowleak.store import artifacts, lifecycle
 from rowleak.store.lifecycle import Claim
 from rowleak.store.score_writer import write_scores
-from rowleak.worker.relay import Relay
 from rowleak.worker.runtime.heartbeat import Heartbeat, StopRequestedError
 from rowleak.worker.runtime.scratch import scratch_folder
 from rowleak.worker.sandbox.exchange import Answer, Exchange, Order, Progress, Share
@@ -81,14 +81,25 @@ class Runner:
         order, endpoint = self._prepare(job, exchange.folder)
         exchange.post(order)
         exchange.post(Share(cores=self.cores()))
-        relay = endpoint and Relay(endpoint, exchange, self.backend.settings, job.request.seed)
+        relay = None
+        if endpoint:
+            # This brings in pandas, which a worker that audits only files never needs.
+            from rowleak.worker.relay import Relay
+
+            relay = Relay(
+                endpoint,
+                job.request,
+                self.backend.settings,
+                lambda stage: heartbeat.report(stage, 0),
+            )
+            exchange.post(relay.deployment)
 
         def tick() -> None:
             exchange.post(Share(cores=self.cores()))
             progress = exchange.peek(Progress) or Progress(stage="starting", done=0)
             heartbeat.report(progress.stage, AUDIT_SHARE * progress.done)
             if relay:
-                relay.serve(heartbeat)
+                relay.serve(exchange)
 
         timeout = self.backend.settings.job_timeout_seconds
         answer = self.sandbox.run(exchange, timeout_seconds=timeout, tick=tick)
@@ -98,7 +109,6 @@ class Runner:
             assert answer.failure is not None
             raise RowleakError(answer.failure.message, code=answer.failure.code)
         answer.result.hashes = {role: file.sha256 for role, file in job.inputs.items()}
-        answer.result.notes += relay.notes if relay else []
         self._store_scores(answer, claim, heartbeat, exchange)
         with self.backend.database.write() as session:
             kept = lifecycle.succeed(session, claim, result=answer.result, charts=answer.charts)
@@ -120,7 +130,6 @@ class Runner:
         }
         model = paths.pop("model", None)
         order = self._order(list(paths.values()), options=job.request, model=model)
-        order.protocol = endpoint.protocol if endpoint else None
         return order, endpoint
 
     def _order(

@@ -4,13 +4,16 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from rowleak.schemas.base import Name, Request, SecretName, Url
+from rowleak.core.options import Name, Request
+from rowleak.schemas.base import SecretName, Url
 
 Protocol = Literal["mlflow", "kserve-v1", "kserve-v2", "tf-serving"]
 RESERVED_HEADERS = ("host", "content-", "transfer-", "accept", "connection", "upgrade", "expect")
 
 
 class Endpoint(Request):
+    """Where a model is served, and how to ask it."""
+
     url: Url = Field(examples=["http://models.internal:5000/invocations"])
     protocol: Protocol
     classes: list[bool | int | float | Name] | None = Field(
@@ -21,7 +24,9 @@ class Endpoint(Request):
         examples=[[0, 1]],
     )
     credential: SecretName | None = Field(
-        default=None, description="The worker's variable that holds the credential."
+        default=None,
+        description="The worker's ROWLEAK_SECRET_* variable that holds the credential. It must be "
+        "bound to this host.",
     )
     credential_header: str | None = Field(
         default=None,
@@ -49,4 +54,6 @@ class Endpoint(Request):
 
 
 class EndpointCreate(Endpoint):
+    """An endpoint to store as the next version of a model."""
+
     name: Name = Field(examples=["churn"])

@@ -27,6 +27,10 @@ class HeldModel(MockServer):
         self._open.clear()
         asked = len(self.requests)
         model = client.register_endpoint(name="held", timeout_seconds=300, **self.registration())
-        job = client.start_audit(model, TABLE, label="y", member="member", attacks=["error_sort"])
+        options = {
+            "attacks": ["error_sort"],
+            "feature_columns": list(self.estimator.feature_names_in_),
+        }
+        job = client.start_audit(model, TABLE, label="y", member="member", **options)
         eventually(lambda: len(self.requests) > asked, what="the worker's request")
         return job.id

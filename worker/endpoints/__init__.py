@@ -1,13 +1,14 @@
 """Predictions from a model that is served over HTTP."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from rowleak.core.model import Ints, Predictions
 from rowleak.errors import EndpointError, TableError
@@ -15,9 +16,10 @@ from rowleak.schemas.endpoints import Endpoint
 from rowleak.worker.endpoints.batches import shuffled_batches
 from rowleak.worker.endpoints.outputs import batch_outputs, interpret
 from rowleak.worker.endpoints.protocols import CODECS, Body
+from rowleak.worker.endpoints.signature import Signature, unnamed_features_error
 from rowleak.worker.endpoints.transport import RefusedError, Transport
 
-__all__ = ["probabilities_hint", "query"]
+Value = TypeVar("Value")
 
 PROGRESS_SECONDS = 0.2
 # Encoding a batch holds up `progress`, so a batch has at most this many values.
@@ -26,53 +28,99 @@ BATCH_CELLS = 200_000
 REPLY_BYTES, ROW_BYTES, VALUE_BYTES = 1 << 20, 1024, 128
 
 
+def read_signature(
+    endpoint: Endpoint,
+    feature_columns: Sequence[str] | None,
+    *,
+    allowed_hosts: Collection[str],
+    tick: Callable[[], None],
+) -> Signature:
+    """Ask a V2 server which inputs its model takes. An exception from `tick` stops the request."""
+    transport = Transport(endpoint, allowed_hosts, REPLY_BYTES * 8)
+    if endpoint.protocol != "kserve-v2" or not transport.url.path.endswith("/infer"):
+        return Signature()
+
+    async def read() -> Any:
+        async with transport.client:
+            return await transport.get(transport.url.path.removesuffix("/infer"))
+
+    # A gateway may pass on nothing but predictions. With the features named, those are enough.
+    try:
+        return Signature.model_validate(_finish(read(), tick))
+    except ValidationError:
+        return Signature()
+    except EndpointError as error:
+        if feature_columns is None:
+            raise unnamed_features_error(f"Its metadata was not read. {error.message}") from None
+        return Signature()
+
+
 def query(
     endpoint: Endpoint,
     features: pd.DataFrame,
     *,
+    signature: Signature,
     allowed_hosts: Collection[str],
     seed: int,
     progress: Callable[[float], None],
 ) -> Predictions:
-    """The endpoint's outputs for each row. An exception from `progress` stops every request."""
+    """The endpoint's outputs for each row. An exception from `progress` stops every request.
+
+    Every column of `features` is sent, and without its name if the server takes only bare rows.
+    So they must have been picked and ordered by `signature.model_inputs`.
+    """
     if features.empty:
         raise TableError("The table has no rows or no feature columns to send to the endpoint.")
     progress(0)
+    run = _Run(endpoint, features, signature, allowed_hosts, seed)
+    outputs = _finish(run.send_all(), lambda: progress(run.batches_done / len(run.batches)))
+    return interpret(outputs, run.classes)
+
+
+def labels_note(protocol: str) -> str:
+    """Says what an audit of a server that gave only labels is about."""
+    return (
+        "The endpoint gives labels alone, and the audit is of serving those. To audit serving "
+        f"its probabilities: {CODECS[protocol].probabilities_hint}"
+    )
+
+
+def _finish(work: Coroutine[Any, Any, Value], tick: Callable[[], None]) -> Value:
     # Not asyncio.run, which on the way out would wait for a slow name look-up.
     with closing(asyncio.new_event_loop()) as loop:
-        run = _Run(endpoint, features, allowed_hosts, seed)
-        task = loop.create_task(run.send_all())
+        task = loop.create_task(work)
         try:
             while not task.done():
                 loop.run_until_complete(asyncio.wait([task], timeout=PROGRESS_SECONDS))
-                progress(run.batches_done / len(run.batches))
+                tick()
         finally:
             task.cancel()
             loop.run_until_complete(asyncio.gather(task, return_exceptions=True))
             loop.run_until_complete(loop.shutdown_asyncgens())
-    return interpret(task.result(), run.classes)
-
-
-def probabilities_hint(protocol: str) -> str:
-    """How to get probabilities from a server that gave only labels."""
-    return CODECS[protocol].probabilities_hint
+    return task.result()
 
 
 class _Run:
     def __init__(
-        self, endpoint: Endpoint, features: pd.DataFrame, allowed_hosts: Collection[str], seed: int
+        self,
+        endpoint: Endpoint,
+        features: pd.DataFrame,
+        signature: Signature,
+        allowed_hosts: Collection[str],
+        seed: int,
     ) -> None:
+        self.signature = signature
         self.features = features
         self.codec = CODECS[endpoint.protocol]
         self.classes = tuple(endpoint.classes or ())
         self.concurrency = endpoint.concurrency
         width = features.shape[1] + len(self.classes)
         size = max(1, min(endpoint.batch_size, BATCH_CELLS // width))
-        self.batches = shuffled_batches(features, size, seed)
+        self.batches = shuffled_batches(features, 1 if signature.takes_single_rows else size, seed)
         reply_bytes = REPLY_BYTES + size * (ROW_BYTES + VALUE_BYTES * len(self.classes))
         self.transport = Transport(endpoint, allowed_hosts, reply_bytes)
         self.outputs: NDArray[Any] = np.empty(0)
-        self.plain = False
+        self.form = 0
         self.batches_done = 0
 
     async def send_all(self) -> NDArray[Any]:
@@ -90,25 +138,31 @@ class _Run:
 
     async def _send_first(self, rows: Ints) -> Any:
         """One batch goes alone, and settles which form of request the server takes."""
-        usual, plain = self._body(rows, plain=False), self._body(rows, plain=True)
-        try:
-            return await self.transport.post(usual)
-        except RefusedError:
-            if repr(plain) == repr(usual):
-                raise
-        reply = await self.transport.post(plain)
+        bodies = [write() for write in self._forms(rows)]
+        refused: dict[str, int] = {}
+        for form, body in enumerate(bodies):
+            if repr(body) in refused:
+                continue
+            try:
+                reply, self.form = await self.transport.post(body), form
+                break
+            except RefusedError as error:
+                refused[repr(body)], refusal = form, error
+        else:
+            raise refusal
         # An outage that has just ended must not leave us with labels in place of probabilities.
-        with suppress(RefusedError):
-            return await self.transport.post(usual, attempts=1)
-        self.plain = True
+        for form in refused.values():
+            with suppress(RefusedError):
+                reply, self.form = await self.transport.post(bodies[form], attempts=1), form
+                break
         return reply
 
     async def _send(self, batches: Iterator[Ints]) -> None:
         for rows in batches:
-            self._keep(rows, await self.transport.post(self._body(rows, plain=self.plain)))
+            self._keep(rows, await self.transport.post(self._forms(rows)[self.form]()))
 
-    def _body(self, rows: Ints, *, plain: bool) -> Body:
-        return self.codec.encode(self.features.iloc[rows], bool(self.classes), plain)
+    def _forms(self, rows: Ints) -> list[Callable[[], Body]]:
+        return self.codec.encode(self.features.iloc[rows], self.signature, bool(self.classes))
 
     def _keep(self, rows: Ints, reply: Any) -> None:
         outputs = batch_outputs(self.codec.decode(reply), rows, self.classes)

@@ -11,8 +11,11 @@ def shuffled_batches(features: pd.DataFrame, size: int, seed: int) -> list[Ints]
 
     A server types each column from the batch alone, and cannot tell that one with nothing but
     missing values is text. Such a batch also takes a row that has a value there.
+    The first batch settles the form of the requests, so it has a missing value if any row does.
     """
     order = np.random.default_rng(seed).permutation(len(features))
+    incomplete = features.isna().any(axis=1).to_numpy()[order].argmax()
+    order[[0, incomplete]] = order[[incomplete, 0]]
     batches = [order[at : at + size] for at in range(0, len(order), size)]
     for _, column in features.select_dtypes(exclude=["number", "bool"]).items():
         filled = column.notna().to_numpy()

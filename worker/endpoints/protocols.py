@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from rowleak.errors import EndpointError
+from rowleak.errors import EndpointError, MismatchError, row_name
+from rowleak.worker.endpoints.signature import ANY, Signature, Tensor
 
 Body = dict[str, Any]
 V2_TYPES = {"b": "BOOL", "i": "INT64", "u": "INT64", "f": "FP64"}
@@ -15,44 +17,56 @@ V2_TYPES = {"b": "BOOL", "i": "INT64", "u": "INT64", "f": "FP64"}
 
 @dataclass(frozen=True)
 class Codec:
-    # Takes the rows, whether this is a classifier, and whether to write the protocol's plainer
-    # form of request, for a server that refuses the usual one.
-    encode: Callable[[pd.DataFrame, bool, bool], Body]
+    """One serving protocol."""
+
+    # Writes a batch in each form that the protocol's servers take, the most telling first. It is
+    # given the rows, what the server declares, and whether the model is a classifier.
+    encode: Callable[[pd.DataFrame, Signature, bool], list[Callable[[], Body]]]
     # Gives one output for each row: a value, a list, or an object of either.
     decode: Callable[[Any], list[Any]]
     probabilities_hint: str
 
 
-def encode_mlflow(rows: pd.DataFrame, classifier: bool, plain: bool) -> Body:
-    return {"dataframe_split": {"columns": _names(rows), "data": _lists(rows)}}
+def encode_mlflow(rows: pd.DataFrame, *_: object) -> list[Callable[[], Body]]:
+    """MLflow's scoring server takes a frame."""
+    return [lambda: {"dataframe_split": {"columns": _names(rows), "data": _lists(rows)}}]
 
 
-def encode_kserve_v1(rows: pd.DataFrame, classifier: bool, plain: bool) -> Body:
+def encode_kserve_v1(rows: pd.DataFrame, *_: object) -> list[Callable[[], Body]]:
     """KServe makes a frame of objects of lists. Of bare rows it makes an array, of one type."""
-    cells = _with_nulls(rows)
-    if plain and _all_numbers(rows):
-        return {"instances": _lists(cells)}
-    return {"instances": [{name: [cell] for name, cell in row.items()} for row in _objects(cells)]}
+
+    def named() -> Body:
+        objects = _objects(_with_nulls(rows))
+        return {"instances": [{name: [cell] for name, cell in row.items()} for row in objects]}
+
+    return [named] if _texts(rows) else [named, lambda: {"instances": _lists(_with_nulls(rows))}]
 
 
-def encode_tf_serving(rows: pd.DataFrame, classifier: bool, plain: bool) -> Body:
+def encode_tf_serving(rows: pd.DataFrame, *_: object) -> list[Callable[[], Body]]:
     """Objects feed a model with one input a column, and bare rows a model with one tensor."""
-    if plain and _all_numbers(rows):
-        return {"instances": _lists(rows.astype(float))}
-    # A string tensor has no missing value.
-    return {"instances": _objects(rows.fillna(dict.fromkeys(_texts(rows), "")))}
+
+    def named() -> Body:
+        return {"instances": _objects(_with_empty_texts(rows))}
+
+    return [named] if _texts(rows) else [named, lambda: {"instances": _lists(rows.astype(float))}]
 
 
-def encode_kserve_v2(rows: pd.DataFrame, classifier: bool, plain: bool) -> Body:
-    inputs = [
-        _v2_input(str(name), rows[name].dtype.kind, column.tolist())
-        for name, column in _with_nulls(rows).items()
+def encode_kserve_v2(
+    rows: pd.DataFrame, signature: Signature, classifier: bool
+) -> list[Callable[[], Body]]:
+    """MLServer gives probabilities only if asked for `predict_proba`, which Triton does not know.
+
+    KServe takes a missing value only as null, and Triton only as NaN.
+    """
+    outputs: list[Body] = [{"outputs": [{"name": "predict_proba"}]}, {}] if classifier else [{}]
+    fills = [_with_nulls, _with_empty_texts] if signature.inputs else [_with_nulls]
+    return [
+        partial(_v2_request, rows, signature, fill, asked) for asked in outputs for fill in fills
     ]
-    body: Body = {"parameters": {"content_type": "pd"}, "inputs": inputs}
-    return body | {"outputs": [{"name": "predict_proba"}]} if classifier and not plain else body
 
 
 def decode_predictions(reply: Any) -> list[Any]:
+    """The reply of every protocol but V2."""
     outputs = reply.get("predictions") if isinstance(reply, dict) else reply
     if not isinstance(outputs, list):
         raise EndpointError("The reply has no list of `predictions`. Check the protocol and URL.")
@@ -60,6 +74,7 @@ def decode_predictions(reply: Any) -> list[Any]:
 
 
 def decode_kserve_v2(reply: Any) -> list[Any]:
+    """Turns a tensor for each output into an object for each row."""
     try:
         outputs = {output["name"]: _v2_rows(output) for output in reply["outputs"]}
         if len(outputs) != len(reply["outputs"]):
@@ -104,13 +119,14 @@ def _texts(rows: pd.DataFrame) -> list[Any]:
     return [name for name, column in rows.items() if column.dtype.kind not in V2_TYPES]
 
 
-def _all_numbers(rows: pd.DataFrame) -> bool:
-    return not _texts(rows)
-
-
 def _with_nulls(rows: pd.DataFrame) -> pd.DataFrame:
     """For servers whose JSON parser is strict, and refuses a bare NaN."""
     return rows.astype(object).where(rows.notna(), None)
+
+
+def _with_empty_texts(rows: pd.DataFrame) -> pd.DataFrame:
+    """For servers of typed tensors, in which text has no missing value and a number has NaN."""
+    return rows.fillna(dict.fromkeys(_texts(rows), ""))
 
 
 def _lists(rows: pd.DataFrame) -> list[tuple[Any, ...]]:
@@ -123,10 +139,51 @@ def _objects(rows: pd.DataFrame) -> list[Body]:
     return [dict(zip(names, row, strict=True)) for row in _lists(rows)]
 
 
-def _v2_input(name: str, kind: str, data: list[Any]) -> Body:
-    datatype = V2_TYPES.get(kind, "BYTES")
-    tensor: Body = {"name": name, "shape": [len(data), 1], "datatype": datatype, "data": data}
-    return tensor | {"parameters": {"content_type": "str"}} if datatype == "BYTES" else tensor
+def _v2_request(
+    rows: pd.DataFrame,
+    signature: Signature,
+    fill: Callable[[pd.DataFrame], pd.DataFrame],
+    outputs: Body,
+) -> Body:
+    def write(tensor: Tensor, columns: pd.DataFrame) -> Body:
+        typed = pd.DataFrame({name: _cast(columns[name], tensor.datatype) for name in columns})
+        shape = [len(rows), *(tensor.shape[1:] if tensor.width else [columns.shape[1]])]
+        data = [cell for row in _lists(fill(typed)) for cell in row]
+        text = {"parameters": {"content_type": "str"}} if tensor.datatype == "BYTES" else {}
+        return {
+            "name": tensor.name,
+            "shape": shape,
+            "datatype": tensor.datatype,
+            "data": data,
+        } | text
+
+    if signature.matrix:
+        return {"inputs": [write(signature.matrix, rows)]} | outputs
+    tensors = signature.inputs or [
+        Tensor(name=str(name), datatype=V2_TYPES.get(column.dtype.kind, "BYTES"), shape=[ANY, 1])
+        for name, column in rows.items()
+    ]
+    inputs = [write(tensor, rows[[tensor.name]]) for tensor in tensors]
+    return {"parameters": {"content_type": "pd"}, "inputs": inputs} | outputs
+
+
+def _cast(column: pd.Series, datatype: str) -> pd.Series:
+    """Refuses what the cast would change, as the server would then score another row."""
+    if datatype == "BYTES":
+        return column.astype("str")
+    numbers = pd.to_numeric(column, errors="coerce")
+    if "INT" in datatype or datatype == "BOOL":
+        cast = numbers.fillna(0).astype("bool" if datatype == "BOOL" else datatype.lower())
+        changed = cast != numbers
+    else:
+        cast = numbers.astype(float)
+        changed = cast.isna() & column.notna()
+    if changed.any():
+        raise MismatchError(
+            f"The server takes column {column.name!r} as {datatype}, which cannot hold its value "
+            f"in {row_name(int(changed.idxmax()))}."
+        )
+    return cast
 
 
 def _v2_rows(output: Body) -> list[Any]:

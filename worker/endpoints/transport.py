@@ -7,20 +7,21 @@ credential.
 import asyncio
 import json
 import os
-import random
 import re
 import ssl
 import time
 import zlib
 from collections.abc import Collection
-from email.utils import mktime_tz, parsedate_tz
+from contextlib import aclosing, suppress
 from typing import Any
 
 import httpx
+import tenacity
 
-from rowleak.errors import EndpointError
+from rowleak.errors import EndpointError, MismatchError
 from rowleak.hosts import allowed_url
 from rowleak.schemas.endpoints import Endpoint
+from rowleak.worker.outgoing import http_client, retry_after_seconds
 
 ATTEMPTS = 5
 FIRST_BACKOFF_SECONDS = 0.5
@@ -35,62 +36,67 @@ ADVICE = {
 }
 # What servers answer to a request that their model cannot take.
 REFUSALS = (400, 422, 500)
+# How scikit-learn and XGBoost refuse columns that are misnamed or out of order.
+WRONG_NAMES = re.compile(rb"feature names should match|feature_names mismatch")
 
 
 class RefusedError(EndpointError):
     """The server could not use the request, and might take it in another form."""
 
 
-class _PassingError(Exception):
-    def __init__(self, error: EndpointError, retry_after: float = 0) -> None:
-        self.error, self.retry_after = error, retry_after
+class _TransientError(Exception):
+    """Carries an error that another attempt may not meet."""
+
+    def __init__(self, error: EndpointError) -> None:
+        self.error = error
 
 
 class Transport:
+    """The connections to one endpoint. Use it inside `async with transport.client`."""
+
     def __init__(self, endpoint: Endpoint, allowed_hosts: Collection[str], reply_bytes: int):
-        self.url = allowed_url(endpoint.url, allowed_hosts)
+        self.url = allowed_url(endpoint.url, allowed_hosts, secret=endpoint.credential)
         self.timeout_seconds = endpoint.timeout_seconds
         self.reply_bytes = reply_bytes
         # Retry-After holds back every batch, not just the one that was told.
         self.not_before = 0.0
-        self.client = httpx.AsyncClient(
-            headers=_headers(endpoint),
-            follow_redirects=False,
-            # No proxy and no .netrc, but the operator's SSL_CERT_FILE still counts.
-            trust_env=False,
-            verify=httpx.create_ssl_context(),
-            timeout=None,
-        )
+        self.client = http_client(_headers(endpoint))
+
+    async def get(self, path: str) -> Any:
+        """The JSON at another path of the same host."""
+        request = self.client.build_request("GET", self.url.copy_with(path=path))
+        return await self._send(request, ATTEMPTS)
 
     async def post(self, body: object, *, attempts: int = ATTEMPTS) -> Any:
+        """The JSON that the endpoint answers to this body."""
         content = json.dumps(body, separators=(",", ":")).encode()
-        attempt = 0
-        while True:
-            while (wait := self.not_before - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
-            try:
-                return _parse(await self._attempt(content))
-            except _PassingError as passing:
-                error, retry_after = passing.error, passing.retry_after
-            attempt += 1
-            if retry_after > LONGEST_RETRY_AFTER_SECONDS:
-                raise EndpointError(
-                    f"{error.message} It asks for a wait of more than "
-                    f"{LONGEST_RETRY_AFTER_SECONDS} seconds."
-                )
-            self.not_before = max(self.not_before, time.monotonic() + retry_after)
-            if attempt == attempts:
-                raise type(error)(f"{error.message} Gave up after {attempts} attempts.")
-            await asyncio.sleep(FIRST_BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(1, 1.5))
+        request = self.client.build_request("POST", self.url, content=content)
+        return await self._send(request, attempts)
 
-    async def _attempt(self, content: bytes) -> bytes:
+    async def _send(self, request: httpx.Request, attempts: int) -> Any:
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(_TransientError),
+            stop=tenacity.stop_after_attempt(attempts),
+            wait=tenacity.wait_exponential(FIRST_BACKOFF_SECONDS)
+            + tenacity.wait_random(0, FIRST_BACKOFF_SECONDS),
+            reraise=True,
+        )
         try:
-            # One deadline for the whole exchange, which a dripping reply cannot put off.
+            return _parse(await retrying(self._attempt, request))
+        except _TransientError as last:
+            message = f"{last.error.message} Gave up after {attempts} attempts."
+            raise type(last.error)(message) from None
+
+    async def _attempt(self, request: httpx.Request) -> bytes:
+        while (wait := self.not_before - time.monotonic()) > 0:
+            await asyncio.sleep(wait)
+        try:
             async with (
                 asyncio.timeout(self.timeout_seconds),
-                self.client.stream("POST", self.url, content=content) as response,
+                aclosing(await self.client.send(request, stream=True)) as response,
             ):
-                _check_status(response)
+                if not response.is_success:
+                    raise await self._failure(response)
                 return await self._read(response)
         except TimeoutError:
             problem = f"gave no whole reply within {self.timeout_seconds:g} s (timeout_seconds)"
@@ -102,7 +108,37 @@ class Transport:
                 ) from None
             reached = not isinstance(error, httpx.ConnectError)
             problem = "dropped the connection" if reached else "could not be reached"
-        raise _PassingError(EndpointError(f"The endpoint {problem}."))
+        raise _TransientError(EndpointError(f"The endpoint {problem}."))
+
+    async def _failure(self, response: httpx.Response) -> Exception:
+        status = response.status_code
+        with suppress(EndpointError):
+            # Such a server would take the same rows bare, and score them in the wrong order.
+            if status in REFUSALS and WRONG_NAMES.search(await self._read(response)):
+                return MismatchError(
+                    "The server's model refuses the columns' names or their order. List its "
+                    "features in feature_columns, named and ordered as at training."
+                )
+        if 300 <= status < 400:
+            advice = "Redirects are not followed: register the final URL."
+        elif status in REFUSALS:
+            advice = (
+                "Check the protocol, that feature_columns are the model's inputs, and that it "
+                "takes batch_size rows at once. The server's log has its reason."
+            )
+        else:
+            advice = ADVICE.get(status, "The server's log has its reason.")
+        kind = RefusedError if status in REFUSALS else EndpointError
+        error = kind(f"The endpoint answered with HTTP {status}. {advice}")
+        if status not in (408, 429) and status < 500:
+            return error
+        if (wait := retry_after_seconds(response)) > LONGEST_RETRY_AFTER_SECONDS:
+            return EndpointError(
+                f"{error.message} It asks for a wait of more than "
+                f"{LONGEST_RETRY_AFTER_SECONDS} seconds."
+            )
+        self.not_before = max(self.not_before, time.monotonic() + wait)
+        return _TransientError(error)
 
     async def _read(self, response: httpx.Response) -> bytes:
         """Unpack here, as httpx would unpack each chunk whole, however large it comes out."""
@@ -135,37 +171,6 @@ def _headers(endpoint: Endpoint) -> dict[str, str]:
     if endpoint.credential_header:
         return headers | {endpoint.credential_header: secret}
     return headers | {"Authorization": f"Bearer {secret}"}
-
-
-def _check_status(response: httpx.Response) -> None:
-    status = response.status_code
-    if response.is_success:
-        return
-    if 300 <= status < 400:
-        advice = "Redirects are not followed: register the final URL."
-    elif status in REFUSALS:
-        advice = (
-            "Check the protocol, and that the table's features are the model's inputs "
-            "(feature_columns). The server's log has its reason."
-        )
-    else:
-        advice = ADVICE.get(status, "The server's log has its reason.")
-    kind = RefusedError if status in REFUSALS else EndpointError
-    error = kind(f"The endpoint answered with HTTP {status}. {advice}")
-    if status in (408, 429) or status >= 500:
-        raise _PassingError(error, _retry_after(response.headers.get("Retry-After", "")))
-    raise error
-
-
-def _retry_after(header: str) -> float:
-    """Seconds to wait, from a number or a date. A header that is neither asks for nothing."""
-    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header):
-        return float(header)
-    try:
-        date = parsedate_tz(header)
-        return mktime_tz(date) - time.time() if date else 0
-    except (ValueError, OverflowError):
-        return 0
 
 
 def _parse(content: bytes) -> Any:

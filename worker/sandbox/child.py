@@ -11,6 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from rowleak.core.model import Model
+from rowleak.core.options import AuditOptions
 from rowleak.errors import RowleakError
 from rowleak.examine import examine
 from rowleak.logs import describe_exception
@@ -18,11 +19,10 @@ from rowleak.readers.models import load_model
 from rowleak.readers.tables import preview_columns
 from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.base import Failure
-from rowleak.schemas.jobs import AuditOptions
 from rowleak.worker.sandbox.confinement import confine
 from rowleak.worker.sandbox.exchange import Answer, Exchange, Order, Progress, Share
 from rowleak.worker.sandbox.parallel import fork_map
-from rowleak.worker.sandbox.remote import RemoteModel
+from rowleak.worker.sandbox.remote import Deployment, RemoteModel
 
 
 def carry_out(folder: Path) -> None:
@@ -82,8 +82,8 @@ def _audit(
 
 
 def _model(order: Order, options: AuditOptions, exchange: Exchange, scratch: Path) -> Model | None:
-    if order.protocol is not None:
-        return RemoteModel(exchange, order.protocol)
+    if deployment := exchange.peek(Deployment):
+        return RemoteModel(exchange, deployment)
     if order.model is None:
         return None
     return load_model(

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 from pydantic import BaseModel
 
+from rowleak.core.options import AuditOptions
+from rowleak.core.registry import AttackName
+from rowleak.core.result import Result
 from rowleak.readers.limits import Limits
 from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.base import Failure
-from rowleak.schemas.jobs import AttackName, AuditOptions
-from rowleak.schemas.result import Result
 
 Message = TypeVar("Message", bound=BaseModel)
 
@@ -22,8 +23,6 @@ class Order(BaseModel):
     tables: list[Path]
     options: AuditOptions | None = None
     model: Path | None = None
-    # The protocol of a model that the worker queries on the child's behalf.
-    protocol: str | None = None
     limits: Limits
     max_memory_bytes: int
     extra_model_types: tuple[str, ...]
@@ -39,13 +38,6 @@ class Share(BaseModel):
     """How many cores the child may use now."""
 
     cores: int
-
-
-class Reply(BaseModel):
-    """An endpoint's predictions, less the numbers, which travel as an array."""
-
-    kind: Literal["probabilities", "labels", "values"]
-    classes: tuple[bool | int | float | str, ...]
 
 
 class Answer(BaseModel):

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from rowleak.schemas.endpoints import Endpoint
-from rowleak.worker.endpoints import query, transport
+from rowleak.worker.endpoints import query, read_signature, transport
 from tests.worker.endpoints.mock_server import MockServer
 
 
@@ -24,6 +24,9 @@ def ask():
     def ask(server, features=None, *, protocol="mlflow", seed=0, progress=float, **fields):
         features = pd.DataFrame({"x": [0.25, 0.5, 0.75]}) if features is None else features
         endpoint = Endpoint(**server.registration(protocol) | fields)
-        return query(endpoint, features, allowed_hosts=[server.host], seed=seed, progress=progress)
+        hosts = {"allowed_hosts": [server.host, "elsewhere.test:443"]}
+        signature = read_signature(endpoint, list(features), tick=float, **hosts)
+        signature.model_inputs(list(features))
+        return query(endpoint, features, signature=signature, seed=seed, progress=progress, **hosts)
 
     return ask

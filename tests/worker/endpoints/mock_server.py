@@ -52,9 +52,14 @@ class Reply:
 
 
 class MockServer:
-    """`intercept(request)` may return a Reply to send in place of the estimator's."""
+    """`intercept(request)` may return a Reply to send in place of the estimator's.
 
-    def __init__(self, estimator=None, *, labels_only=False, intercept=None):
+    `inputs` are those in the V2 metadata. `tls` is a server's SSLContext.
+    """
+
+    def __init__(self, estimator=None, *, labels_only=False, intercept=None, inputs=(), tls=None):
+        self.metadata = Reply({"name": "model", "inputs": inputs})
+        self.scheme = "https" if tls else "http"
         self.estimator = estimator
         self.labels_only = labels_only
         self.intercept = intercept
@@ -62,6 +67,8 @@ class MockServer:
         self.closing = threading.Event()
         self.http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self.http.mock = self
+        if tls:
+            self.http.socket = tls.wrap_socket(self.http.socket, server_side=True)
         self.host = f"127.0.0.1:{self.http.server_port}"
 
     def __enter__(self):
@@ -74,7 +81,7 @@ class MockServer:
         self.http.server_close()
 
     def url(self, protocol="mlflow"):
-        return f"http://{self.host}/{protocol}"
+        return f"{self.scheme}://{self.host}/{protocol}" + "/infer" * (protocol == "kserve-v2")
 
     def registration(self, protocol="mlflow"):
         """The body of POST /v1/models/endpoints, without its name."""
@@ -116,9 +123,15 @@ class _Handler(BaseHTTPRequestHandler):
         length = int(self.headers["Content-Length"])
         if len(content := self.rfile.read(length)) < length:
             raise ConnectionError
-        request = Request(self.path[1:], self.headers, json.loads(content), time.monotonic())
+        protocol = self.path.split("/")[1]
+        request = Request(protocol, self.headers, json.loads(content), time.monotonic())
         mock.requests.append(request)
-        reply = (mock.intercept and mock.intercept(request)) or mock.answer(request)
+        self._reply((mock.intercept and mock.intercept(request)) or mock.answer(request))
+
+    def do_GET(self):
+        self._reply(self.server.mock.metadata if self.path == "/kserve-v2" else Reply(status=404))
+
+    def _reply(self, reply):
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         self.close_connection = reply.cut is not None
         if reply.cut == 0:
@@ -128,7 +141,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         for part in [bytes([byte]) for byte in body] if reply.drip else [body[: reply.cut]]:
-            mock.closing.wait(reply.drip)
+            self.server.mock.closing.wait(reply.drip)
             self.wfile.write(part)
 
     def log_message(self, *_):
@@ -136,5 +149,5 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _v2_column(tensor):
-    types = {"BOOL": bool, "INT64": int, "FP64": float, "BYTES": "str"}
+    types = {"BOOL": bool, "INT64": int, "FP32": "float32", "FP64": float, "BYTES": "str"}
     return pd.Series(tensor["data"], dtype=types[tensor["datatype"]])

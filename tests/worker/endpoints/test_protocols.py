@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from rowleak.errors import EndpointError
+from rowleak.errors import EndpointError, InputError, MismatchError
 from rowleak.schemas.endpoints import Endpoint
-from rowleak.worker.endpoints import probabilities_hint
+from rowleak.worker.endpoints import labels_note, read_signature
 from tests.worker.endpoints.mock_server import PROTOCOLS, Reply
 
 RANDOM = np.random.default_rng(0)
@@ -48,7 +48,7 @@ def test_labels_alone_are_one_hot(serve, ask, protocol):
     found = ask(serve(CLASSIFIER, labels_only=True), FEATURES, protocol=protocol, batch_size=16)
     assert found.kind == "labels"
     assert (found.values == (CLASSIFIER.predict(FEATURES)[:, None] == ["a", "b", "c"])).all()
-    assert "prob" in probabilities_hint(protocol).lower()
+    assert "the audit is of serving those" in labels_note(protocol)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
@@ -66,6 +66,90 @@ def test_a_server_that_takes_one_tensor_gets_bare_rows(serve, ask, protocol):
     server = serve(model, intercept=lambda r: "n" in r.frame and Reply(status=400))
     found = ask(server, features, protocol=protocol, batch_size=16)
     np.testing.assert_allclose(found.values, model.predict_proba(features.to_numpy(float)))
+
+
+def test_a_server_that_checks_the_order_of_names_never_gets_bare_rows(serve, ask):
+    features = FEATURES[["n", "flag"]]
+    server = serve(LogisticRegression().fit(features, LABELS))
+    with pytest.raises(MismatchError, match="names or their order"):
+        ask(server, features[["flag", "n"]], protocol="kserve-v1")
+    assert [list(request.frame) for request in server.requests] == [["flag", "n"]]
+
+
+def inputs_of(server, protocol, feature_columns):
+    endpoint = Endpoint(**server.registration(protocol))
+    signature = read_signature(endpoint, feature_columns, allowed_hosts=[server.host], tick=float)
+    return signature.model_inputs(feature_columns)
+
+
+def declared(name, datatype="FP32", shape=(-1, 1)):
+    return {"name": name, "datatype": datatype, "shape": shape}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "inputs"),
+    [*((protocol, []) for protocol in PROTOCOLS), ("kserve-v2", [declared("in", shape=[-1, 4])])],
+)
+def test_features_and_their_order_are_never_guessed(serve, protocol, inputs):
+    with pytest.raises(InputError, match="feature_columns, in the order of training"):
+        inputs_of(serve(inputs=inputs), protocol, None)
+
+
+def test_named_features_need_no_metadata(serve, ask):
+    server = serve(CLASSIFIER)
+    server.metadata = Reply(status=403)
+    assert ask(server, FEATURES, protocol="kserve-v2").kind == "probabilities"
+    with pytest.raises(InputError, match=r"metadata was not read.*403"):
+        inputs_of(server, "kserve-v2", None)
+
+
+def test_declared_inputs_get_their_own_types(serve, ask):
+    types = {"x": "FP64", "n": "FP32", "flag": "BOOL", "town": "BYTES"}
+    server = serve(CLASSIFIER, inputs=[declared(*one, shape=[-1]) for one in types.items()])
+    assert inputs_of(server, "kserve-v2", None).names == tuple(types)
+    found = ask(server, FEATURES, protocol="kserve-v2")
+    np.testing.assert_allclose(found.values, CLASSIFIER.predict_proba(FEATURES), atol=1e-6)
+    sent = server.requests[0].body["inputs"]
+    assert [(one["datatype"], one["shape"]) for one in sent] == [(t, [60]) for t in types.values()]
+
+
+@pytest.mark.parametrize("shape", [[-1, 3], [-1, -1], [1, 3]])
+def test_one_matrix_input_as_on_triton(serve, ask, shape):
+    features = FEATURES[["n", "x", "flag"]][:20]
+    model = make_pipeline(SimpleImputer(), LogisticRegression())
+    model.fit(features.to_numpy("float32"), LABELS[:20])
+
+    def triton(request):
+        [given] = request.body["inputs"]
+        fits = (given["name"], given["datatype"]) == ("input__0", "FP32")
+        fits &= shape[0] in (-1, given["shape"][0])
+        if not fits or "outputs" in request.body or {*map(type, given["data"])} != {float}:
+            return Reply(status=400)
+        outputs = model.predict_proba(np.float32(given["data"]).reshape(given["shape"]))
+        return Reply({"outputs": [tensor(outputs.shape, outputs.ravel().tolist())]})
+
+    server = serve(model, inputs=[declared("input__0", shape=shape)], intercept=triton)
+    found = ask(server, features, protocol="kserve-v2", batch_size=2)
+    expected = model.predict_proba(features.to_numpy("float32"))
+    np.testing.assert_allclose(found.values, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "columns", "cause"),
+    [
+        ([declared("in", shape=[-1, 3])], ["n", "x"], "takes 3 values a row.*names 2"),
+        ([declared("in", shape=[-1, 2])], ["n", "town"], "'town' as FP32.*data row"),
+        ([declared("in", "INT32", [-1, 2])], ["n", "x"], "'x' as INT32"),
+        ([declared("n"), declared("x", shape=[-1, 2])], ["n", "x"], "one input for each column"),
+    ],
+)
+def test_columns_that_do_not_fit_the_declared_inputs_are_not_sent(
+    serve, ask, inputs, columns, cause
+):
+    server = serve(CLASSIFIER, inputs=inputs)
+    with pytest.raises((MismatchError, EndpointError), match=cause):
+        ask(server, FEATURES[columns], protocol="kserve-v2")
+    assert not server.requests
 
 
 def test_an_outage_does_not_turn_probabilities_into_labels(serve, ask):

@@ -1,5 +1,6 @@
 import gzip
 import logging
+import ssl
 import threading
 import time
 import traceback
@@ -8,10 +9,10 @@ from email.utils import formatdate
 import numpy as np
 import pandas as pd
 import pytest
+import trustme
 
 from rowleak.errors import EndpointError, InputError
-from rowleak.schemas.endpoints import Endpoint
-from rowleak.worker.endpoints import query
+from rowleak.hosts import tls_context
 from tests.worker.endpoints.mock_server import Reply
 
 ROWS = pd.DataFrame({"x": np.arange(24) / 7})
@@ -115,11 +116,33 @@ def test_progress_rises_to_one(serve, ask):
     assert (seen[0], seen[-1], seen) == (0, 1, sorted(seen))
 
 
-def test_a_host_off_the_list_is_never_contacted(serve):
-    server = serve(Echo())
+def test_a_host_off_the_list_is_never_contacted(serve, ask):
+    unlisted = serve(Echo())
     with pytest.raises(InputError, match="ROWLEAK_ALLOWED_HOSTS"):
-        query(Endpoint(**server.registration()), ROWS, allowed_hosts=[], seed=0, progress=float)
+        ask(serve(), url=unlisted.url())
+    assert not unlisted.requests
+
+
+@pytest.mark.parametrize("bound", ["", "elsewhere.test:443"])
+def test_a_credential_goes_only_to_its_own_hosts(serve, ask, monkeypatch, bound):
+    monkeypatch.setenv("ROWLEAK_SECRET_MODEL", "t0ken")
+    monkeypatch.setenv("ROWLEAK_HOSTS_FOR_MODEL", bound)
+    server = serve(Echo())
+    with pytest.raises(InputError, match="ROWLEAK_HOSTS_FOR_MODEL"):
+        ask(server, credential="ROWLEAK_SECRET_MODEL")
     assert not server.requests
+
+
+def test_a_private_authority_is_trusted_beside_the_public_ones(serve, ask, monkeypatch, tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    server = serve(Echo(), tls=tls)
+    with pytest.raises(EndpointError, match="certificate is not trusted"):
+        ask(server)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    assert ask(server).values.tolist() == [0.25, 0.5, 0.75]
+    assert len(tls_context().get_ca_certs()) > 50
 
 
 def test_redirects_and_proxies_are_not_followed(serve, ask, monkeypatch):
@@ -141,6 +164,7 @@ def test_the_credential_is_sent_and_never_shown(serve, ask, monkeypatch, caplog,
     monkeypatch.setenv("ROWLEAK_SECRET_MODEL", "t0ken\n")
     caplog.set_level(logging.DEBUG)
     server = serve(intercept=lambda r: Reply([dict(r.headers), r.body], status=400))
+    monkeypatch.setenv("ROWLEAK_HOSTS_FOR_MODEL", f"other.test:80, {server.host}")
     with pytest.raises(EndpointError, match="HTTP 400") as failure:
         ask(server, credential="ROWLEAK_SECRET_MODEL", credential_header=header)
     assert sent in server.requests[0].headers.items()
@@ -153,6 +177,7 @@ def test_the_credential_is_sent_and_never_shown(serve, ask, monkeypatch, caplog,
 def test_an_unusable_credential_stops_the_query_unsent(serve, ask, monkeypatch, value, cause):
     monkeypatch.setenv("ROWLEAK_SECRET_MODEL", value)
     server = serve(Echo())
+    monkeypatch.setenv("ROWLEAK_HOSTS_FOR_MODEL", server.host)
     with pytest.raises(EndpointError, match=f"^ROWLEAK_SECRET_MODEL .*{cause}"):
         ask(server, credential="ROWLEAK_SECRET_MODEL")
     assert not server.requests
