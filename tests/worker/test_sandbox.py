@@ -51,7 +51,7 @@ def sandbox(tmp_path_factory):
     (modules / "unruly.py").write_text(textwrap.dedent(UNRULY))
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(modules)
-        patch.setenv("PYTHONPATH", str(modules))
+        patch.setenv("PYTHONPATH", str(modules), prepend=os.pathsep)
         patch.setenv("ROWLEAK_SECRET_TOKEN", "hunter2")
         patch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
         sandbox = Sandbox()
@@ -197,7 +197,7 @@ def test_a_child_that_is_stopped_goes_on(run):
 
 def test_a_broken_installation_is_named_as_the_cause(tmp_path, monkeypatch, capfd):
     (tmp_path / "threadpoolctl.py").write_text("raise ImportError('built for another Python')")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with closing(Sandbox()) as broken, pytest.raises(RowleakError, match="cannot load"):
         broken.is_warm(wait_seconds=120)
     assert "built for another Python" in capfd.readouterr().err
