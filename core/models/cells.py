@@ -1,6 +1,5 @@
 """Turn a table's columns into the types that a model was fitted on, or say which cell will not."""
 
-import re
 from collections.abc import Callable, Hashable, Sequence
 from datetime import date
 from typing import Any, TypeVar
@@ -8,19 +7,25 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from rowleak.core.model import Floats, Inputs, Ints
+from rowleak.core.model import Bools, Floats, Inputs, Ints
+from rowleak.core.names import match_categories, match_columns, missing_inputs
 from rowleak.errors import MismatchError, ModelError, RowleakError, row_name
 
 T = TypeVar("T")
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _DATES = (date, np.datetime64)
+ENCODE_FIRST = "If the column was encoded before training, give the encoder as preprocessor."
 
 
-def refusal(column: "pd.Series[Any]", refused: Any, problem: str) -> MismatchError:
+def refusal(
+    column: "pd.Series[Any]", refused: Any, problem: str, advice: str = ""
+) -> MismatchError:
     """An error about the earliest refused row of the user's table, whatever the frame's order."""
     row = min(column.index[np.asarray(refused)], key=_table_order)
-    return MismatchError(f"Column {column.name!r} has {problem} in {row_name(row)}.")
+    return MismatchError(
+        f"Column {column.name!r} has {problem} in {row_name(row)}. {advice}".strip()
+    )
 
 
 def _table_order(label: Any) -> int:
@@ -30,12 +35,11 @@ def _table_order(label: Any) -> int:
 def select(features: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     """The model's columns in the model's order."""
     if inputs.names is not None:
-        columns = [_find(name, features.columns, inputs) for name in inputs.names]
-        missing = [name for name in columns if name not in features.columns]
-        if missing:
-            listed = ", ".join(map(repr, missing))
-            raise MismatchError(f"The table lacks columns that the model takes: {listed}.")
-        return features[columns]
+        columns = {str(column): column for column in features.columns}
+        found = match_columns(inputs.names, columns, rewritten=inputs.names_rewritten)
+        if missing := [name for name in inputs.names if name not in found]:
+            raise missing_inputs(missing, inputs.names, columns)
+        return features[[columns[found[name]] for name in inputs.names]]
     if inputs.count is not None and inputs.count != features.shape[1]:
         raise MismatchError(
             f"The model takes {inputs.count} unnamed columns and was given {features.shape[1]}. "
@@ -44,18 +48,8 @@ def select(features: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
     return features
 
 
-def _find(name: str, columns: "pd.Index[Any]", inputs: Inputs) -> Any:
-    if name in columns or not inputs.names_rewritten:
-        return name
-    alike = [column for column in columns if _underscored(column) == _underscored(name)]
-    return alike[0] if len(alike) == 1 else name
-
-
-def _underscored(name: object) -> str:
-    return re.sub(r"\W", "_", str(name))
-
-
 def several_outputs(name: str) -> ModelError:
+    """The error for a model with more than one target."""
     return ModelError(
         f"This {name} predicts several outputs for each row. Audit one model for each output, or "
         "put one output in the table and name it in prediction_columns."
@@ -63,13 +57,14 @@ def several_outputs(name: str) -> ModelError:
 
 
 def as_numbers(column: "pd.Series[Any]") -> Floats:
+    """The cells as floats, with NaN for a missing one."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     positions, values = pd.factorize(column)
     numbers = np.array([*map(_number, values), np.nan])[positions]
     refused = np.isnan(numbers) & (positions >= 0)
     if refused.any():
-        raise refusal(column, refused, "text where the model takes a number")
+        raise refusal(column, refused, "text where the model takes a number", ENCODE_FIRST)
     return numbers
 
 
@@ -94,7 +89,7 @@ def as_codes(column: "pd.Series[Any]", categories: Sequence[Any]) -> Ints:
     """Each cell's position among a model's categories, or -1 where it is missing or unknown.
 
     A file does not keep the difference between 1 and "1", True and "TRUE", or a date and its text,
-    so those match. Two texts match only when they are equal: "01" is not "1".
+    so those match. So do texts that differ only in spacing or case, but "01" is not "1".
     """
     spelt = {str(one): code for code, one in enumerate(categories) if not np.isscalar(one)}
     exact: dict[Any, int] = spelt | {category: code for code, category in enumerate(categories)}
@@ -103,6 +98,11 @@ def as_codes(column: "pd.Series[Any]", categories: Sequence[Any]) -> Ints:
     for code, category in enumerate(categories):
         if isinstance(category, str):
             texts.setdefault(_number(category), []).append(code)
+
+    positions, values = pd.factorize(column)
+    strays = [value for value in values if isinstance(value, str) and value not in exact]
+    meant = match_categories(strays, (one for one in categories if isinstance(one, str)))
+    exact |= {text: exact[category] for text, category in meant.items()}
 
     def code_of(value: Hashable) -> int:
         if value in exact:
@@ -117,7 +117,6 @@ def as_codes(column: "pd.Series[Any]", categories: Sequence[Any]) -> Ints:
             raise refusal(column, column == value, problem)
         return spellings[0]
 
-    positions, values = pd.factorize(column)
     return np.array([*map(code_of, values), -1], dtype=np.intp)[positions]
 
 
@@ -132,7 +131,9 @@ def as_known_codes(
     codes = as_codes(column, categories)
     unknown = (codes < 0) & column.notna().to_numpy()
     if unknown.any() and not (lenient and (codes >= 0).any()):
-        raise refusal(column, unknown, "a category absent from training")
+        coded = not any(isinstance(one, str) for one in categories) and column.dtype.kind == "O"
+        advice = ENCODE_FIRST if coded else ""
+        raise refusal(column, unknown, "a category absent from training", advice)
     return np.where(codes < 0, np.nan, codes)
 
 
@@ -145,6 +146,25 @@ def as_categories(
     cells[codes >= 0] = np.array(categories, dtype=object)[codes[codes >= 0]]
     cells[column.isna().to_numpy()] = missing
     return pd.Series(cells, index=column.index, name=column.name, dtype=object)
+
+
+def unknown_cells(features: pd.DataFrame, inputs: Inputs) -> dict[str, Bools]:
+    """For each column that has any, the rows whose category the model was not trained on."""
+    unknown = {
+        name: (as_codes(features[name], categories) < 0) & features[name].notna().to_numpy()
+        for name, categories in inputs.categories.items()
+        if categories and name in features
+    }
+    return {name: rows for name, rows in unknown.items() if rows.any()}
+
+
+def respelt(column: "pd.Series[Any]", categories: Sequence[Any]) -> "pd.Series[Any]":
+    """A column of text in the model's spelling, so that rows which it takes alike look alike."""
+    known = {one for one in categories if isinstance(one, str)}
+    values = column.unique() if known else ()
+    strays = [one for one in values if isinstance(one, str) and one not in known]
+    meant = match_categories(strays, known)
+    return column.map({one: meant.get(one, one) for one in values}) if meant else column
 
 
 def explained(call: Callable[[pd.DataFrame], T], frame: pd.DataFrame) -> T:

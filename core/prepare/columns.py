@@ -1,24 +1,18 @@
 """Which of the table's columns play which part."""
 
-import difflib
-import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import pandas as pd
 
 from rowleak.core.model import Inputs
+from rowleak.core.models.cells import respelt
+from rowleak.core.names import listing, match_columns, missing_inputs, no_such_column
 from rowleak.errors import InputError, MismatchError, TableError
 
-MOST_LISTED = 12
+__all__ = ["listing"]
+
 # In a shorter table, an ordinary column can have a different value in each row.
 FEWEST_ROWS_TO_SPOT_IDS = 50
-
-
-def listing(names: Iterable[object]) -> str:
-    """Names for a message, cut short where there are many."""
-    quoted = [repr(name)[:60] for name in names]
-    more = f" and {len(quoted) - MOST_LISTED} more" if len(quoted) > MOST_LISTED else ""
-    return ", ".join(quoted[:MOST_LISTED]) + more
 
 
 def comparable(column: pd.Series) -> pd.Series:
@@ -41,17 +35,13 @@ def assign_roles(table: pd.DataFrame, roles: Mapping[str, Sequence[str]]) -> dic
 
 
 def require(table: pd.DataFrame, names: Iterable[str], option: str) -> None:
+    """Refuse a table that does not have each of these columns exactly once."""
     repeated = set(table.columns[table.columns.duplicated()])
     for name in names:
         if name in repeated:
             raise TableError(f"The table has more than one column called {name!r}.")
         if name not in table.columns:
-            close = difflib.get_close_matches(name, list(table.columns), n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It has {listing(table.columns)}."
-            raise TableError(
-                f"The table has no column {name!r}, named in {option}. {hint}",
-                code="missing_column",
-            )
+            raise no_such_column(name, table.columns, option=option)
 
 
 def select_features(
@@ -87,7 +77,11 @@ def select_features(
     require(table, names, "feature_columns")
     titles = inputs.names if inputs and inputs.names is not None else names
     # Column by column, since `table[names]` would copy them.
-    columns = {title: table[name] for title, name in zip(titles, names, strict=True)}
+    known = inputs.categories if inputs else {}
+    columns = {
+        title: respelt(table[name], known.get(title, ()))
+        for title, name in zip(titles, names, strict=True)
+    }
     return pd.DataFrame(columns, index=table.index, copy=False)
 
 
@@ -111,28 +105,20 @@ def _by_position(names: list[str], count: int | None, groups: Collection[str]) -
         if count in (None, len(candidate)):
             return candidate
     raise MismatchError(
-        f"The model takes {count} unnamed features, but {len(names)} columns are on offer: "
-        f"{listing(names)}. List its features in feature_columns, in the order of training."
+        f"The model takes {count} unnamed features, but {len(names)} columns are on offer. "
+        "List its features in feature_columns, in the order of training."
     )
 
 
 def _by_name(
     offered: list[str], wanted: Sequence[str], rewritten: bool, *, were_chosen: bool
 ) -> list[str]:
-    def plain(name: str) -> str:
-        # LightGBM records "day mins" as "day_mins", and R as "day.mins".
-        return re.sub(r"\W" if rewritten else r"\s", "_", name.strip()).casefold()
-
-    exact = set(offered)
-    alike: dict[str, list[str]] = {}
-    for name in offered:
-        alike.setdefault(plain(name), []).append(name)
-    matches = {name: [name] if name in exact else alike.get(plain(name), []) for name in wanted}
-    missing = [name for name, found in matches.items() if len(found) != 1]
+    found = match_columns(wanted, offered, rewritten=rewritten)
+    missing = [name for name in wanted if name not in found]
     if not missing:
-        return [matches[name][0] for name in wanted]
+        return [found[name] for name in wanted]
     if were_chosen and len(missing) == len(wanted) == len(offered):
         # The model knows its inputs by other names altogether, so the user's order decides.
         return offered
     where = "feature_columns" if were_chosen else "the table"
-    raise MismatchError(f"The model needs columns that {where} lacks: {listing(missing)}.")
+    raise missing_inputs(missing, wanted, offered, where)

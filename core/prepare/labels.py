@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from rowleak.core.model import Floats, Ints, Label, Predictions
-from rowleak.core.prepare.columns import listing
 from rowleak.errors import MismatchError, TableError, row_name
 
 UNSEEN = -1
@@ -18,6 +17,9 @@ UNSEEN = -1
 RARE = 0.02
 # How many standard errors better another pairing must fit before the usual one is doubted.
 CONVINCING = 5.0
+# A label is recorded only where it is plainly a class and not a person: one of a few, each with as
+# many rows as a group needs to be named.
+MOST_LABELS_NAMED, FEWEST_ROWS_NAMED = 20, 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ def meaning(label: object) -> float | str:
 
 
 def read_classes(column: pd.Series, role: str = "label") -> Classes:
+    """A column as classes. `role` is what an error calls the column."""
     codes, distinct = pd.factorize(column)
     names = [v if isinstance(v, str | int | float) else str(v) for v in distinct.tolist()]
     blank = np.array([name == "" for name in names] + [True])[codes]
@@ -55,6 +58,7 @@ def read_classes(column: pd.Series, role: str = "label") -> Classes:
 
 
 def read_numbers(column: pd.Series, role: str) -> Floats:
+    """A column of finite numbers. `role` is what an error calls the column."""
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64, na_value=np.nan)
     finite = np.isfinite(numbers)
     if not finite.all():
@@ -79,25 +83,37 @@ def align(labels: Classes, predictions: Predictions) -> tuple[Ints, list[str]]:
     """The class of each distinct label, and notes on any pairing that had to be worked out."""
     positions = match(labels.names, predictions.classes)
     count = len(predictions.classes)
-    if not predictions.classes_named and UNSEEN in positions and len(labels.names) == count:
+    unseen = positions[labels.codes] == UNSEEN
+    absent = np.setdiff1d(np.arange(count), positions)
+    absent_share = predictions.values.mean(axis=0)[absent].sum()
+    recoded = unseen.any() and len(absent) > 0 and max(unseen.mean(), absent_share) > RARE
+    coded = [meaning(name) for name in predictions.classes] == list(range(count))
+    unpaired = (coded and recoded) if predictions.classes_named else unseen.any()
+    if unpaired and len(labels.names) == count:
         positions = best_pairing(labels.codes, predictions.values)
         in_order = bool((positions == np.arange(count)).all())
         how = "in ascending order" if in_order else "by its predictions, not in ascending order"
         return positions, [
             f"The model numbers its classes without naming them. Labels were paired with them "
-            f"{how}: {listing(labels.names[i] for i in np.argsort(positions))}."
+            f"{how}. See model.class_of_label."
         ]
-    absent = np.setdiff1d(np.arange(count), positions)
-    unseen_share = np.mean(positions[labels.codes] == UNSEEN)
-    absent_share = predictions.values.mean(axis=0)[absent].sum()
-    recoded = unseen_share > 0 and len(absent) > 0 and max(unseen_share, absent_share) > RARE
-    if unseen_share == 1 or recoded:
+    if unseen.all() or recoded:
+        numbered = f", which are numbered 0 to {count - 1}" if coded else ""
         raise MismatchError(
-            f"The table's labels are {listing(labels.names)}, but the model's classes are "
-            f"{listing(predictions.classes)}. Check label_column, and spell the labels as they "
-            "were spelt in training."
+            f"The label column has {len(labels.names):,} different values, and "
+            f"{np.sum(positions == UNSEEN):,} of them are not among the model's {count:,} classes"
+            f"{numbered}. The first is in {row_name(int(unseen.argmax()))}. Check label_column, "
+            "and spell the labels as they were spelt in training."
         )
     return positions, []
+
+
+def class_of_label(labels: Classes, positions: Ints, classes: Sequence[Label]) -> dict[str, str]:
+    """The pairing as the result records it, without any label that could point to a person."""
+    named = (np.bincount(labels.codes) >= FEWEST_ROWS_NAMED) & (positions != UNSEEN)
+    if len(classes) > MOST_LABELS_NAMED:
+        return {}
+    return {str(labels.names[at]): str(classes[positions[at]]) for at in np.flatnonzero(named)}
 
 
 def best_pairing(codes: Ints, probabilities: Floats) -> Ints:

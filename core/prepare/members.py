@@ -14,6 +14,7 @@ NON_MEMBER = {0, "no", "n", "f", "test", "testing", "holdout", "out"} | {
 
 
 def read_members(column: pd.Series) -> Bools:
+    """Which rows trained the model. Both sides must have some."""
     codes, spellings = pd.factorize(column, use_na_sentinel=False)
     meanings = [None if pd.isna(value) else meaning(value) for value in spellings.tolist()]
     for code, value in enumerate(meanings):
@@ -35,6 +36,7 @@ def read_members(column: pd.Series) -> Bools:
 
 
 def count_members(member: Bools | None, stated: int | None, rows: int) -> int:
+    """How many rows trained the model, from the member column or else from `member_count`."""
     if member is not None and stated is None:
         return int(member.sum())
     if member is not None or stated is None:

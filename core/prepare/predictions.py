@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.model import Bools, Floats, Ints, Label, Model, Predictions
-from rowleak.core.prepare.columns import listing
+from rowleak.core.names import listing
 from rowleak.core.prepare.labels import (
     UNSEEN,
     Classes,
@@ -137,9 +137,9 @@ def _classes_in_order(labels: Classes, columns: int) -> tuple[Label, ...]:
     if all(meaning(name) in range(count) for name in labels.names):
         return tuple(range(count))
     raise TableError(
-        f"The table has {len(labels.names)} labels ({listing(labels.names)}), but "
-        f"prediction_columns names {columns}. Give one column of probabilities for each class, "
-        "named after it, such as p_<label>. For two classes, one column is enough."
+        f"The table has {len(labels.names):,} labels in label_column, but prediction_columns "
+        f"names {columns}. Give one column of probabilities for each class, named after it, such "
+        "as p_<label>. For two classes, one column is enough."
     )
 
 
@@ -152,14 +152,12 @@ def _refuse_swapped(
         if (best_pairing(codes[rows], predictions.values[rows]) == usual).all():
             return
     if len(names) == 1:
-        lesser, greater = predictions.classes
         raise MismatchError(
-            f"Column {names[0]!r} should be the probability of the greater label, {greater!r}, "
-            f"but it is clearly higher where the label is {lesser!r}. Give one minus it, or one "
-            "column for each class, named after it."
+            f"Column {names[0]!r} should be the probability of the greater label, the one that "
+            "sorts last, but it is clearly higher for the other. Give one minus it, or one column "
+            "for each class, named after it."
         )
     raise MismatchError(
-        f"prediction_columns should follow the labels in ascending order "
-        f"({listing(predictions.classes)}), but the probabilities clearly fit another order. "
-        "Reorder them, or name each after its class, such as p_<label>."
+        "prediction_columns should follow the labels in ascending order, but the probabilities "
+        "clearly fit another order. Reorder them, or name each after its class, such as p_<label>."
     )

@@ -87,7 +87,7 @@ def _flatten(objects: dict[str, RValue]) -> Iterator[tuple[str, object]]:
         if items := _items(value):
             yield from _flatten({f"{name}${key}": item for key, item in items.items()})
         else:
-            yield name, _frame(value) if value.inherits("data.frame") else value
+            yield name, as_frame(value) if value.inherits("data.frame") else value
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,8 @@ class _Converter:
         return str(node.value, "utf-8" if utf8 else self.encoding, "replace")
 
 
-def _frame(value: RValue) -> pd.DataFrame:
+def as_frame(value: RValue) -> pd.DataFrame:
+    """An R data frame as a pandas one. Factors become categories of text."""
     columns = [
         pd.Series(cells, name=name)
         for label, column in zip(value.texts("names"), value.value, strict=True)

@@ -1,7 +1,9 @@
 """Tables as people really save them, recognised by content."""
 
+import filecmp
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +11,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rowleak.errors import InputError
+from rowleak.core.models.cells import unknown_cells
+from rowleak.core.names import missing_inputs
+from rowleak.core.prepare.members import MEMBER, NON_MEMBER
+from rowleak.errors import InputError, TableError
 from rowleak.readers.limits import Limits
 from rowleak.readers.tables.columns import Column
 from rowleak.readers.tables.files import File
 from rowleak.readers.tables.numbers import Values
-from rowleak.readers.tables.texts import count_unknown, join_texts
-from rowleak.readers.tables.types import Hints, Options, Table
+from rowleak.readers.tables.objects import no_such_object
+from rowleak.readers.tables.texts import join_texts
+from rowleak.readers.tables.types import Hints, ReadOptions, Table
 
 __all__ = ["Hints", "Table", "preview_columns", "read_table"]
 
@@ -27,16 +33,32 @@ def read_table(
     scratch: Path,
     limits: Limits,
     object_name: str | None = None,
+    members_object: str | None = None,
+    non_members_object: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
-    """Read one table, or the members' and then the non-members', typed together."""
-    options = Options(hints, scratch, limits, object_name)
+    """Read one table, or the members' and then the non-members', typed together.
+
+    `object_name` picks a sheet or an R data frame, unless its side has a name of its own.
+    """
+    common = ReadOptions(hints, scratch, limits, object_name, encoding=encoding)
+    if non_members_object is not None and len(sources) == 1:
+        raise InputError("non_members_object needs a table of non-members.")
+    twice = len(sources) == 2 and filecmp.cmp(sources[0], sources[1], shallow=False)
+    sides = [
+        ("members_object", members_object, MEMBER),
+        ("non_members_object", non_members_object, NON_MEMBER),
+    ]
     files: list[File] = []
-    for at, path in enumerate(sources):
+    for at, (path, (option, name, spellings)) in enumerate(zip(sources, sides, strict=False)):
+        options = replace(common, side_names=spellings if twice else ())
+        if name is not None:
+            options = replace(options, object_name=name, object_option=option)
         with _naming_file(at, len(sources)):
             file = File(path, options, earlier=files[0].names if files else ())
-            file.check_required()
             file.read(rows_before=sum(earlier.rows for earlier in files))
         files.append(file)
+    _check_objects(files, twice=twice)
     for at, file in enumerate(files):
         with _naming_file(at, len(files)):
             file.finish(files)
@@ -46,31 +68,52 @@ def read_table(
         file.read_as_text(texts)
 
     data: dict[str, Any] = {}
-    unknown = {}
     for name, parts in columns.items():
         if name not in texts:
             data[name] = _join_numbers(parts)
             continue
-        text = join_texts(name, [array for one in parts for array in one.arrays or ()], hints)
-        data[name] = pd.array(text, dtype="str")
-        if hints.categories(name) and (count := count_unknown(text, hints.categories(name))):
-            unknown[name] = count
+        data[name] = join_texts(name, [array for one in parts for array in one.arrays or ()], hints)
     # Arrow would keep the memory of the parsed batches, which is as much again as the table.
     pa.default_memory_pool().release_unused()
+    frame = pd.DataFrame(data, copy=False)
+    unknown = unknown_cells(frame, hints.inputs) if hints.inputs else {}
     reading = {
         "files": [file.reading() for file in files],
         "text_columns": [name for name in columns if name in texts],
-        "unknown_categories": unknown,
+        "unknown_categories": {name: int(rows.sum()) for name, rows in unknown.items()},
     }
-    return Table(pd.DataFrame(data, copy=False), tuple(file.rows for file in files), reading)
+    return Table(frame, tuple(file.rows for file in files), reading)
 
 
 def preview_columns(
-    path: Path, *, scratch: Path, limits: Limits, object_name: str | None = None
+    path: Path,
+    *,
+    scratch: Path,
+    limits: Limits,
+    object_name: str | None = None,
+    encoding: str | None = None,
 ) -> list[str]:
     """The table's column names, from no more of the file than its format demands."""
-    file = File(path, Options(Hints(), scratch, limits, object_name, names_only=True))
+    file = File(
+        path, ReadOptions(Hints(), scratch, limits, object_name, encoding=encoding, names_only=True)
+    )
+    _check_objects([file], twice=False)
     return [column.name for at, column in file.columns.items() if file.source.header[at].strip()]
+
+
+def _check_objects(files: Sequence[File], *, twice: bool) -> None:
+    """Refuse a name that picked nothing, and one sheet that would be both sides."""
+    chosen = [file.source.reading.get("object") for file in files]
+    for file, own in zip(files, chosen, strict=True):
+        # dataset_object may be meant for just one of two files.
+        served = chosen if file.options.object_option == "dataset_object" else [own]
+        if file.options.object_name not in (None, *served):
+            raise no_such_object(file.options, [own] if own else [])
+    if twice and chosen[0] is not None and chosen[0] == chosen[1]:
+        raise TableError(
+            f"The same table, {chosen[0]!r} of the same file, is given as both the members and the "
+            "non-members. Name a sheet for each in members_object and non_members_object."
+        )
 
 
 def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[Column]]:
@@ -81,7 +124,8 @@ def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[Column]]:
     for at, file in enumerate(files):
         if missing := [name for name in needed if name not in named[at]]:
             with _naming_file(at, len(files)):
-                raise file.lacking(missing)
+                error = missing_inputs(missing, hints.features or (), named[at])
+                raise TableError(error.message, code="missing_column")
         file.columns = {key: one for key, one in file.columns.items() if one.name in shared}
     return {name: [one[name] for one in named] for name in named[0] if name in shared}
 
@@ -98,7 +142,5 @@ def _naming_file(at: int, count: int) -> Iterator[None]:
     except InputError as error:
         if count == 1:
             raise
-        file = (
-            ("the members' file", "the non-members' file")[at] if count == 2 else f"file {at + 1}"
-        )
+        file = ("the members' file", "the non-members' file")[at]
         raise type(error)(f"In {file}: {error.message}", code=error.code) from None

@@ -1,4 +1,4 @@
-"""Typed values from any format, as the few kinds of array that a Source hands over."""
+"""Typed values from any format, as the few kinds of array that an OpenTable hands over."""
 
 import json
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from rowleak.errors import TableError
-from rowleak.readers.tables.types import CELLS, TEXT, Options
+from rowleak.readers.tables.types import CELLS, TEXT, ReadOptions
 
 # Batches hold about this many values, whatever the table's width.
 BATCH_CELLS = 1 << 19
@@ -19,7 +19,7 @@ def batch_rows(columns: int) -> int:
     return max(256, BATCH_CELLS // max(columns, 1))
 
 
-def plain_array(array: pa.Array, name: str, options: Options) -> pa.Array:
+def plain_array(array: pa.Array, name: str, options: ReadOptions) -> pa.Array:
     if pa.types.is_dictionary(array.type):
         return plain_array(array.dictionary, name, options).take(array.indices)
     if pa.types.is_floating(array.type) or pa.types.is_null(array.type):

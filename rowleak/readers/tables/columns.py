@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from rowleak.core.models.cells import ENCODE_FIRST
 from rowleak.errors import TableError, row_name
 from rowleak.readers.tables import numbers
 from rowleak.readers.tables.numbers import MARKS, Values
@@ -14,6 +15,8 @@ from rowleak.readers.tables.types import CELLS, TEXT, Batch, Hints
 
 @dataclass
 class Column:
+    """One column of one file, as far as it has been read."""
+
     name: str
     # "text" or "number" where the hints say which it must be.
     kind: str | None
@@ -26,6 +29,7 @@ class Column:
     rows: int = 0
 
     def add(self, array: pa.Array) -> None:
+        """Take in the next batch."""
         if self.readings:
             parsed = self._parse(array)
             self.readings = {mark: self.readings[mark] for mark in parsed}
@@ -47,7 +51,7 @@ class Column:
             row = self.rows + numbers.first_refused(array, self.readings)
             raise TableError(
                 f"The model takes column {self.name!r} as a number, but {row_name(row)} holds "
-                "something else, or a number written unlike those above it."
+                f"something else, or a number written unlike those above it. {ENCODE_FIRST}"
             )
         if len(parsed) == len(MARKS) and self.ambiguous_row is None:
             point, comma = parsed.values()

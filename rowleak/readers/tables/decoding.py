@@ -8,7 +8,7 @@ from pathlib import Path
 import charset_normalizer
 
 from rowleak.errors import LimitError, TableError
-from rowleak.readers.tables.types import Options
+from rowleak.readers.tables.types import ReadOptions
 
 ENCODINGS = [
     *("utf_8", "utf_16", "utf_16_le", "utf_16_be"),
@@ -22,7 +22,7 @@ NOT_A_TABLE = (
 )
 
 
-def find_encoding(path: Path, options: Options) -> str:
+def find_encoding(path: Path, options: ReadOptions) -> str:
     """Of the encodings that the library finds possible, the one that spells the model's words."""
     hints, sample = options.hints, _sample(path, blocks=16 if options.names_only else None)
     matches = charset_normalizer.from_bytes(

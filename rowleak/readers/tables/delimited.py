@@ -14,7 +14,7 @@ import pyarrow.csv as arrow_csv
 from rowleak.errors import TableError
 from rowleak.readers.tables import decoding
 from rowleak.readers.tables.header import HEAD_ROWS, Rows, check_header, count_named, find_header
-from rowleak.readers.tables.types import CELLS, Batch, Hints, Options, Source
+from rowleak.readers.tables.types import CELLS, Batch, Hints, OpenTable, ReadOptions
 
 # Of those in the header, the first is taken: a name holds a comma more often than a tab.
 DELIMITERS = "\t;,|"
@@ -23,7 +23,7 @@ BLOCK_BYTES = 1 << 20
 csv.field_size_limit(decoding.LONGEST_LINE)
 
 
-def open_delimited(path: Path, encoding: str, options: Options) -> Source:
+def open_delimited(path: Path, encoding: str, options: ReadOptions) -> OpenTable:
     lines = _head(path, encoding)
     plain = [line.removeprefix("\ufeff") for line in lines]
     delimiter = _find_delimiter(plain, options)
@@ -48,7 +48,7 @@ def open_delimited(path: Path, encoding: str, options: Options) -> Source:
     # Spreadsheets write semicolons or tabs in the places that have a decimal comma.
     plain_points = delimiter != ";" and not any("," in cell for row in below for cell in row)
     mark = "." if delimiter == "," or plain_points else None
-    return Source(header, body.batches, reading, laid_out=True, decimal_mark=mark)
+    return OpenTable(header, body.batches, reading, laid_out=True, decimal_mark=mark)
 
 
 def _head(path: Path, encoding: str) -> list[str]:
@@ -64,7 +64,7 @@ def _head(path: Path, encoding: str) -> list[str]:
     return lines
 
 
-def _find_delimiter(lines: Sequence[str], options: Options) -> str:
+def _find_delimiter(lines: Sequence[str], options: ReadOptions) -> str:
     """Sniff the header alone, where no title or decimal comma can mislead."""
     for line in lines:
         # Refuse before splitting. Half of the commas may be decimal marks.

@@ -6,21 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from rowleak.core.names import MOST_LISTED, no_such_column, summarise
 from rowleak.errors import TableError
 from rowleak.readers.tables import layout
 from rowleak.readers.tables.columns import Column, read_again, settle_decimal_mark, shown_mark
-from rowleak.readers.tables.formats import open_source
-from rowleak.readers.tables.header import has_values, is_index, listed, name_columns
-from rowleak.readers.tables.types import Batch, Options
+from rowleak.readers.tables.formats import open_table
+from rowleak.readers.tables.header import is_index, name_columns
+from rowleak.readers.tables.types import Batch, ReadOptions
 
 
 class File:
-    def __init__(self, path: Path, options: Options, *, earlier: Sequence[str] = ()) -> None:
+    """Opened when it is made, then `read`, then `finish`ed beside the other file."""
+
+    def __init__(self, path: Path, options: ReadOptions, *, earlier: Sequence[str] = ()) -> None:
         self.options = options
-        self.source = open_source(path, options)
+        self.source = open_table(path, options)
         options.check_size(columns=len(self.source.header))
         hints = options.hints
         self.names = name_columns(self.source.header, hints, earlier=earlier)
+        for name in hints.required:
+            if name not in self.names:
+                raise no_such_column(name, self.names)
         # By their place in the file.
         self.columns = {
             at: Column(name, hints.kind(name))
@@ -34,21 +40,11 @@ class File:
         self.decimal_mark: str | None = None
 
     def by_name(self) -> dict[str, Column]:
+        """The columns that are still kept."""
         return {column.name: column for column in self.columns.values()}
 
-    def check_required(self) -> None:
-        if missing := [name for name in self.options.hints.required if name not in self.names]:
-            raise self.lacking(missing)
-
-    def lacking(self, missing: Sequence[str]) -> TableError:
-        detail = f"Its columns are {listed(self.by_name())}."
-        if self.source.laid_out and has_values(self.source.header):
-            detail = "Its header holds numbers, and may be mixed with a row."
-        return TableError(
-            f"The table has no column {listed(missing)}. {detail}", code="missing_column"
-        )
-
     def read(self, *, rows_before: int) -> None:
+        """Type every batch of rows. `rows_before` count towards the limit."""
         first = last = None
         for last in self._batches():
             first = first or last
@@ -80,6 +76,7 @@ class File:
         self.columns = {at: one for at, one in self.columns.items() if not self._is_filler(at)}
 
     def read_as_text(self, names: set[str]) -> None:
+        """Go back for the text of those columns that were first read as numbers."""
         wanted = {
             at: column
             for at, column in self.columns.items()
@@ -88,7 +85,9 @@ class File:
         read_again(wanted, self._batches)
 
     def reading(self) -> dict[str, Any]:
+        """What the result records about how this file was read."""
         header = self.source.header
+        dropped = [name for at, name in enumerate(self.names) if at not in self.columns]
         return self.source.reading | {
             "rows": self.rows,
             "decimal_mark": self.decimal_mark or ".",
@@ -98,7 +97,7 @@ class File:
                 for at, column in self.columns.items()
                 if header[at] not in ("", column.name) and column.name != f"{header[at]}.1"
             },
-            "dropped_columns": [n for at, n in enumerate(self.names) if at not in self.columns],
+            "dropped_columns": summarise(dropped, among=self.names, columns=(), most=MOST_LISTED),
         }
 
     def _batches(self) -> Iterator[Batch]:

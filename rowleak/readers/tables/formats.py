@@ -12,7 +12,7 @@ from rowleak.readers.tables.header import HEAD_ROWS
 from rowleak.readers.tables.json_lines import open_json_lines
 from rowleak.readers.tables.parquet import open_parquet
 from rowleak.readers.tables.r_frames import open_r_frame
-from rowleak.readers.tables.types import Options, Source
+from rowleak.readers.tables.types import OpenTable, ReadOptions
 from rowleak.readers.tables.workbook import open_workbook
 from rowleak.readers.unpack import gunzip
 
@@ -26,7 +26,7 @@ REFUSED = {
 JSON_START = re.compile(r'^\s*(\[\s*)?\{\s*("[^"\n]*"\s*:|\})', re.MULTILINE)
 
 
-def open_source(path: Path, options: Options) -> Source:
+def open_table(path: Path, options: ReadOptions) -> OpenTable:
     if is_r_file(path):
         return open_r_frame(path, options)
     path = gunzip(path, scratch=options.scratch, limits=options.limits)

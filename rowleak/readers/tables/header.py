@@ -3,30 +3,26 @@
 import itertools
 import re
 import statistics
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
+from rowleak.core.names import fold, listing, match_columns
 from rowleak.errors import TableError
 from rowleak.readers.tables.numbers import MISSING
 from rowleak.readers.tables.types import Hints
 
 # The header is looked for among this many rows.
 HEAD_ROWS = 100
-LISTED_NAMES = 60
 # What pandas, Parquet and readr call a row index that had no name.
 INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|\.\.\.1")
 NUMBER = re.compile(r"[-+]?[\d.,' ]*\d[.,]?([eE][-+]?\d+)?")
+EMAIL = re.compile(r"\w@[\w-]+\.[a-z]{2}", re.IGNORECASE)
 
 Rows = Sequence[Sequence[str]]
 
 
-def fold(name: str) -> str:
-    """A name without its case and spacing. LightGBM records each space as an underscore."""
-    return re.sub(r"[\s_\ufeff\u200b]", "", unicodedata.normalize("NFKC", name).casefold())
-
-
 def count_named(cells: Iterable[str], names: Iterable[str]) -> int:
+    """How many of the names the cells spell."""
     return len(set(map(fold, cells)) & set(map(fold, names)) - {""})
 
 
@@ -73,8 +69,9 @@ def check_header(header: Sequence[str], below: Rows, hints: Hints) -> None:
         return
     all_words = len(words) == len(columns)
     mostly_words = counted or len(words) > len(columns) / 2
-    if not ((over_numbers and mostly_words) or (over_categories and all_words)):
-        wanted = f", among them {listed(hints.required)}" if hints.required else ""
+    named = (over_numbers and mostly_words) or (over_categories and all_words)
+    if not named or any(EMAIL.search(cell) for cell in header):
+        wanted = f", among them {listing(hints.required)}" if hints.required else ""
         raise TableError(
             f"No header was found in the first {HEAD_ROWS} rows. The table needs a row that names "
             f"its columns{wanted}."
@@ -88,75 +85,15 @@ def name_columns(header: Sequence[str], hints: Hints, *, earlier: Sequence[str] 
         for at, cell in enumerate(header)
     ]
     names = _number_repeats(names, hints)
-    known = dict.fromkeys([*hints.names, *earlier])
-    strays: dict[str, list[int]] = {}
-    for at, name in enumerate(names):
-        if name not in known:
-            strays.setdefault(_key(name, hints), []).append(at)
-    present = set(names)
-    for name in known:
-        places = [] if name in present else strays.pop(_key(name, hints), [])
-        if len(places) > 1:
-            raise TableError(
-                f"Columns {listed([names[at] for at in places])} could each be {name!r}. "
-                "Rename all but one."
-            )
-        for at in places:
-            names[at] = name
-    return names
-
-
-def has_values(header: Sequence[str]) -> bool:
-    """Whether it holds numbers other than a run such as 0, 1, 2 or 2023, 2024."""
-    if any(re.search(r"[\r\n].*\d[,;\t|]", cell) for cell in header):
-        return True  # An open quote has swallowed the rows below.
-    numbers = [cell.strip() for cell in header if NUMBER.fullmatch(cell.strip())]
-    if not all(number.isdecimal() and len(number) < 6 for number in numbers):
-        return True
-    return any(int(b) - int(a) != 1 for a, b in itertools.pairwise(numbers))
+    rewritten = hints.inputs is not None and hints.inputs.names_rewritten
+    found = match_columns([*hints.names, *earlier], names, rewritten=rewritten)
+    spelling = {column: name for name, column in found.items()}
+    return [spelling.get(name, name) for name in names]
 
 
 def is_index(name: str, hints: Hints) -> bool:
+    """Whether a column is a row index that nobody asked for."""
     return bool(INDEX_NAME.fullmatch(name)) and name not in hints.names
-
-
-def choose_table(
-    headers: Mapping[str, Sequence[str]], hints: Hints, object_name: str | None, *, noun: str
-) -> str:
-    """Pick among the sheets of a workbook or the data frames of an R file."""
-    if not headers:
-        raise TableError(f"The file holds no {noun} with a header and rows.")
-    if object_name in headers:
-        return str(object_name)
-    if object_name is not None and len(headers) > 1:
-        raise TableError(
-            f"dataset_object is {object_name!r}, but the file's {noun}s are {listed(headers)}."
-        )
-    wanted = len(set(map(fold, hints.required)))
-    fitting = [name for name in headers if count_named(headers[name], hints.required) == wanted]
-    if len(fitting) == 1 or len(headers) == 1:
-        return (fitting or list(headers))[0]
-    if fitting:
-        raise TableError(
-            f"The file holds several {noun}s that could be the table: {listed(fitting)}. "
-            "Name one in dataset_object."
-        )
-    raise TableError(
-        f"None of the file's {noun}s ({listed(headers)}) has all of the columns "
-        f"{listed(hints.required)}. Name one in dataset_object to see its columns."
-    )
-
-
-def listed(names: Iterable[str]) -> str:
-    every = list(names)
-    shown = ", ".join(repr(name[:100]) for name in every[:LISTED_NAMES])
-    return shown + (f" and {len(every) - LISTED_NAMES:,} more" if every[LISTED_NAMES:] else "")
-
-
-def _key(name: str, hints: Hints) -> str:
-    """Where the model's library put underscores for punctuation, punctuation does not count."""
-    rewritten = hints.inputs is not None and hints.inputs.names_rewritten
-    return re.sub(r"\W", "", fold(name)) if rewritten else fold(name)
 
 
 def _unnamed(at: int, header: Sequence[str]) -> str:
@@ -180,12 +117,16 @@ def _number_repeats(names: list[str], hints: Hints) -> list[str]:
     seen: Counter[str] = Counter()
     unique = []
     folded = set(map(fold, hints.names))
-    for name in names:
+    for at, name in enumerate(names):
         numbered = f"{name}.{seen[name]}" if seen[name] else name
         if seen[name]:
             matters = hints.features is None or fold(name) in folded
             if numbered in names or (matters and numbered not in hints.names):
-                raise TableError(f"The header names column {name!r} twice. Rename or remove one.")
+                called = f", {name!r}" if fold(name) in folded else ""
+                raise TableError(
+                    f"Columns {names.index(name) + 1} and {at + 1} of the header have the same "
+                    f"name{called}. Rename or remove one."
+                )
         seen[name] += 1
         unique.append(numbered)
     return unique

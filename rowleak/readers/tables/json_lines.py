@@ -12,13 +12,13 @@ from rowleak.errors import TableError
 from rowleak.readers.tables.arrays import BATCH_CELLS, NUMBER_BYTES, from_python
 from rowleak.readers.tables.decoding import open_lines
 from rowleak.readers.tables.header import HEAD_ROWS
-from rowleak.readers.tables.types import TEXT, Batch, Options, Source
+from rowleak.readers.tables.types import TEXT, Batch, OpenTable, ReadOptions
 from rowleak.readers.unpack import check_unpacked_size
 
 Record = dict[str, Any]
 
 
-def open_json_lines(path: Path, encoding: str, options: Options) -> Source:
+def open_json_lines(path: Path, encoding: str, options: ReadOptions) -> OpenTable:
     # Any line may bring a new key, so the header is known only at the end.
     names: dict[str, None] = {}
     parts: list[tuple[int, dict[str, pa.Array]]] = []
@@ -40,7 +40,7 @@ def open_json_lines(path: Path, encoding: str, options: Options) -> Source:
             yield [arrays.get(name, absent) for name in names]
 
     reading = {"format": "jsonl", "encoding": encoding}
-    return Source(list(names), batches, reading, decimal_mark=".")
+    return OpenTable(list(names), batches, reading, decimal_mark=".")
 
 
 def _column(records: list[Record], key: str) -> pa.Array:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from rowleak.errors import TableError, row_name
 from rowleak.readers.tables.columns import Column
+from rowleak.readers.tables.header import NUMBER
 from rowleak.readers.tables.types import CELLS, Batch
 
 TOTAL = re.compile(
@@ -32,22 +33,20 @@ def check_edges(
     columns: Mapping[int, Column], first: Batch, last: Batch, label: str | None
 ) -> None:
     """Refuse a table whose first or last row is not a record."""
-    for at, column in columns.items():
-        if column.name == label:
-            for row, cell, what in [
-                (0, first[at][0], "a row of units"),
-                (column.rows - 1, last[at][-1], "a total or a footer"),
-            ]:
-                if not _text(cell):
-                    raise TableError(
-                        f"Column {label!r} is empty in {row_name(row)}. If that is {what}, "
-                        "delete it."
-                    )
+    rows = next(iter(columns.values())).rows
+    label_at = next((at for at, column in columns.items() if column.name == label), None)
+    edges = [(0, first, 0, 1, "a row of units"), (rows - 1, last, -1, -2, "a footer")]
+    for row, batch, edge, beside, what in edges:
+        unlabelled = label_at is not None and len(batch[0]) > 1 and not _text(batch[label_at][edge])
+        # A record that only lacks its label still has its numbers.
+        if unlabelled and _has_number(batch, beside) and not _has_number(batch, edge):
+            raise TableError(
+                f"Column {label!r} is empty in {row_name(row)}. If that is {what}, delete it."
+            )
     if _says_total(columns, last) or _sums_up(list(columns.values())):
-        row = next(iter(columns.values())).rows - 1
         raise TableError(
-            f"The last row, {row_name(row)}, looks like a total of the rows above. Delete it, or "
-            "move it up if it is a record."
+            f"The last row, {row_name(rows - 1)}, looks like a total of the rows above. Delete it, "
+            "or move it up if it is a record."
         )
 
 
@@ -70,6 +69,10 @@ def _rows_of(batch: Batch, cell_at: Callable[[int], str]) -> pa.Array | None:
 
 def _text(cell: pa.Scalar) -> str:
     return str(cell.as_py()).strip() if cell.is_valid else ""
+
+
+def _has_number(batch: Batch, row: int) -> bool:
+    return any(NUMBER.fullmatch(_text(array[row])) for array in batch)
 
 
 def _says_total(columns: Mapping[int, Column], last: Batch) -> bool:

@@ -10,13 +10,13 @@ import pyarrow.parquet as pq
 
 from rowleak.errors import TableError
 from rowleak.readers.tables.arrays import NUMBER_BYTES, batch_rows, plain_array
-from rowleak.readers.tables.types import Batch, Options, Source
+from rowleak.readers.tables.types import Batch, OpenTable, ReadOptions
 from rowleak.readers.unpack import check_unpacked_size
 
 STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
-def open_parquet(path: Path, options: Options) -> Source:
+def open_parquet(path: Path, options: ReadOptions) -> OpenTable:
     with _readable(), pq.ParquetFile(path) as file:
         metadata, names = file.metadata, file.schema_arrow.names
         flat = [column.path for column in file.schema if column.path == column.name]
@@ -41,7 +41,7 @@ def open_parquet(path: Path, options: Options) -> Source:
                     for array, name in zip(batch.columns, names, strict=True)
                 ]
 
-    return Source(names, batches, {"format": "parquet"}, decimal_mark=".")
+    return OpenTable(names, batches, {"format": "parquet"}, decimal_mark=".")
 
 
 def _spelt_out_bytes(array: pa.Array) -> int:

@@ -31,6 +31,7 @@ class Hints:
 
     @property
     def features(self) -> tuple[str, ...] | None:
+        """The model's inputs, where it names them."""
         return self.inputs.names if self.inputs else None
 
     @cached_property
@@ -40,6 +41,7 @@ class Hints:
         return dict.fromkeys([*self.required, *label, *sorted(self.text), *(self.features or ())])
 
     def categories(self, name: str) -> tuple[Label, ...]:
+        """The values of a column that the model was trained on, where it tells them."""
         return self.inputs.categories.get(name, ()) if self.inputs else ()
 
     def may_use(self, name: str) -> bool:
@@ -62,6 +64,8 @@ class Hints:
 
 @dataclass(frozen=True)
 class Table:
+    """The rows of one file or two, typed."""
+
     frame: pd.DataFrame
     # How many of the frame's rows came from each source, in order.
     file_rows: tuple[int, ...]
@@ -70,17 +74,23 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     """What every format's reader is given beside the path."""
 
     hints: Hints
     scratch: Path
     limits: Limits
+    # The sheet or data frame to read, and the option that named it.
     object_name: str | None = None
+    object_option: str = "dataset_object"
+    # Where one file is given for both sides, what this side's sheet may be called.
+    side_names: Collection[object] = ()
+    encoding: str | None = None
     # Only the column names are wanted, so a reader may stop after the first rows.
     names_only: bool = False
 
     def check_size(self, *, rows: int = 0, columns: int = 0) -> None:
+        """Refuse a table that is past a limit."""
         for count, limit, unit in [
             (rows, self.limits.max_rows, "rows"),
             (columns, self.limits.max_columns, "columns"),
@@ -96,7 +106,7 @@ Batch = list[pa.Array]
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenTable:
     """One opened table, before its columns are named and typed."""
 
     # The header as written, with "" for a column that has no name.

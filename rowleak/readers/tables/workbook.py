@@ -14,8 +14,9 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from rowleak.errors import TableError
 from rowleak.readers.tables.arrays import batch_rows, cell_text, from_python
-from rowleak.readers.tables.header import HEAD_ROWS, check_header, choose_table, find_header
-from rowleak.readers.tables.types import CELLS, Batch, Options, Source
+from rowleak.readers.tables.header import HEAD_ROWS, check_header, find_header
+from rowleak.readers.tables.objects import choose_object
+from rowleak.readers.tables.types import CELLS, Batch, OpenTable, ReadOptions
 from rowleak.readers.unpack import CHUNK_BYTES, check_unpacked_size, check_zip
 
 # The reference of a cell with content. An empty cell that has only a style closes its own tag.
@@ -24,17 +25,18 @@ FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Z]{1,7})(\d{1,12})["'][^
 CELL_BYTES = 32
 
 
-def open_workbook(path: Path, options: Options) -> Source:
+def open_workbook(path: Path, options: ReadOptions) -> OpenTable:
+    """The sheet that holds the table."""
     check_zip(path, limits=options.limits)
     _check_extent(path, options)
     with _readable(), path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         names = [options.object_name] if options.object_name in book.sheet_names else None
         sheets = _tables(book, names or book.sheet_names, options)
     headers = {name: sheet.header for name, sheet in sheets.items()}
-    name = choose_table(headers, options.hints, options.object_name, noun="sheet")
+    name = choose_object(headers, options, "sheet")
     sheet = sheets[name]
     reading = {"format": "xlsx", "object": name, "header_row": sheet.header_at + 1}
-    return Source(sheet.header, sheet.batches, reading, laid_out=True, decimal_mark=".")
+    return OpenTable(sheet.header, sheet.batches, reading, laid_out=True, decimal_mark=".")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class _Sheet:
             yield [from_python(values, strings=CELLS) for values in zip(*group, strict=True)]
 
 
-def _tables(book: CalamineWorkbook, names: list[str], options: Options) -> dict[str, _Sheet]:
+def _tables(book: CalamineWorkbook, names: list[str], options: ReadOptions) -> dict[str, _Sheet]:
     """The sheets that hold a table. Where there is only one sheet, its fault is the error."""
     tables = {}
     for name in names:
@@ -74,7 +76,7 @@ def _is_whole(number: float) -> bool:
     return number.is_integer() and abs(number) < 2**53
 
 
-def _check_extent(path: Path, options: Options) -> None:
+def _check_extent(path: Path, options: ReadOptions) -> None:
     """One far-off cell would make calamine ask for gigabytes, so look at the references first."""
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():

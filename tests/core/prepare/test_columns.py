@@ -3,9 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from xgboost import XGBClassifier
 
 from rowleak.core.models import adapt
+from rowleak.core.models.cells import unknown_cells
 from rowleak.core.prepare.order import hash_rows
 from rowleak.errors import InputError
 from tests.core.audits import by_row, people, sort_errors
@@ -114,3 +119,35 @@ def test_a_column_of_any_type_can_be_a_feature_and_a_group(pair):
     result = sort_errors(people().assign(odd=pair * 300), group_columns=["odd"]).result
     assert "odd" in result["parameters"]["feature_columns"]
     assert [group["rows"] for group in result["by_group"]["odd"]["groups"]] == [300, 300]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "bare"),
+    [
+        (make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()), False),
+        (make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression()), True),
+        (LGBMClassifier(n_estimators=3, verbose=-1), False),
+        (XGBClassifier(n_estimators=3, enable_categorical=True), False),
+    ],
+)
+def test_categories_are_matched_across_case_for_every_library(estimator, bare):
+    table = TABLE[["y", "member"]].assign(town=np.where(TABLE.a > 0, "Oslo", "Rome"))
+    training = table[["town"]].astype("category")
+    model = estimator.fit(training.to_numpy() if bare else training, table.y)
+    shouted = table.assign(town=table.town.where(table.index % 3 > 0, table.town.str.upper()))
+    assert (by_row(sort_errors(shouted, model)) == by_row(sort_errors(table, model))).all()
+
+
+def test_cells_that_stay_unknown_are_marked():
+    model = adapt(
+        make_pipeline(OneHotEncoder(), LogisticRegression()).fit(
+            pd.DataFrame({"town": ["Oslo", "Rome"]}), [0, 1]
+        )
+    )
+    unknown = unknown_cells(pd.DataFrame({"town": ["OSLO", "Roma", None]}), model.inputs)
+    assert unknown["town"].tolist() == [False, True, False]
+
+
+def test_text_where_the_model_takes_a_code_suggests_the_preprocessor():
+    with pytest.raises(InputError, match=r"Column 'a' has text .* encoder as preprocessor"):
+        sort_errors(TABLE.assign(a="Oslo"), NAMED)

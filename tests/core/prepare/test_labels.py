@@ -58,17 +58,16 @@ def test_an_unseen_label_gets_probability_0_and_is_counted():
     assert done.result["model"]["unseen_label_rows"] == 3
 
 
-@pytest.mark.parametrize(("names", "shown"), [(("no", "yes"), "'no', 'yes'"), ((1, 2), "1, 2")])
-def test_another_coding_is_refused_with_both_sets(names, shown):
-    with pytest.raises(
-        MismatchError, match=f"labels are {shown}, but the model's classes are 0, 1"
-    ):
-        sort_errors(spelt(names), NUMBERED)
+def test_another_spelling_of_named_classes_is_refused():
+    model = LogisticRegression().fit(FEATURES, spelt(("stays", "leaves")).y)
+    with pytest.raises(MismatchError, match="2 different values, and 2 of them are not among"):
+        sort_errors(spelt(("no", "yes")), model)
 
 
+@pytest.mark.parametrize("model", [NUMBERED, Unnamed(NUMBERED)])
 @pytest.mark.parametrize("names", [("no", "yes"), (1, 2), ("good", "bad")])
-def test_unnamed_classes_are_never_inverted_and_the_pairing_is_recorded(names):
-    done = sort_errors(spelt(names), Unnamed(NUMBERED))
+def test_numbered_classes_are_never_inverted_and_the_pairing_is_recorded(names, model):
+    done = sort_errors(spelt(names), model)
     assert errors(done) == pytest.approx(ERRORS)
     assert done.result["model"]["class_of_label"] == {str(names[0]): "0", str(names[1]): "1"}
     assert "paired" in done.result["notes"][0]

@@ -33,7 +33,9 @@ def test_a_class_with_a_column_need_not_be_in_the_table():
 
 
 def test_swapped_classes_are_refused():
-    with pytest.raises(InputError, match="probability of the greater label, 1, but"):
+    with pytest.raises(
+        InputError, match="probability of the greater label, the one that sorts last"
+    ):
         errors(TABLE, p=1 - TABLE.p)
     with pytest.raises(InputError, match="clearly fit another order"):
         errors(TABLE, first=TABLE.p, second=1 - TABLE.p)

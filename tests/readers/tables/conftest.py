@@ -21,13 +21,13 @@ def save(tmp_path):
 
 @pytest.fixture
 def read(save, tmp_path):
-    def read(*contents, hints=None, limits=LIMITS, object_name=None):
+    def read(*contents, hints=None, limits=LIMITS, **options):
         return read_table(
             [save(content) for content in contents],
             hints=hints or Hints(required=("y",), label="y"),
             scratch=tmp_path,
             limits=limits,
-            object_name=object_name,
+            **options,
         )
 
     return read

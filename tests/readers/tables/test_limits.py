@@ -86,9 +86,9 @@ def test_oversized_files_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     "write", [csv, jsonl, pd.DataFrame.to_parquet, lambda frame: xlsx(a=grid(frame))]
 )
 def test_the_limits_are_exact_and_count_both_files(read, write):
-    content = write(pd.DataFrame({"x": [1, 5], "y": [0, 1]}))
-    assert read(content, content, limits=Limits(10**6, 4, 2)).file_rows == (2, 2)
+    content, other = (write(pd.DataFrame({"x": [x, 5], "y": [0, 1]})) for x in (1, 2))
+    assert read(content, other, limits=Limits(10**6, 4, 2)).file_rows == (2, 2)
     with pytest.raises(LimitError, match="more than 3 rows"):
-        read(content, content, limits=Limits(10**6, 3, 2))
+        read(content, other, limits=Limits(10**6, 3, 2))
     with pytest.raises(LimitError, match="more than 1 columns"):
         read(content, limits=Limits(10**6, 4, 1))

@@ -22,15 +22,16 @@ HEADERLESS = [
     "Secret,y,1\nBob,y,0\nCy,n,1\n",
     "Secret,?,3,4\nBob,1,3,4\n",
     "Secret,1,0\n",
+    "Secret,secret@example.org,unknown\nBob,bob@example.org,3\n",
 ]
 REFUSALS = {
     "empty": ("", "is empty"),
     "header alone": ("x,y\n", "no rows"),
     "header and blanks": ("x,y\n\n\n", "no rows"),
     "one column": ("y\n1\n0\n", "No header with columns"),
-    "missing column": ("name,x,z\n" + ROWS, "no column 'y'. Its columns are 'name', 'x', 'z'"),
-    "header run into a row": ("name,x," + ROWS, "may be mixed with a row"),
-    "duplicate header": ("x,x,y\n" + ROWS, "names column 'x' twice"),
+    "missing column": ("name,x,z\n" + ROWS, "no column 'y'. None of its 3 columns"),
+    "header run into a row": ("name,x," + ROWS, "Check the header row"),
+    "duplicate header": ("x,x,y\n" + ROWS, "Columns 1 and 2 of the header have the same name"),
     "two near names": ("x,Y,_y\n" + ROWS, "'Y', '_y' could each be 'y'"),
     "long row": (TABLE + "Secret,1,5,0\n" + ROWS, "Line 12 has 4 cells, but the header has 3"),
     "every row long": ("name,y\n" + ROWS, "Line 2 has 3 cells"),
@@ -75,6 +76,21 @@ def test_a_first_row_of_data_is_never_shown_as_names(read, save, tmp_path, text)
         preview_columns(save(text), scratch=tmp_path, limits=LIMITS)
 
 
+def test_cells_that_a_typed_file_has_for_names_are_not_shown(read):
+    with pytest.raises(TableError, match="no column 'y'") as refusal:
+        read(pd.DataFrame({"Secret": ["Bob"], "41": [3]}).to_parquet())
+    assert "Secret" not in refusal.value.message
+
+
+def test_dummy_columns_of_one_file_are_counted_and_not_named(read):
+    dummies = [f"name_Secret{number}" for number in range(3)]
+    files = f"x,y,{','.join(dummies)}\n5,0,1,0,0\n", "x,y\n7,1\n"
+    assert read(*files).reading["files"][0]["dropped_columns"] == ["3 starting 'name'"]
+    with pytest.raises(TableError, match=r"lacks: 3 starting 'name'.* are 2, 3, 4") as refusal:
+        read(*files, hints=Hints(("y",), inputs=Inputs(names=("x", *dummies))))
+    assert "Secret" not in refusal.value.message
+
+
 def test_a_word_among_the_models_numbers_is_named_by_row(read):
     hints = Hints(required=("y",), inputs=Inputs(names=("x",), all_numbers=True))
     with pytest.raises(TableError, match=r"column 'x' as a number, but data row 100000 \("):
@@ -89,6 +105,7 @@ def test_a_word_among_the_models_numbers_is_named_by_row(read):
         ('note,y\n"two,\nlines",0\n5" disk,1\n', 2),
         ("0,1,2,y\n0,1,2,1\n3,4,5,0\n", 2),
         ("Weight, kg;Height, cm;y\n70,5;180,5;0\n", 1),
+        ("x,y\n4,\n2,0\n7,1\n3,\n", 4),
         ("a;b,c,y\n1,2,0\n", 1),
     ],
 )
@@ -114,9 +131,41 @@ def three_tables(request, tmp_path):
 def test_one_of_several_tables_is_chosen_by_its_columns_or_its_name(read, three_tables):
     assert read(three_tables, hints=Hints(required=("z",))).frame["x"][0] == 3
     assert read(three_tables, object_name="test").frame["x"][0] == 2
-    with pytest.raises(TableError, match=r"'train', 'test'\. Name one in dataset_object"):
+    with pytest.raises(TableError, match=r"'train', 'test'\. Choose with dataset_object"):
         read(three_tables)
     with pytest.raises(TableError, match=r"dataset_object is 'tset'.*'train', 'test', 'codes'"):
         read(three_tables, object_name="tset")
     with pytest.raises(TableError, match=r"None of .*'codes'.*dataset_object"):
         read(three_tables, hints=Hints(required=("w",)))
+
+
+def test_each_side_may_have_its_own_table_in_one_file(read, three_tables):
+    def sides(**names):
+        return read(three_tables, three_tables, **names).frame["x"].tolist()
+
+    assert sides() == [1, 2]
+    assert sides(members_object="test", non_members_object="train") == [2, 1]
+    assert sides(object_name="train", non_members_object="test") == [1, 2]
+    for names in {"object_name": "train"}, {"members_object": "test"}:
+        with pytest.raises(TableError, match="given as both the members and the non-members"):
+            sides(**names)
+    with pytest.raises(TableError, match="non-members' file: non_members_object is 'tset'"):
+        sides(non_members_object="tset")
+
+
+def test_one_workbook_for_both_sides_is_refused_unless_its_sheets_say_which_is_which(read):
+    rows = [["x", "y"], [1, 0]]
+    for book in xlsx(spring=rows, autumn=rows), xlsx(train=rows, notes=[["Read me"]]):
+        with pytest.raises(TableError, match="members_object and non_members_object"):
+            read(book, book)
+
+
+def test_an_object_name_must_pick_something(read):
+    book = xlsx(data=[["name", "x", "y"], ["Al", 1, 0]])
+    assert read(TABLE, book, object_name="data").file_rows == (10, 1)
+    with pytest.raises(TableError, match="dataset_object is 'data', but the file has no sheets"):
+        read(TABLE, object_name="data")
+    with pytest.raises(TableError, match=r"dataset_object is 'date', but .* 'data'"):
+        read(book, object_name="date")
+    with pytest.raises(TableError, match="members_object is 'data', but the file has no sheets"):
+        read(TABLE, book, members_object="data")

@@ -60,6 +60,13 @@ def test_categories_take_the_spelling_that_the_model_learnt(read):
     assert table.reading["unknown_categories"] == {"x": 1}
 
 
+def test_case_is_matched_only_where_it_leaves_one_category(read):
+    hints = knowing(categories={"x": ("Male", "ab", "AB", "Na")})
+    table = read("x,y\nMALE,0\nAb,1\n AB,0\nNA,1\n", hints=hints)
+    assert cells(table) == ["Male", "Ab", "AB", None]
+    assert table.reading["unknown_categories"] == {"x": 1}
+
+
 @pytest.mark.parametrize(
     ("word", "encoding"),
     [("Łódź", "cp1250"), ("Москва", "cp1251"), ("東京都", "cp932"), ("北京市", "gb18030")],
@@ -105,7 +112,7 @@ def test_a_column_in_one_file_alone_is_dropped_unless_the_model_takes_it(read):
     table = read(*files)
     assert list(table.frame) == ["x", "y"]
     assert table.reading["files"][0]["dropped_columns"] == ["z"]
-    with pytest.raises(TableError, match="non-members' file: The table has no column 'z'"):
+    with pytest.raises(TableError, match=r"non-members' file: .* the table lacks: 'z'"):
         read(*files, hints=knowing(names=("x", "z")))
 
 

@@ -1,0 +1,137 @@
+"""When two spellings are one name, and how to speak of names that may be somebody's data.
+
+Names are not always harmless. A table with no header has a person's cells for names, and so has
+a model whose dummy columns were made from a column of names. A message therefore repeats the
+user's own words, and otherwise gives counts and positions.
+"""
+
+import difflib
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
+
+from rowleak.errors import MismatchError, TableError
+
+MOST_LISTED = 12
+# Dummies made from people's names come by the dozen, where a slip loses a column or two.
+MOST_NAMED = 3
+# So many names with one first word are taken for the dummies of one column.
+FEWEST_DUMMIES = 3
+
+
+def fold(name: str, *, punctuation: bool = False) -> str:
+    """A column's name without its case, spaces and underscores, and perhaps its punctuation."""
+    ignored = r"[\W_]" if punctuation else r"[\s_\ufeff\u200b]"
+    return re.sub(ignored, "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def match_columns(
+    wanted: Iterable[str], offered: Iterable[str], *, rewritten: bool = False
+) -> dict[str, str]:
+    """The offered column for each wanted one that has one. An exact match wins.
+
+    `rewritten` is for libraries that record "day-mins" as "day_mins" or "day.mins".
+    """
+    names, columns = dict.fromkeys(wanted), dict.fromkeys(offered)
+    found = {name: name for name in names if name in columns}
+    if len(found) == len(names):
+        return found
+    key = partial(fold, punctuation=rewritten)
+    spare = _grouped((column for column in columns if column not in names), key)
+    for name in names:
+        alike = [] if name in found else spare.pop(key(name), [])
+        if len(alike) > 1:
+            raise TableError(f"Columns {listing(alike)} could each be {name!r}. Keep only one.")
+        if alike:
+            found[name] = alike[0]
+    return found
+
+
+def match_categories(texts: Collection[str], known: Iterable[str]) -> dict[str, str]:
+    """The category of each text that differs from just one in spacing, Unicode form or case."""
+    found: dict[str, str] = {}
+    categories = set(known) if texts else set()
+    # A match that keeps the case wins.
+    for key in (lambda text: _as_it_looks(text).casefold(), _as_it_looks):
+        alike = _grouped(categories, key)
+        found |= {text: one[0] for text in texts if len(one := alike.get(key(text), [])) == 1}
+    return found
+
+
+def _as_it_looks(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).replace("\0", "").split())
+
+
+def _grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name in names:
+        groups.setdefault(key(name), []).append(name)
+    return groups
+
+
+def listing(names: Iterable[object]) -> str:
+    """Names that are known not to be cells, for a message, cut short where there are many."""
+    quoted = [repr(name)[:60] for name in names]
+    more = f" and {len(quoted) - MOST_LISTED} more" if len(quoted) > MOST_LISTED else ""
+    return ", ".join(quoted[:MOST_LISTED]) + more
+
+
+def summarise(
+    names: Sequence[str], *, among: Iterable[str], columns: Iterable[str], most: int = MOST_NAMED
+) -> list[str]:
+    """Some of the names `among`, with any that may be dummies counted and not spelt out.
+
+    A dummy starts with one of the table's `columns`, or with the same word as several others.
+    """
+    first_words = Counter(map(_first_word, among))
+    stems = {*columns, *(word for word, count in first_words.items() if count >= FEWEST_DUMMIES)}
+
+    def stem(name: str) -> str:
+        # R joins a level to its factor's name with nothing between.
+        starts = (name[: end.start()] for end in re.finditer(r"[\W_A-Z]", name))
+        return next((start for start in starts if start and start in stems), "")
+
+    families = _grouped(names, stem)
+    single = families.pop("", [])
+    shown = [f"{len(family):,} starting {start!r}" for start, family in families.items()]
+    if len(shown) > most:
+        return [f"{len(names):,} columns"]
+    if len(single) > most:
+        return [*shown, f"{len(single):,} {'others' if shown else 'columns'}"]
+    return [*single, *shown]
+
+
+def _first_word(name: str) -> str:
+    return re.split(r"[_=\[:.]", name, maxsplit=1)[0]
+
+
+def no_such_column(name: str, columns: Collection[str], *, option: str = "") -> TableError:
+    """The error for a column that the user named and the table lacks."""
+    # Stricter than difflib's own cutoff, which finds "Mabel" close to "label".
+    close = difflib.get_close_matches(name, columns, n=1, cutoff=0.75)
+    where = f", named in {option}" if option else ""
+    hint = (
+        f"Did you mean {close[0]!r}?"
+        if close
+        else f"None of its {len(columns):,} columns has a name like it. Check the header row."
+    )
+    return TableError(f"The table has no column {name!r}{where}. {hint}", code="missing_column")
+
+
+def missing_inputs(
+    missing: Sequence[str], inputs: Sequence[str], columns: Iterable[str], where: str = "the table"
+) -> MismatchError:
+    """The error for inputs of the model that are not among the columns."""
+    shown = summarise(missing, among=inputs, columns=columns)
+    text = ", ".join(repr(one) if one in missing else one for one in shown)
+    message = f"The model needs columns that {where} lacks: {text}."
+    if shown != list(missing):
+        place = {name: at for at, name in enumerate(inputs, 1)}
+        message += (
+            f" Counting from 1 among its {len(inputs):,} inputs, they are "
+            f"{listing(place[name] for name in missing)}. If they are dummy columns, give the "
+            "table as it was encoded for training, or the encoder as preprocessor."
+        )
+    return MismatchError(message)
