@@ -1,69 +1,146 @@
-"""How the library spreads work over cores when its caller does not say."""
+"""Spreading work over cores by forking, which shares the table and starts no program.
 
-import io
-import pickle
-import time
+Not threads: libsvm and liblinear share one random generator between them, so scores would vary.
+Not a library's pool: a worker's confined child may start no program, signal no process and open no
+semaphore, and its share of the cores changes while it runs.
+"""
+
+import gc
+import os
+import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
+from typing import Any, NoReturn
 
-import cloudpickle  # type: ignore[import-untyped]
 import joblib
-from threadpoolctl import ThreadpoolController, threadpool_limits
+import sklearn
+from threadpoolctl import ThreadpoolController
 
-from rowleak.core.attack import Context
+from rowleak.core.attack import Cores
 
-# About what new processes take to import scikit-learn.
-START_UP_SECONDS = 3.0
+# How soon a core that another job has left is put to use.
+RECHECK_SECONDS = 0.25
+# A fork gets none of their threads, and would wait for them for ever.
+FORK_UNSAFE_MODULES = {"jax", "polars", "tensorflow", "torch"}
 
 
-def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    """Work here until what is left would repay starting processes.
+def usable_cores() -> int:
+    """All that the caller's process may use, or one where it cannot safely be forked."""
+    can_fork = sys.platform == "linux" and not FORK_UNSAFE_MODULES & sys.modules.keys()
+    return int(joblib.cpu_count()) if can_fork else 1
 
-    Not threads: libsvm and liblinear share one random generator between them, so scores would vary.
+
+def _raise_lost(exit_code: int) -> NoReturn:
+    raise ChildProcessError(f"A forked process ended with exit code {exit_code}.")
+
+
+def spread(
+    function: Callable[[Any], Any],
+    items: Sequence[Any],
+    *,
+    cores: Cores = usable_cores,
+    on_lost: Callable[[int], NoReturn] = _raise_lost,
+) -> Iterator[Any]:
+    """Like `map`, on as many cores as `cores` allows at each moment. Closing it ends its forks.
+
+    `on_lost` is given the exit code of a fork that died.
     """
-    cores, spent = joblib.cpu_count(), 0.0
-    for done, item in enumerate(items):
-        saving = (
-            spent / max(1, done) * (len(items) - done) * (1 - 1 / min(cores, len(items) - done))
-        )
-        if saving > START_UP_SECONDS:
-            if packed := _pack(function):
-                pool = joblib.Parallel(n_jobs=cores, return_as="generator", max_nbytes=None)
-                yield from pool(joblib.delayed(_run_packed)(packed, each) for each in items[done:])
-                return
-            cores = 1
-        start = time.monotonic()
-        result = _run(function, item)
-        spent += time.monotonic() - start
-        yield result
+    waiting = deque(range(len(items)))
+    running: list[_Fork] = []
+    finished: dict[int, Any] = {}
+    thread_pools = ThreadpoolController()
 
+    def call(position: int) -> Any:
+        # The order of a threaded sum depends on the number of threads, and so would the scores.
+        with thread_pools.limit(limits=1):
+            return function(items[position])
 
-def _run(function: Callable[[Any], Any], item: Any) -> Any:
-    # The order of a threaded sum depends on the number of threads, and so would the scores.
-    with threadpool_limits(1):
-        return function(item)
+    def advance() -> None:
+        if not running and (len(waiting) == 1 or cores() == 1):
+            position = waiting.popleft()
+            finished[position] = call(position)
+            return
+        while waiting and len(running) < cores():
+            running.append(_Fork(call, siblings=running))
+            running[-1].ask(waiting.popleft())
+        ready: Any = wait(list[Any](running), timeout=RECHECK_SECONDS)
+        for fork in ready:
+            try:
+                finished[fork.position], error = fork.connection.recv()
+            except (EOFError, OSError):
+                running.remove(fork)
+                on_lost(fork.close())
+            if error is not None:
+                raise error
+            if waiting and len(running) <= cores():
+                fork.ask(waiting.popleft())
+            else:
+                running.remove(fork)
+                fork.close()
 
-
-def _run_packed(packed: bytes, item: Any) -> Any:
-    return _run(pickle.loads(packed), item)
-
-
-class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    """Leaves behind what belongs to this process: the caller's callbacks, and library handles."""
-
-    def reducer_override(self, value: object) -> Any:
-        if isinstance(value, Context):
-            return Context, (value.seed, value.budget_seconds), {"earlier": value.earlier}
-        if isinstance(value, ThreadpoolController):
-            return ThreadpoolController, ()
-        return super().reducer_override(value)
-
-
-def _pack(function: Callable[[Any], Any]) -> bytes | None:
-    """None for work that cannot leave this process, such as an estimator that holds a lock."""
-    packed = io.BytesIO()
     try:
-        _Packer(packed).dump(function)
-    except (pickle.PicklingError, TypeError, ValueError):
-        return None
-    return packed.getvalue()
+        for position in range(len(items)):
+            while position not in finished:
+                advance()
+            yield finished.pop(position)
+    finally:
+        for fork in running:
+            fork.close()
+
+
+class _Fork:
+    """Takes one item after another, as a new fork spends longer on copying pages than on a tree."""
+
+    def __init__(self, call: Callable[[int], Any], *, siblings: Sequence["_Fork"]) -> None:
+        self.connection, theirs = Pipe()
+        self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                for fork in (self, *siblings):
+                    fork.connection.close()
+                _serve(call, theirs)
+            finally:
+                os._exit(0)
+        theirs.close()
+
+    def fileno(self) -> int:
+        return self.connection.fileno()
+
+    def ask(self, position: int) -> None:
+        self.position = position
+        # If the fork has died, reading its answer finds out how.
+        with suppress(ConnectionError):
+            self.connection.send(position)
+
+    def close(self) -> int:
+        """End the fork, and return its exit code."""
+        with suppress(ConnectionError):
+            self.connection.send(None)
+        self.connection.close()
+        return os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+
+
+def _serve(call: Callable[[int], Any], parent: Connection) -> None:
+    """Work in a new thread, and listen in this one, so as to end at once with the parent.
+
+    The new thread also has no OpenMP team. That of the forked one did not survive the fork.
+    """
+    settings = sklearn.get_config()
+
+    def answer(position: int) -> None:
+        try:
+            with sklearn.config_context(**settings):
+                outcome = call(position), None
+        except Exception as error:
+            outcome = None, error
+        parent.send(outcome)
+
+    # A collection would write to every inherited object, and so copy its page.
+    gc.freeze()
+    thread = ThreadPoolExecutor(1)
+    for position in iter(parent.recv, None):
+        # An answer that cannot be sent must not leave the parent waiting.
+        thread.submit(answer, position).add_done_callback(lambda f: f.exception() and os._exit(1))

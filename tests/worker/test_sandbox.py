@@ -8,20 +8,17 @@ import socket
 import sys
 import textwrap
 from contextlib import closing
-from functools import partial
-from itertools import chain, repeat
 
 import pytest
 
+from rowleak.core.options import AuditOptions
 from rowleak.errors import RowleakError
 from rowleak.readers.limits import Limits
-from rowleak.schemas.jobs import AuditOptions
 from rowleak.settings import Settings
 from rowleak.worker.runtime.scratch import prune_scratch, scratch_folder
 from rowleak.worker.runtime.slot import Board
 from rowleak.worker.sandbox.exchange import Exchange, Order
 from rowleak.worker.sandbox.host import Sandbox
-from rowleak.worker.sandbox.parallel import fork_map
 from tests.harness import fabricate
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
@@ -141,32 +138,13 @@ def test_a_library_s_message_which_may_quote_a_cell_goes_nowhere(run):
     assert answer.failure is not None and "patient-17" not in answer.model_dump_json()
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("cores", [1, 3])
-def test_fork_map_is_map(cores):
-    spread = partial(fork_map, cores=lambda: cores)
-    found = list(spread(lambda item: (item * item, os.getpid()), range(7)))
-    assert [square for square, _ in found] == [item * item for item in range(7)]
-    assert (found[0][1] == os.getpid()) == (cores == 1)
-    assert len({pid for _, pid in found}) == cores
-    with pytest.raises(ZeroDivisionError):
-        list(spread(lambda item: 1 / item, [1, 0, 2]))
-
-
-def test_fork_map_gives_back_a_core_that_another_job_wants():
-    shares = chain([2, 2, 2], repeat(1))
-    pids = list(fork_map(lambda _: os.getpid(), range(9), cores=lambda: next(shares)))
-    assert pids[0] != pids[1]
-    assert len(set(pids[2:])) == 1
-
-
 def test_a_refit_may_limit_its_threads(run):
     code = """
-from rowleak.worker.sandbox.parallel import fork_map
+from rowleak.core.parallel import spread
 def refit(threads):
     from threadpoolctl import threadpool_limits
     threadpool_limits(threads)
-list(fork_map(refit, [1, 1], cores=lambda: 2))
+list(spread(refit, [1, 1], cores=lambda: 2))
 """
     assert run(code).failure is None
 
@@ -174,8 +152,9 @@ list(fork_map(refit, [1, 1], cores=lambda: 2))
 def test_a_refit_that_is_killed_takes_the_child_with_it(run):
     code = """
 import signal
-from rowleak.worker.sandbox.parallel import fork_map
-list(fork_map(signal.raise_signal, [{0}, {0}], cores=lambda: 2))
+from rowleak.worker.sandbox.confinement import end_alike
+from rowleak.core.parallel import spread
+list(spread(signal.raise_signal, [{0}, {0}], cores=lambda: 2, on_lost=end_alike))
 """
     with pytest.raises(RowleakError, match="was killed"):
         run(code.format(int(signal.SIGKILL)))
@@ -184,8 +163,8 @@ list(fork_map(signal.raise_signal, [{0}, {0}], cores=lambda: 2))
 def test_a_refit_that_fails_leaves_no_sibling_to_wait_for(run):
     code = """
 import time
-from rowleak.worker.sandbox.parallel import fork_map
-list(fork_map(time.sleep, [1000, "never"], cores=lambda: 2))
+from rowleak.core.parallel import spread
+list(spread(time.sleep, [1000, "never"], cores=lambda: 2))
 """
     assert run(code, timeout_seconds=60).failure.code == "model_table_mismatch"
 

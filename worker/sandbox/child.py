@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from rowleak.core.model import Model
 from rowleak.core.options import AuditOptions
+from rowleak.core.parallel import spread
 from rowleak.errors import RowleakError
 from rowleak.examine import examine
 from rowleak.logs import describe_exception
@@ -19,9 +20,8 @@ from rowleak.readers.models import load_model
 from rowleak.readers.tables import preview_columns
 from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.base import Failure
-from rowleak.worker.sandbox.confinement import confine
+from rowleak.worker.sandbox.confinement import confine, end_alike
 from rowleak.worker.sandbox.exchange import Answer, Exchange, Order, Progress, Share
-from rowleak.worker.sandbox.parallel import fork_map
 from rowleak.worker.sandbox.remote import Deployment, RemoteModel
 
 
@@ -69,7 +69,7 @@ def _audit(
         scratch=scratch,
         limits=order.limits,
         thresholds=order.thresholds,
-        parallel_map=partial(fork_map, cores=cores),
+        parallel_map=partial(spread, cores=cores, on_lost=end_alike),
         cores=cores,
         progress=lambda stage, done: exchange.post(Progress(stage=stage, done=done)),
     )

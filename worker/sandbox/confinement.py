@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from celery.platforms import set_pdeathsig
 
@@ -61,6 +61,13 @@ def confine(*, inputs: Iterable[Path], scratch: Path, max_memory_bytes: int) -> 
 
 def die_with_parent() -> None:
     set_pdeathsig(signal.SIGKILL.name)
+
+
+def end_alike(exit_code: int) -> NoReturn:
+    """End as a fork did. Carrying on without its share would give other scores than a retry."""
+    if exit_code < 0:
+        signal.raise_signal(-exit_code)
+    os._exit(1)
 
 
 @cache
