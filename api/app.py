@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
 
 from rowleak.api import errors, web
 from rowleak.api.auth import Authenticator
@@ -22,12 +23,14 @@ ROUTERS = (
 
 
 def create_app(backend: Backend) -> FastAPI:
-    app = FastAPI(
+    """The API and the web pages. This kind of FastAPI serves /docs from a package's own files."""
+    app = FastAPIOffline(
         title="rowleak",
         version=version("rowleak"),
         summary="Find out whether a model gives away who was in its training data.",
-        # FastAPI's viewers load their scripts from outside. /openapi.json works with any viewer.
-        docs_url=None,
+        static_url="/docs/static",
+        # By default, the viewer has a site of its makers check the document.
+        swagger_ui_parameters={"validatorUrl": None},
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )

@@ -9,35 +9,43 @@ from fastapi.security import HTTPBearer
 
 from rowleak.backend import Backend
 from rowleak.errors import AuthenticationError, ForbiddenError
-from rowleak.schemas.keys import Scope
+from rowleak.schemas.keys import DEFAULT_PROJECT, Scope
 from rowleak.store import keys
 
 
 @dataclass(frozen=True)
 class Caller:
+    """The holder of a valid key."""
+
     key_id: str
     scopes: frozenset[Scope]
+    project: str
 
     def check(self, scope: Scope) -> None:
+        """Refuse a key without this scope."""
         if scope not in self.scopes:
             raise ForbiddenError(f"This key lacks the scope '{scope}'.")
 
 
 class Authenticator:
+    """Finds the caller behind a key."""
+
     def __init__(self, backend: Backend) -> None:
         self._database = backend.database
         self._owner_digest = keys.digest(backend.settings.owner_key())
 
     def by_digest(self, key_digest: str) -> Caller:
+        """From the key's hash, which is what a browser session holds."""
         if secrets.compare_digest(key_digest, self._owner_digest):
-            return Caller("owner", frozenset(Scope))
+            return Caller("owner", frozenset(Scope), DEFAULT_PROJECT)
         with self._database.read() as session:
             key = keys.find_valid(session, key_digest)
         if key is None:
             raise AuthenticationError("The key is unknown or has been revoked.")
-        return Caller(key.id, frozenset(map(Scope, key.scopes)))
+        return Caller(key.id, frozenset(map(Scope, key.scopes)), key.project)
 
     def by_header(self, authorization: str) -> Caller:
+        """From the value of an Authorization header."""
         scheme, _, key = authorization.partition(" ")
         if scheme.lower() != "bearer" or not key.strip():
             raise AuthenticationError("Send a key in the header 'Authorization: Bearer KEY'.")
@@ -45,8 +53,10 @@ class Authenticator:
 
 
 async def _backend(request: Request) -> Backend:
+    """Confined to the caller's project. Where there is no caller, to one that holds nothing."""
     backend: Backend = request.app.state.backend
-    return backend
+    caller = getattr(request.state, "caller", None)
+    return backend.within(caller.project if caller else "")
 
 
 async def _caller(request: Request) -> Caller:

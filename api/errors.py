@@ -25,6 +25,7 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
 
 
 def to_problem(error: Exception) -> Problem:
+    """What to tell the caller. An error that we did not expect tells nothing of itself."""
     if isinstance(error, errors.RowleakError):
         status = next(
             (code for kind, code in errors.STATUSES.items() if isinstance(error, kind)), 500
@@ -40,12 +41,14 @@ def to_problem(error: Exception) -> Problem:
 
 
 def problem_response(_request: Request, error: Exception) -> Response:
+    """The reply to a request that raised this error."""
     problem = to_problem(error)
     headers = HEADERS.get(problem.status, getattr(error, "headers", None))
     return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:
+    """Answer every error of the application with a problem document."""
     for kind in (errors.RowleakError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, problem_response)
 

@@ -1,17 +1,20 @@
-"""A job's scores as a file, streamed in batches."""
+"""The files that leave the service: a job's scores, streamed in batches, and repaired models."""
 
 import io
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
-from fastapi.responses import StreamingResponse
+from fastapi.responses import Response, StreamingResponse
 
 from rowleak.backend import Backend
-from rowleak.store import scores
+from rowleak.errors import NotFoundError
+from rowleak.store import artifacts, scores
 
 Format = Literal["csv", "parquet"]
 MEDIA_TYPES = {"csv": "text/csv", "parquet": "application/vnd.apache.parquet"}
@@ -21,17 +24,34 @@ FORMULA_START = r"""(^|[;\t\r\n])([\s"]*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]|
 
 
 def export(backend: Backend, job_id: str, attack: str | None, format: Format) -> StreamingResponse:
+    """Every score of one attack, by default the strongest."""
     with backend.database.read() as session:
         score_set = scores.find_set(session, job_id, attack)
-    batches = scores.batches(backend.database, score_set)
+    chunks = encode_scores(scores.batches(backend.database, score_set), format)
+    headers = _attachment(f"{job_id}-{score_set.attack}.{format}")
+    return StreamingResponse(chunks, media_type=MEDIA_TYPES[format], headers=headers)
+
+
+def encode_scores(batches: Iterable[pa.RecordBatch], format: Format) -> Iterator[bytes]:
+    """The bytes of a file of scores. In CSV, no id can run as a spreadsheet's formula."""
     if format == "csv":
-        chunks = _encode(map(_defuse, batches), pyarrow.csv.CSVWriter)
-    else:
-        chunks = _encode(batches, pyarrow.parquet.ParquetWriter)
-    disposition = f'attachment; filename="{job_id}-{score_set.attack}.{format}"'
-    return StreamingResponse(
-        chunks, media_type=MEDIA_TYPES[format], headers={"Content-Disposition": disposition}
-    )
+        return _encode(map(_defuse, batches), pyarrow.csv.CSVWriter)
+    return _encode(batches, pyarrow.parquet.ParquetWriter)
+
+
+def model_file_response(backend: Backend, model_id: str) -> Response:
+    """A repaired model's file. Any other model can give its training rows away, so it stays in."""
+    with backend.database.read() as session:
+        model = artifacts.get(session, "model", model_id)
+    if model.guarantee is None:
+        raise NotFoundError("Only a repaired model can be downloaded.", code="not_repaired")
+    with tempfile.TemporaryDirectory() as folder:
+        content = backend.blobs.fetch(model.sha256, Path(folder)).read_bytes()
+    return Response(content, media_type="text/plain", headers=_attachment(f"{model.id}.txt"))
+
+
+def _attachment(file_name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{file_name}"'}
 
 
 def _defuse(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -83,6 +83,7 @@ def _capped(request: Request, receive: Receive) -> Receive:
 
 
 def upload_too_large(limit: int) -> LimitError:
+    """The refusal of a file above the limit."""
     return LimitError(f"The file is larger than {limit:,} bytes (ROWLEAK_MAX_UPLOAD_BYTES).")
 
 

@@ -14,6 +14,7 @@ from rowleak.backend import Backend
 from rowleak.core.options import Name
 from rowleak.errors import InputError, UnavailableError
 from rowleak.schemas.artifacts import ArtifactRead, Kind
+from rowleak.store.disk import FULL_ERRNOS, disk_full
 
 
 @asynccontextmanager
@@ -25,6 +26,8 @@ async def upload_form(request: Request, backend: Backend, *, files: int) -> Asyn
     except ClientDisconnect:
         raise InputError("The upload was cut short.") from None
     except OSError as error:
+        if error.errno in FULL_ERRNOS:
+            raise disk_full("the server's temporary folder") from error
         raise UnavailableError(
             f"The server's temporary folder refused the file ({error.strerror}).",
             code="storage_unavailable",
@@ -38,7 +41,7 @@ async def upload_form(request: Request, backend: Backend, *, files: int) -> Asyn
 async def store_upload(
     backend: Backend, kind: Kind, file: object, name: object, *, one_off: bool
 ) -> ArtifactRead:
-    """With no name, the file's own is used."""
+    """Check and store one file of a form. With no name, the file's own is used."""
     if not isinstance(file, UploadFile):
         raise InputError(f"Send the {kind} as the multipart field 'file'.", code="invalid_request")
     if (file.size or 0) > backend.settings.max_upload_bytes:

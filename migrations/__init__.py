@@ -12,6 +12,7 @@ from rowleak.store.database import Database, lock
 
 
 def alembic_config(connection: Connection) -> Config:
+    """Alembic's settings for running our migrations on this connection."""
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
     return config
@@ -19,7 +20,12 @@ def alembic_config(connection: Connection) -> Config:
 
 def upgrade(database: Database) -> None:
     """Bring the database up to date, wholly or not at all. Safe to run from several processes."""
-    database.prepare()
+    with database.reserve.released():
+        database.prepare()
+        _apply(database)
+
+
+def _apply(database: Database) -> None:
     with database.write() as session:
         lock(session, "migrations")
         try:

@@ -1,25 +1,29 @@
 """The database, storage and broker of one process, and the steps that span them."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import BinaryIO
+
+from sqlalchemy.orm import Session
 
 from rowleak.errors import InputError
 from rowleak.hosts import allowed_url
-from rowleak.queue import RUN_JOB, Queue
+from rowleak.queue import Queue
 from rowleak.schemas.artifacts import ArtifactRead, Kind
 from rowleak.schemas.endpoints import EndpointCreate
 from rowleak.schemas.jobs import JobRead, JobRequest
-from rowleak.schemas.schedules import ScheduleChange, ScheduleCreate, ScheduleRead
+from rowleak.schemas.schedules import AlertRead, ScheduleChange, ScheduleCreate, ScheduleRead
 from rowleak.settings import Settings
-from rowleak.store import artifacts, jobs, schedules
+from rowleak.store import artifacts, deliveries, files, jobs, schedules, signing
 from rowleak.store.blobs import Blobs
 from rowleak.store.database import Database
-from rowleak.store.tables import Job, utc_now
+from rowleak.store.tables import Job, Schedule, utc_now
 
 
 @dataclass(frozen=True)
 class Backend:
+    """Sees every project, unless it came from `within`."""
+
     settings: Settings
     database: Database
     blobs: Blobs
@@ -27,25 +31,39 @@ class Backend:
 
     @classmethod
     def connect(cls, settings: Settings) -> "Backend":
+        """Check the settings. No connection is opened until one is needed."""
         return cls(settings, Database(settings), Blobs(settings), Queue(settings))
+
+    def within(self, project: str | None) -> "Backend":
+        """The same backend as one project sees it, or with None the whole of it."""
+        return replace(self, database=self.database.within(project))
+
+    def prepare(self) -> None:
+        """Get a migrated database ready to serve, and refuse a storage that is another's."""
+        with self.database.reserve.released():
+            files.check_paired(self.database, self.blobs)
+            self.queue.prepare()
+        self.database.reserve.fill()
 
     def store_file(
         self, kind: Kind, source: BinaryIO, *, name: str, one_off: bool = False
     ) -> ArtifactRead:
+        """Store the next version of `name`. A one-off avoids any name that a schedule follows."""
         if source.seek(0, 2) == 0:
             raise InputError(f"The {kind} file is empty.", code="empty_file")
-        while True:
-            sha256, size = self.blobs.put(source)
-            with self.database.write() as session:
-                artifacts.lock_catalogue(session)
-                # Deleting another artifact with the same bytes may just have removed them.
-                if self.blobs.exists(sha256):
-                    name = artifacts.unfollowed_name(session, kind, name) if one_off else name
-                    added = artifacts.add(session, kind, name=name, sha256=sha256, size_bytes=size)
-                    return ArtifactRead.model_validate(added)
+        with files.storing(self.database, self.blobs, source) as (session, stored):
+            name = artifacts.unfollowed_name(session, kind, name) if one_off else name
+            added = artifacts.add(session, kind, name=name, **asdict(stored))
+            return ArtifactRead.model_validate(added)
+
+    def make_version_of(self, kind: Kind, id: str, name: str) -> ArtifactRead:
+        """Turn an upload that nothing has used yet into the next version of `name`."""
+        with self.database.write() as session:
+            return ArtifactRead.model_validate(artifacts.make_version_of(session, kind, id, name))
 
     def register_endpoint(self, fields: EndpointCreate) -> ArtifactRead:
-        allowed_url(fields.url, self.settings.allowed_hosts)
+        """Store a deployed model as the next version of its name."""
+        allowed_url(fields.url, self.settings.allowed_hosts, secret=fields.credential)
         sha256 = hashlib.sha256(fields.model_dump_json(exclude={"name"}).encode()).hexdigest()
         endpoint = fields.model_dump(mode="json", exclude={"name"})
         with self.database.write() as session:
@@ -55,6 +73,7 @@ class Backend:
             return ArtifactRead.model_validate(added)
 
     def submit(self, request: JobRequest, *, idempotency_key: str | None = None) -> JobRead:
+        """Queue an audit or a repair, and tell the workers."""
         with self.database.write() as session:
             job = jobs.submit(
                 session,
@@ -62,29 +81,50 @@ class Backend:
                 max_queued=self.settings.max_queued_jobs,
                 idempotency_key=idempotency_key,
             )
-        return self._announce(job)
+        return self._publish(job)
 
-    def create_schedule(self, fields: ScheduleCreate) -> ScheduleRead:
-        self._check_webhook(fields.webhook_url)
+    def create_schedule(
+        self, fields: ScheduleCreate, *, idempotency_key: str | None = None
+    ) -> ScheduleRead:
+        """Add a schedule, once its files, columns and webhook have been checked."""
         with self.database.write() as session:
-            return ScheduleRead.model_validate(schedules.create(session, fields, now=utc_now()))
+            made = schedules.create(session, fields, now=utc_now(), idempotency_key=idempotency_key)
+            self._check_webhook(session, made)
+            return ScheduleRead.model_validate(made)
 
     def change_schedule(self, id: str, fields: ScheduleChange) -> ScheduleRead:
-        self._check_webhook(fields.webhook_url)
+        """Set the fields that were given, with the same checks."""
         with self.database.write() as session:
-            return ScheduleRead.model_validate(schedules.change(session, id, fields, now=utc_now()))
+            changed = schedules.change(session, id, fields, now=utc_now())
+            # A schedule whose webhook has gone wrong can still be paused or renamed.
+            if fields.webhook_url or fields.webhook_secret:
+                self._check_webhook(session, changed)
+            return ScheduleRead.model_validate(changed)
+
+    def test_webhook(self, schedule_id: str) -> AlertRead:
+        """Have the scheduler send a test to the schedule's webhook, once."""
+        with self.database.write() as session:
+            return AlertRead.model_validate(schedules.test_webhook(session, schedule_id))
+
+    def resend_alert(self, alert_id: str) -> AlertRead:
+        """Have the scheduler send an alert again."""
+        with self.database.write() as session:
+            return AlertRead.model_validate(deliveries.resend(session, alert_id))
 
     def run_schedule_now(self, schedule_id: str) -> JobRead:
+        """Queue a run outside the schedule's ticks, and tell the workers."""
         with self.database.write() as session:
             job = schedules.run_now(session, schedule_id)
-        return self._announce(job)
+        return self._publish(job)
 
-    def _check_webhook(self, url: str | None) -> None:
-        if url is not None:
-            allowed_url(url, self.settings.allowed_hosts)
+    def _check_webhook(self, session: Session, schedule: Schedule) -> None:
+        if schedule.webhook_url is not None:
+            secret = schedule.webhook_secret
+            allowed_url(schedule.webhook_url, self.settings.allowed_hosts, secret=secret)
+            signing.check_usable(session, secret)
 
-    def _announce(self, job: Job) -> JobRead:
+    def _publish(self, job: Job) -> JobRead:
         """Only after the commit, or a worker could look for the job and not find it."""
         if job.status == "queued":
-            self.queue.ring(RUN_JOB, job.id)
+            self.queue.publish(job.id)
         return JobRead.model_validate(job)

@@ -2,9 +2,10 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 
 from rowleak.api.auth import TheBackend, needs
+from rowleak.api.exports import model_file_response
 from rowleak.api.uploads import store_upload, upload_form
 from rowleak.api.waiting import ColumnsQuery, dataset_columns
 from rowleak.errors import InputError
@@ -54,17 +55,19 @@ def _router(kind: Kind) -> APIRouter:
 
     @router.get("", name=f"list_{kind}s", dependencies=needs(Scope.READ))
     def page(query: Annotated[ArtifactQuery, Query()], backend: TheBackend) -> Page[ArtifactRead]:
+        """Newest first."""
         with backend.database.read() as session:
             return artifacts.page(session, kind, query)
 
     @router.get("/{id}", name=f"get_{kind}", dependencies=needs(Scope.READ))
     def get(id: Id, backend: TheBackend) -> ArtifactRead:
+        """One version."""
         with backend.database.read() as session:
             return ArtifactRead.model_validate(artifacts.get(session, kind, id))
 
     @router.delete("/{id}", name=f"delete_{kind}", status_code=204, dependencies=needs(Scope.ADMIN))
     def delete(id: Id, backend: TheBackend) -> None:
-        """Erases the file, and the per-row scores of its jobs. Their summaries stay."""
+        """Erases the file, and the per-row scores of its jobs. Their figures stay."""
         removal.delete_artifact(backend.database, backend.blobs, kind, id)
 
     return router
@@ -78,6 +81,17 @@ async def get_columns(
     id: Id, query: Annotated[ColumnsQuery, Query()], backend: TheBackend
 ) -> Columns:
     return await dataset_columns(backend, id, query.wait)
+
+
+@models.get(
+    "/{id}/file",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {}}}},
+    dependencies=needs(Scope.READ),
+)
+def download_model(id: Id, backend: TheBackend) -> Response:
+    """A repaired model, as LightGBM text. No other model can be downloaded."""
+    return model_file_response(backend, id)
 
 
 @models.post("/endpoints", status_code=201, dependencies=needs(Scope.SUBMIT))

@@ -10,7 +10,7 @@ from rowleak.api.job_report import report_response
 from rowleak.api.waiting import WaitQuery, poll
 from rowleak.core.options import Name
 from rowleak.schemas.base import Id, Page
-from rowleak.schemas.jobs import JobQuery, JobRead, JobRequest
+from rowleak.schemas.jobs import JobQuery, JobRead, JobRequest, ReportQuery
 from rowleak.schemas.keys import Scope
 from rowleak.store import jobs, lifecycle, removal
 
@@ -51,13 +51,16 @@ async def get_job(job_id: Id, query: Annotated[WaitQuery, Query()], backend: The
 
 
 @router.get("/{job_id}/report", response_class=HTMLResponse, dependencies=needs(Scope.READ))
-def get_report(job_id: Id, backend: TheBackend, caller: TheCaller) -> HTMLResponse:
-    """One self-contained page. It lists the most exposed rows only for a key with `scores`."""
+def get_report(
+    job_id: Id, query: Annotated[ReportQuery, Query()], backend: TheBackend, caller: TheCaller
+) -> HTMLResponse:
+    """One self-contained page. It names no row unless `rows` asks for that."""
     return report_response(backend, caller, job_id)
 
 
 @router.post("/{job_id}/cancel", dependencies=needs(Scope.SUBMIT))
 def cancel_job(job_id: Id, backend: TheBackend) -> JobRead:
+    """Ends a queued or running job."""
     with backend.database.write() as session:
         return JobRead.model_validate(lifecycle.cancel(session, job_id))
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from rowleak.api.auth import TheBackend, needs
+from rowleak.api.auth import TheBackend, TheCaller, needs
 from rowleak.schemas.base import Id, Page, PageQuery
 from rowleak.schemas.jobs import JobRead
 from rowleak.schemas.keys import Scope
@@ -27,12 +27,14 @@ def create_schedule(fields: ScheduleCreate, backend: TheBackend) -> ScheduleRead
 
 @router.get("/schedules", dependencies=needs(Scope.READ))
 def list_schedules(query: Annotated[PageQuery, Query()], backend: TheBackend) -> Page[ScheduleRead]:
+    """Newest first."""
     with backend.database.read() as session:
         return schedules.page(session, query)
 
 
 @router.get("/schedules/{schedule_id}", dependencies=needs(Scope.READ))
 def get_schedule(schedule_id: Id, backend: TheBackend) -> ScheduleRead:
+    """One schedule, with its next run and its counts of alerts."""
     with backend.database.read() as session:
         return schedules.read(session, schedule_id)
 
@@ -49,6 +51,12 @@ def run_schedule_now(schedule_id: Id, backend: TheBackend) -> JobRead:
     return backend.run_schedule_now(schedule_id)
 
 
+@router.post("/schedules/{schedule_id}/test", status_code=202, dependencies=needs(Scope.SUBMIT))
+def test_webhook(schedule_id: Id, backend: TheBackend) -> AlertRead:
+    """Sends a signed test to the webhook, once. The alert's `delivery` shows how it went."""
+    return backend.test_webhook(schedule_id)
+
+
 @router.delete("/schedules/{schedule_id}", status_code=204, dependencies=needs(Scope.ADMIN))
 def delete_schedule(schedule_id: Id, backend: TheBackend) -> None:
     """Its past jobs stay."""
@@ -58,5 +66,21 @@ def delete_schedule(schedule_id: Id, backend: TheBackend) -> None:
 
 @router.get("/alerts", dependencies=needs(Scope.READ))
 def list_alerts(query: Annotated[AlertQuery, Query()], backend: TheBackend) -> Page[AlertRead]:
+    """Newest first."""
     with backend.database.read() as session:
         return alerts.page(session, query)
+
+
+@router.get("/alerts/{alert_id}", dependencies=needs(Scope.READ))
+def get_alert(alert_id: Id, backend: TheBackend) -> AlertRead:
+    """One alert, and how its delivery stands."""
+    with backend.database.read() as session:
+        return alerts.read(session, alert_id)
+
+
+@router.post("/alerts/{alert_id}/resend", status_code=202, dependencies=needs(Scope.SUBMIT))
+def resend_alert(alert_id: Id, backend: TheBackend, caller: TheCaller) -> AlertRead:
+    """Sends it again, to the schedule's present webhook and under the same `webhook-id`."""
+    alert = backend.resend_alert(alert_id)
+    # The body holds a verdict.
+    return alert if Scope.READ in caller.scopes else alert.model_copy(update={"payload": {}})

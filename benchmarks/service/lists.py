@@ -8,7 +8,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sqlalchemy import insert, select, text
 
 from benchmarks.service.measure import timed
-from rowleak.store.tables import Job, Outcome, new_id, utc_now
+from rowleak.store.tables import Job, StoredResult, new_id, utc_now
 from tests.harness import fabricate
 from tests.harness.stacks import running
 
@@ -24,7 +24,7 @@ def fill(service, chance, start):
     service.client.audit(tree, table, label="y", member="member")
     with service.backend.database.read() as session:
         real = session.execute(select(Job.__table__)).mappings().one()
-        result = session.scalars(select(Outcome.result)).one()
+        result = session.scalars(select(StoredResult.result)).one()
 
     def pick(weights):
         return chance.choices(list(weights), list(weights.values()))[0]
@@ -51,7 +51,7 @@ def fill(service, chance, start):
         ]
         with service.backend.database.write() as session:
             session.execute(insert(Job.__table__), jobs)
-            session.execute(insert(Outcome.__table__), outcomes)
+            session.execute(insert(StoredResult.__table__), outcomes)
     if service.postgres:
         # What autovacuum would have done while so many jobs came in.
         with service.backend.database.write() as session:

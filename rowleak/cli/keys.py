@@ -4,9 +4,9 @@ import click
 
 from rowleak.cli.services import migrated_backend
 from rowleak.cli.terminal import show_table
-from rowleak.client.inputs import build
+from rowleak.core.options import build
 from rowleak.errors import InputError
-from rowleak.schemas.keys import KeyCreate, Scope
+from rowleak.schemas.keys import DEFAULT_PROJECT, KeyCreate, Scope
 from rowleak.settings import load_settings
 
 
@@ -31,14 +31,21 @@ def keys() -> None:
     show_default=True,
     help="Repeat. read: summaries. scores: per-row scores. submit: audits. admin: deleting.",
 )
-def create(name: str, scopes: tuple[str, ...]) -> None:
+@click.option(
+    "--project",
+    default=DEFAULT_PROJECT,
+    show_default=True,
+    help="The key sees only this project's files, jobs and schedules. A new name starts one.",
+)
+def create(name: str, scopes: tuple[str, ...], project: str) -> None:
     """Print a new key. It is shown only this once."""
     from rowleak.store import keys
 
-    fields = build(KeyCreate, name=name, scopes=scopes)
+    fields = build(KeyCreate, name=name, scopes=scopes, project=project)
     with migrated_backend().database.write() as session:
-        key, secret = keys.create(session, name=fields.name, scopes=fields.scopes)
-    click.echo(f"Key {key.id}, with the scopes {', '.join(key.scopes)}:", err=True)
+        key, secret = keys.create(session, **dict(fields))
+    allowed = ", ".join(key.scopes)
+    click.echo(f"Key {key.id}, in the project {key.project}, with the scopes {allowed}:", err=True)
     click.echo(secret)
 
 
@@ -50,8 +57,11 @@ def list_keys() -> None:
     with migrated_backend().database.read() as session:
         found = keys.all_keys(session)
     show_table(
-        ["Id", "Name", "Scopes", "Created", "Revoked"],
-        [[key.id, key.name, " ".join(key.scopes), key.created_at, key.revoked_at] for key in found],
+        ["Id", "Name", "Project", "Scopes", "Created", "Revoked"],
+        [
+            [key.id, key.name, key.project, " ".join(key.scopes), key.created_at, key.revoked_at]
+            for key in found
+        ],
     )
 
 

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Generic, TypeVar
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
-from rowleak.core.options import Name, Request  # noqa: F401
+from rowleak.core.options import Request
 
 Id = Annotated[str, StringConstraints(min_length=1, max_length=64, pattern=r"^[A-Za-z0-9_-]+$")]
 SecretName = Annotated[
@@ -15,14 +15,25 @@ Url = Annotated[str, StringConstraints(max_length=2000, pattern=r"^https?://[\x2
 Item = TypeVar("Item")
 
 
+class Reply(BaseModel):
+    """What the service answers, usually read from a row of the database."""
+
+    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+
+
 class PageQuery(Request):
+    """Which part of a list to give."""
+
     limit: int = Field(default=50, ge=1, le=1000)
     cursor: Id | None = Field(default=None, description="The `next_cursor` of the page before.")
 
 
-class Page(BaseModel, Generic[Item]):
+class Page(Reply, Generic[Item]):
+    """A part of a list."""
+
     items: list[Item]
     next_cursor: str | None = None
+    """Null on the last page."""
 
 
 class Problem(BaseModel):
@@ -35,6 +46,8 @@ class Problem(BaseModel):
     code: str
 
 
-class Failure(BaseModel):
+class Failure(Reply):
+    """Why a job failed: a stable `code` for programs, and a `message` for people."""
+
     code: str
     message: str

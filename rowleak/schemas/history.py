@@ -2,34 +2,57 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel, Field
-
 from rowleak.core.options import Column
 from rowleak.core.thresholds import Risk
 from rowleak.schemas.artifacts import ArtifactVersion
+from rowleak.schemas.base import Page, Reply
 from rowleak.schemas.jobs import JobQuery, Role, Score
 
 
-class AuditPoint(BaseModel):
-    """A succeeded job, as a point in a history."""
+class AuditPoint(Reply):
+    """A succeeded audit, as a point in a history."""
 
     job_id: str
     created_at: datetime
     inputs: dict[Role, ArtifactVersion]
+    """The versions that it used."""
     risk: Risk | None
+    """Its overall risk."""
 
 
 class RiskPoint(AuditPoint):
-    attack: str = Field(description="The strongest attack, whose figures follow.")
+    """An audit with its main figures."""
+
+    attack: str
+    """The strongest attack, whose figures follow."""
     auc: float | None
     tpr_at_1pct_fpr: float | None
     intervals: dict[str, tuple[float, float]]
+    """A 95% interval for each."""
 
 
 class RecordAudit(AuditPoint):
+    """An audit that scored the record."""
+
     rows: int
-    scores: dict[str, list[Score]] = Field(description="By attack, the rows that have this id.")
+    """How many rows it ranked."""
+    scores: dict[str, list[Score]]
+    """By attack, the rows that have this id."""
+    named_by: list[str]
+    """The attacks that call the record a member while wrongly naming at most 1% of the others."""
+
+
+class RecordPage(Page[RecordAudit]):
+    """The audits that scored a record, and how far the search reached."""
+
+    searched: list[ArtifactVersion]
+    """The newest 200 tables whose ids were searched."""
+    not_searched: list[ArtifactVersion]
+    """The newest 200 others: no audit of theirs that passes the filters has scores with ids."""
 
 
 class RecordQuery(JobQuery):
-    row_id: Column = Field(description="A value of the audits' `id_column`.")
+    """A record to look for, in the audits that pass the filters."""
+
+    row_id: Column
+    """A value of the audits' `id_column`. Spaces around it do not matter."""

@@ -1,34 +1,42 @@
 """Job requests, jobs and their scores."""
 
 import re
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from rowleak.core.options import AuditOptions, Name, Request
+from rowleak.core.options import AuditOptions, Column, Name, Request
 from rowleak.core.registry import AttackName
 from rowleak.core.result import Result
 from rowleak.core.thresholds import Risk
 from rowleak.errors import AuditFailedError, InputError
 from rowleak.schemas.artifacts import ArtifactVersion, Kind
-from rowleak.schemas.base import Failure, Id, PageQuery
+from rowleak.schemas.base import Failure, Id, PageQuery, Reply
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 
 # The part that a file plays in a job. A request names it by `<role>_id` or `<role>_name`.
-Role = Literal["dataset", "members_dataset", "non_members_dataset", "model"]
+Role = Literal["dataset", "members_dataset", "non_members_dataset", "model", "preprocessor"]
 KIND_OF_ROLE: dict[Role, Kind] = {
     "dataset": "dataset",
     "members_dataset": "dataset",
     "non_members_dataset": "dataset",
     "model": "model",
+    "preprocessor": "model",
 }
+JobKind = Literal["audit", "repair"]
+
+
+def subject_of(inputs: Mapping[Role, ArtifactVersion]) -> ArtifactVersion:
+    """What a job is about: its model, or the table where that holds the predictions."""
+    return inputs.get("model") or next(iter(inputs.values()))
 
 
 class JobRequest(AuditOptions):
-    """Each file is named by its id, or by its name for the latest version."""
+    """An audit. Each file is named by its id, or by its name for the latest version."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -43,14 +51,23 @@ class JobRequest(AuditOptions):
         }
     )
 
+    kind: ClassVar[JobKind] = "audit"
+
     dataset_id: Id | None = None
+    """One table that holds both sides."""
     dataset_name: Name | None = None
     members_dataset_id: Id | None = None
+    """The training rows. Given alone, a twin of the model is trained and audited."""
     members_dataset_name: Name | None = None
     non_members_dataset_id: Id | None = None
+    """Rows that the model never saw."""
     non_members_dataset_name: Name | None = None
     model_id: Id | None = None
+    """A file, or a deployed model."""
     model_name: Name | None = None
+    preprocessor_id: Id | None = None
+    """A transformer, or a dict of encoders by column, uploaded as a model and applied first."""
+    preprocessor_name: Name | None = None
 
     def files(self) -> dict[Role, tuple[str | None, str | None]]:
         """The id and the name given for each role that the request fills."""
@@ -60,61 +77,98 @@ class JobRequest(AuditOptions):
         }
         return {role: pair for role, pair in given.items() if any(pair)}
 
+    def named_columns(self) -> Iterator[tuple[str, str]]:
+        """Each column that the request names, after the field that names it."""
+        for field, value in self:
+            if value and field.endswith(("_column", "_columns")):
+                yield from (
+                    (field, name) for name in ([value] if isinstance(value, str) else value)
+                )
+
+    def reads_plainly(self, role: Role) -> bool:
+        """Whether this table is read as it is for a list of its columns, which takes no options."""
+        sheet = self.non_members_object if role == "non_members_dataset" else self.members_object
+        return not (sheet or self.dataset_object or self.encoding)
+
     @model_validator(mode="after")
     def _names_each_file_once(self) -> Self:
         files = self.files()
         for role, pair in files.items():
             if all(pair):
                 raise InputError(f"Give {role}_id or {role}_name, not both.")
-        tables = set(files) - {"model"}
-        if tables not in ({"dataset"}, {"members_dataset", "non_members_dataset"}):
+        tables = {role for role in files if KIND_OF_ROLE[role] == "dataset"}
+        alone, both = {"members_dataset"}, {"members_dataset", "non_members_dataset"}
+        if tables not in ({"dataset"}, alone, both):
             raise InputError(
-                "Give dataset_id, or both members_dataset_id and non_members_dataset_id."
+                "Give dataset_id, or both members_dataset_id and non_members_dataset_id, or "
+                "members_dataset_id alone."
             )
-        self.check_against(has_model="model" in files, two_tables=len(tables) == 2)
+        if "preprocessor" in files and "model" not in files:
+            raise InputError("A preprocessor needs a model to feed. Give model_id too.")
+        self.check_against(
+            has_model="model" in files, two_tables=tables == both, members_alone=tables == alone
+        )
         return self
 
 
-class Growth(BaseModel):
+class Growth(Reply):
+    """A figure of one attack that rose between two runs."""
+
     attack: str
     metric: str
     before: float
     after: float
 
 
-class Comparison(BaseModel):
-    """A scheduled run against the last one that succeeded."""
+class Comparison(Reply):
+    """A scheduled run against the last one that succeeded, if that was of the same model."""
 
     previous_job_id: str
     previous_risk: Risk | None
-    grew: list[Growth] = Field(description="The figures that rose by more than sampling noise.")
+    grew: list[Growth]
+    """The figures that rose by more than sampling noise."""
 
 
-class JobRead(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
+class JobRead(Reply):
+    """An audit or a repair, however far it has come."""
 
     id: str
+    kind: JobKind
     status: Status
-    progress: float = Field(description="From 0 to 1.")
+    progress: float
+    """From 0 to 1."""
     stage: str | None
+    """What it is doing, in words."""
     result: Result | None
+    """Once it has succeeded. That of a repair is the audit of the repaired model."""
     error: Failure | None
+    """Once it has failed."""
     risk: Risk | None
+    """The result's overall risk."""
     request: JobRequest
-    inputs: dict[Role, ArtifactVersion] = Field(description="The versions that the job used.")
+    """As it was submitted."""
+    inputs: dict[Role, ArtifactVersion]
+    """The versions that the job used."""
     schedule_id: str | None
+    """The schedule that made it, which may since have been deleted."""
     comparison: Comparison | None
+    """For a schedule's run."""
     attempt: int
+    """How often a worker has started it."""
     scores_available: bool
+    """False until it succeeds, and once its per-row scores are erased."""
     created_at: datetime
     started_at: datetime | None
+    """Of the latest attempt."""
     finished_at: datetime | None
 
     @property
     def finished(self) -> bool:
+        """Whether it has succeeded, failed or been cancelled."""
         return self.status not in ACTIVE
 
     def require_result(self) -> Result:
+        """The result, or an AuditFailedError that says why there is none."""
         if self.error is not None:
             raise AuditFailedError(self.error.message, code=self.error.code)
         if self.result is None:
@@ -124,11 +178,16 @@ class JobRead(BaseModel):
     @property
     def title(self) -> str:
         """The model's name, or the table's where that holds the predictions."""
-        subject = self.inputs.get("model") or next(iter(self.inputs.values()))
+        subject = subject_of(self.inputs)
         return f"{subject.name} v{subject.version}"
 
 
 class JobQuery(PageQuery):
+    """Filters on jobs, which all have to match."""
+
+    kind: JobKind | None = None
+    title: Column | None = None
+    """The name of the model, or of a table of predictions, alone or as in `churn v3`."""
     model_id: Id | None = None
     model_name: Name | None = None
     schedule_id: Id | None = None
@@ -146,21 +205,37 @@ class JobQuery(PageQuery):
         return value
 
 
-class Score(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
+class Score(Reply):
+    """What one attack made of one row."""
 
-    row: int = Field(description="Counts data rows from 0; members first, given two tables.")
+    row: int
+    """Counts data rows from 0; members first, given two tables."""
     row_id: str | None
-    rank: int = Field(description="1 is the likeliest member.")
-    score: float = Field(description="Higher means more likely a member.")
-    error: float = Field(description="The model's error on this row.")
+    """Its value in `id_column`."""
+    rank: int
+    """1 is the likeliest member."""
+    score: float
+    """Higher means more likely a member."""
+    error: float
+    """The model's error on this row."""
     predicted_member: bool
+    """True for as many top rows as there are members."""
     member: bool | None
+    """The truth, where it is known."""
 
 
 class AttackQuery(Request):
+    """Which attack's scores to give."""
+
     attack: AttackName | None = Field(default=None, description="By default, the strongest.")
 
 
 class ScoreQuery(AttackQuery, PageQuery):
-    pass
+    """A page of one attack's scores."""
+
+
+class ReportQuery(Request):
+    """What to put in a report."""
+
+    rows: bool = False
+    """Adds the most exposed rows, with their ids. It needs the scope `scores`."""

@@ -4,6 +4,9 @@ from enum import StrEnum
 
 from rowleak.core.options import Name, Request
 
+# The project of the owner's key, and of any key that names none.
+DEFAULT_PROJECT = "default"
+
 
 class Scope(StrEnum):
     """No scope implies another."""
@@ -15,5 +18,8 @@ class Scope(StrEnum):
 
 
 class KeyCreate(Request):
+    """A new key."""
+
     name: Name
     scopes: set[Scope]
+    project: Name = DEFAULT_PROJECT

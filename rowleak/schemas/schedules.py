@@ -3,17 +3,19 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from rowleak.core.options import Name, Request
-from rowleak.core.thresholds import SEVERITY, Threshold  # noqa: F401
-from rowleak.schemas.base import Id, PageQuery, SecretName, Url
+from rowleak.core.thresholds import Threshold
+from rowleak.schemas.base import Id, PageQuery, Reply, SecretName, Url
 from rowleak.schemas.jobs import JobRequest
 
-Reason = Literal["threshold_reached", "leakage_grew", "audit_failed"]
+Reason = Literal["threshold_reached", "inconclusive", "leakage_grew", "audit_failed", "test"]
 
 
 class ScheduleCreate(Request):
+    """An audit that recurs, and where its alerts go."""
+
     name: Name = Field(examples=["churn, weekly"])
     cron: Name = Field(description="Minute, hour, day, month, weekday.", examples=["0 3 * * mon"])
     timezone: Name = Field(default="UTC", examples=["Europe/Amsterdam"])
@@ -41,26 +43,41 @@ class ScheduleChange(Request):
 
 
 class ScheduleRead(ScheduleCreate):
+    """A stored schedule."""
+
     model_config = ConfigDict(from_attributes=True)
 
     id: str
     next_run_at: datetime | None = Field(description="Null while paused.")
     created_at: datetime
+    webhook_gone: bool
+    """The receiver answered 410. Nothing is sent until `webhook_url` is saved again."""
+    alerts_raised: int
+    """Tests are not counted."""
+    alerts_undelivered: int
+    """Those that are still being tried, or were given up."""
 
 
 class AlertQuery(PageQuery):
+    """With a schedule, only its alerts."""
+
     schedule_id: Id | None = None
 
 
-class AlertRead(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
+class AlertRead(Reply):
+    """A message about a schedule's run, and how its delivery stands."""
 
     id: str
+    """Also the `webhook-id`."""
     schedule_id: str
-    job_id: str
+    job_id: str | None
+    """Null for a test, and once the audit is deleted."""
     reasons: list[Reason]
-    payload: dict[str, Any] = Field(description="The webhook's body.")
+    payload: dict[str, Any]
+    """The webhook's body."""
     delivery: Literal["no_webhook", "pending", "delivered", "gave_up"]
     attempts: int
+    """Since it was raised, or last resent."""
     last_error: str | None
+    """Why the last attempt failed."""
     created_at: datetime

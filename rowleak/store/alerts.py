@@ -1,6 +1,8 @@
-"""Comparing a scheduled run with the one before, and keeping the alerts that follow."""
+"""Comparing a scheduled run with the one before, and raising the alerts that follow.
 
-from datetime import datetime, timedelta
+Silence must mean that the model is still fine. So each change to a state that is not fine alerts
+once, and alerts again if that alert never arrived. `deliveries` gets them to the webhook.
+"""
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -10,39 +12,42 @@ from rowleak.core.thresholds import AUC, CHANCE, SEVERITY, TPR
 from rowleak.schemas.base import Page
 from rowleak.schemas.jobs import Comparison, Growth
 from rowleak.schemas.schedules import AlertQuery, AlertRead, Reason
-from rowleak.store.lookup import newest_first
-from rowleak.store.tables import Alert, Job, Schedule, utc_now
-
-# Seconds from each attempt at delivery to the next: about three days in all.
-RETRY_DELAYS = (5, 30, 120, 600, 1800, 7200, 18_000, 36_000, 86_400, 86_400)
-# Longer than a delivery may take. If its sender dies, the alert comes due again after this.
-LEASE = timedelta(seconds=30)
+from rowleak.store import deliveries
+from rowleak.store.lookup import get, newest_first
+from rowleak.store.projects import confined
+from rowleak.store.tables import Alert, Job, Json, Schedule, utc_now
 
 
 def review(session: Session, job: Job) -> None:
     """Raise at most one alert for a job that has just ended, in the transaction that ends it."""
     if job.schedule_id is None:
         return
-    schedule = session.scalar(
-        select(Schedule).where(Schedule.id == job.schedule_id).with_for_update()
-    )
-    if schedule is None:
-        return
-    reasons: list[Reason] = []
-    if job.status == "failed":
-        reasons.append("audit_failed")
-    # An inconclusive run says neither that the leak began nor that it ended.
-    if job.risk in SEVERITY:
-        over = SEVERITY[job.risk] >= SEVERITY[schedule.alert_threshold]
-        if over and not schedule.over_threshold:
-            reasons.append("threshold_reached")
-        schedule.over_threshold = over
+    with confined(session, job.project):
+        schedule = session.scalar(select(Schedule).filter_by(id=job.schedule_id).with_for_update())
+        if schedule is not None and (reasons := _reasons(session, schedule, job)):
+            alert = _alert(schedule, reasons, job)
+            deliveries.queue(alert, schedule)
+            session.add(alert)
+
+
+def _reasons(session: Session, schedule: Schedule, job: Job) -> list[Reason]:
+    reasons: list[Reason] = ["audit_failed"] if job.status == "failed" else []
+    if job.risk is not None:
+        state = _state(job.risk, schedule.alert_threshold)
+        if state is not None and state != schedule.standing_reason:
+            reasons.append(state)
+        schedule.standing_reason = state
     if comparison := _compare_with_previous(session, job):
         job.comparison = comparison.model_dump()
         if comparison.grew:
             reasons.append("leakage_grew")
-    if reasons:
-        session.add(_alert(schedule, job, reasons))
+    return reasons
+
+
+def _state(risk: str, threshold: str) -> Reason | None:
+    if risk == "inconclusive":
+        return "inconclusive"
+    return "threshold_reached" if SEVERITY[risk] >= SEVERITY[threshold] else None
 
 
 def growth(before: Result, after: Result) -> list[Growth]:
@@ -63,34 +68,26 @@ def growth(before: Result, after: Result) -> list[Growth]:
     return grown
 
 
+def add_test(session: Session, schedule: Schedule) -> Alert:
+    """An alert about nothing, to try the schedule's webhook and its secret."""
+    alert = _alert(schedule, ["test"], None)
+    deliveries.send_now(alert, schedule)
+    session.add(alert)
+    session.flush()
+    return alert
+
+
+def read(session: Session, id: str) -> AlertRead:
+    """One alert."""
+    return AlertRead.model_validate(get(session, Alert, id))
+
+
 def page(session: Session, query: AlertQuery) -> Page[AlertRead]:
+    """Alerts, newest first."""
     statement = select(Alert)
     if query.schedule_id is not None:
         statement = statement.where(Alert.schedule_id == query.schedule_id)
     return newest_first(session, Alert, statement, query, AlertRead.model_validate)
-
-
-def lease_due(session: Session, now: datetime) -> tuple[Alert, Schedule] | None:
-    """Take one alert whose delivery is due, and keep other schedulers off it for a while."""
-    due = select(Alert).where(Alert.next_attempt_at <= now).order_by(Alert.next_attempt_at)
-    alert = session.scalar(due.limit(1).with_for_update(skip_locked=True))
-    if alert is None:
-        return None
-    alert.next_attempt_at = now + LEASE
-    return alert, session.scalars(select(Schedule).where(Schedule.id == alert.schedule_id)).one()
-
-
-def record_attempt(session: Session, alert_id: str, *, error: str | None, now: datetime) -> None:
-    alert = session.scalar(select(Alert).where(Alert.id == alert_id, Alert.delivery == "pending"))
-    if alert is None:
-        return
-    alert.attempts += 1
-    alert.last_error = error
-    if error is not None and alert.attempts <= len(RETRY_DELAYS):
-        alert.next_attempt_at = now + timedelta(seconds=RETRY_DELAYS[alert.attempts - 1])
-    else:
-        alert.delivery = "delivered" if error is None else "gave_up"
-        alert.next_attempt_at = None
 
 
 def _compare_with_previous(session: Session, job: Job) -> Comparison | None:
@@ -102,7 +99,7 @@ def _compare_with_previous(session: Session, job: Job) -> Comparison | None:
         .order_by(Job.created_at.desc(), Job.number.desc())
         .limit(1)
     )
-    if previous is None:
+    if previous is None or _audited(previous) != _audited(job):
         return None
     grew = growth(Result.model_validate(previous.result), Result.model_validate(job.result))
     return Comparison.model_validate(
@@ -110,25 +107,32 @@ def _compare_with_previous(session: Session, job: Job) -> Comparison | None:
     )
 
 
-def _alert(schedule: Schedule, job: Job, reasons: list[Reason]) -> Alert:
-    now = utc_now()
+def _audited(job: Job) -> tuple[object, ...]:
+    """Equal for two versions of one model, and different for unrelated ones."""
+    return job.subject, job.request.get("model_object"), job.request.get("prediction_columns")
+
+
+def _alert(schedule: Schedule, reasons: list[Reason], job: Job | None) -> Alert:
     # Messages and summaries can name labels and groups, so the body holds neither.
-    data = {
+    data: Json = {
         "reasons": reasons,
         "schedule_id": schedule.id,
         "schedule_name": schedule.name,
-        "job_id": job.id,
-        "inputs": job.inputs,
-        "risk": job.risk,
+        "job_id": job and job.id,
+        "inputs": job.inputs if job else {},
+        "risk": job and job.risk,
         "threshold": schedule.alert_threshold,
-        "comparison": job.comparison,
-        "error_code": job.error and job.error["code"],
+        "comparison": job and job.comparison,
+        "error_code": job and job.error and job.error["code"],
     }
+    kind = "audit.alert" if job else "audit.test"
     return Alert(
         schedule_id=schedule.id,
-        job_id=job.id,
+        job_id=job and job.id,
+        is_test=job is None,
         reasons=reasons,
-        payload={"type": "audit.alert", "timestamp": now.isoformat(), "data": data},
-        delivery="pending" if schedule.webhook_url else "no_webhook",
-        next_attempt_at=now if schedule.webhook_url else None,
+        payload={"type": kind, "timestamp": utc_now().isoformat(), "data": data},
     )
+
+
+from rowleak.store.deliveries import LEASE, RETRY_DELAYS, lease_due, record_attempt  # noqa

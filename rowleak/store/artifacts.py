@@ -11,7 +11,11 @@ from rowleak.schemas.base import Page
 from rowleak.schemas.jobs import ACTIVE, KIND_OF_ROLE, JobRequest, Role
 from rowleak.store.database import lock
 from rowleak.store.lookup import newest_first
-from rowleak.store.tables import Artifact, Job, Json, Schedule, VersionCounter
+from rowleak.store.projects import project_of
+from rowleak.store.tables import Artifact, Job, Json, Repair, Schedule, VersionCounter
+
+# A look at a table's columns is a job to workers, and to nobody else.
+LISTED = Job.kind != "columns"
 
 
 def lock_catalogue(session: Session) -> None:
@@ -28,22 +32,45 @@ def add(
     size_bytes: int = 0,
     endpoint: Json | None = None,
 ) -> Artifact:
-    lock_catalogue(session)
-    counter = session.get(VersionCounter, (kind, name)) or VersionCounter(
-        kind=kind, name=name, last=0
-    )
-    counter.last += 1
+    """The next version of `name`. A repaired model keeps its guarantee under any name."""
+    proven = select(Repair.guarantee).filter_by(project=project_of(session), sha256=sha256)
     artifact = Artifact(
         kind=kind,
         name=name,
-        version=counter.last,
+        version=_next_version(session, kind, name),
         sha256=sha256,
         size_bytes=size_bytes,
         endpoint=endpoint,
+        guarantee=session.scalar(proven.limit(1)) if kind == "model" else None,
     )
-    session.add_all([counter, artifact])
+    session.add(artifact)
     session.flush()
     return artifact
+
+
+def make_version_of(session: Session, kind: Kind, id: str, name: str) -> Artifact:
+    """Turn an upload that nothing has used yet into the next version of `name`."""
+    lock_catalogue(session)
+    artifact = get(session, kind, id)
+    if artifact.name != name:
+        check_unneeded(session, artifact)
+        if session.scalar(select(Job.id).where(used_by(artifact), LISTED).limit(1)):
+            raise ConflictError(
+                f"This {kind} has been audited as {artifact.name!r}, so it keeps that name. "
+                "Upload it again under the other.",
+                code="in_use",
+            )
+        artifact.name, artifact.version = name, _next_version(session, kind, name)
+    return artifact
+
+
+def _next_version(session: Session, kind: Kind, name: str) -> int:
+    lock_catalogue(session)
+    key = {"project": project_of(session), "kind": kind, "name": name}
+    counter = session.get(VersionCounter, key) or VersionCounter(**key, last=0)
+    counter.last += 1
+    session.add(counter)
+    return counter.last
 
 
 def unfollowed_name(session: Session, kind: Kind, name: str) -> str:
@@ -60,6 +87,7 @@ def unfollowed_name(session: Session, kind: Kind, name: str) -> str:
 
 
 def get(session: Session, kind: Kind, id: str) -> Artifact:
+    """One version, by its id."""
     artifact = session.scalar(select(Artifact).where(Artifact.kind == kind, Artifact.id == id))
     if artifact is None:
         raise NotFoundError(f"There is no {kind} with the id {id!r}.")
@@ -67,7 +95,8 @@ def get(session: Session, kind: Kind, id: str) -> Artifact:
 
 
 def latest(session: Session, kind: Kind, name: str) -> Artifact:
-    versions = select(Artifact).where(Artifact.kind == kind, Artifact.name == name)
+    """The highest version of a name."""
+    versions = select(Artifact).filter_by(project=project_of(session), kind=kind, name=name)
     artifact = session.scalar(versions.order_by(Artifact.version.desc()).limit(1))
     if artifact is None:
         raise NotFoundError(f"There is no {kind} named {name!r}.")
@@ -86,26 +115,24 @@ def resolve(session: Session, request: JobRequest) -> dict[Role, Artifact]:
 
 
 def page(session: Session, kind: Kind, query: ArtifactQuery) -> Page[ArtifactRead]:
+    """Datasets or models, newest first."""
     statement = select(Artifact).where(Artifact.kind == kind)
     if query.name is not None:
         statement = statement.where(Artifact.name == query.name)
     return newest_first(session, Artifact, statement, query, ArtifactRead.model_validate)
 
 
-def is_stored(session: Session, sha256: str) -> bool:
-    """Whether any artifact has these bytes."""
-    return session.scalar(select(Artifact.id).where(Artifact.sha256 == sha256).limit(1)) is not None
-
-
 def used_by(artifact: Artifact) -> ColumnElement[bool]:
     """Selects the jobs that ran, or will run, on this artifact."""
-    columns = Job.model_id, Job.dataset_id, Job.non_members_dataset_id
+    columns = Job.model_id, Job.preprocessor_id, Job.dataset_id, Job.non_members_dataset_id
     return or_(*(column == artifact.id for column in columns))
 
 
 def check_unneeded(session: Session, artifact: Artifact) -> None:
+    """Refuse if an unfinished job, or a schedule's next run, uses the artifact."""
     lock_catalogue(session)
-    job = session.scalar(select(Job).where(used_by(artifact), Job.status.in_(ACTIVE)).limit(1))
+    unfinished = select(Job).where(used_by(artifact), LISTED, Job.status.in_(ACTIVE))
+    job = session.scalar(unfinished.limit(1))
     if job is not None:
         raise ConflictError(
             f"Job {job.id} is {job.status} and needs this {artifact.kind}. Cancel it or wait.",

@@ -1,6 +1,7 @@
 """Uploaded files, each stored under its SHA-256, in a folder or an S3 bucket."""
 
 import hashlib
+import io
 import os
 import re
 import shutil
@@ -16,13 +17,18 @@ from fsspec.implementations.local import LocalFileSystem
 
 from rowleak.errors import InputError, MissingLibraryError, UnavailableError
 from rowleak.settings import Settings
+from rowleak.store.disk import FULL_ERRNOS, disk_full, is_full
 
 CHUNK_BYTES = 8 * 2**20
-# Pruning touches no other name, in case the folder or the bucket is shared.
-OUR_NAMES = re.compile(r"[0-9a-f]{64}(\.[0-9a-f]{32}\.part)?")
+# No other name is touched, in case the folder or the bucket is shared.
+FILE_NAME = re.compile(r"[0-9a-f]{64}")
+DRAFT_NAME = re.compile(r"[0-9a-f]{64}\.[0-9a-f]{32}\.part")
+MARK_NAME = "rowleak-database-id"
 
 
 class Blobs:
+    """The file storage. `files` decides what goes in and out."""
+
     def __init__(self, settings: Settings) -> None:
         url = settings.storage_url or str(settings.folder("files"))
         try:
@@ -33,60 +39,89 @@ class Blobs:
             raise InputError(f"ROWLEAK_STORAGE_URL: {error}", code="invalid_setting") from error
         self._local = isinstance(self._files, LocalFileSystem)
 
-    def put(self, source: BinaryIO) -> tuple[str, int]:
-        """Store a seekable stream, and return its hash and size."""
-        source.seek(0)
-        sha256 = hashlib.file_digest(source, "sha256").hexdigest()  # type: ignore[call-overload]
-        size = source.seek(0, 2)
+    def put(self, source: BinaryIO, name: str) -> None:
+        """Store a seekable stream, whole or not at all."""
         source.seek(0)
         with _as_unavailable("refused the file"):
-            if self._local:
-                self._put_in_folder(source, sha256)
-            else:
-                # An object appears only once its upload is complete.
-                with self._files.open(self._path(sha256), "wb", block_size=CHUNK_BYTES) as target:
-                    shutil.copyfileobj(source, target, CHUNK_BYTES)
-        return sha256, size
+            (self._put_in_folder if self._local else self._put_in_bucket)(source, name)
 
-    def _put_in_folder(self, source: BinaryIO, sha256: str) -> None:
+    def _put_in_folder(self, source: BinaryIO, name: str) -> None:
         Path(self._root).mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = Path(self._path(f"{sha256}.{uuid.uuid4().hex}.part"))
+        draft = Path(self._path(f"{name}.{uuid.uuid4().hex}.part"))
         try:
             draft.touch(mode=0o600)
             with draft.open("wb") as target:
                 shutil.copyfileobj(source, target, CHUNK_BYTES)
                 target.flush()
                 os.fsync(target.fileno())
-            draft.replace(self._path(sha256))
+            draft.replace(self._path(name))
         finally:
             draft.unlink(missing_ok=True)
 
+    def _put_in_bucket(self, source: BinaryIO, name: str) -> None:
+        target = self._files.open(self._path(name), "wb", block_size=CHUNK_BYTES)
+        try:
+            shutil.copyfileobj(source, target, CHUNK_BYTES)
+            target.close()
+        except BaseException:
+            # Closing it, as `with` or the garbage collector would, publishes the parts so far.
+            target.closed = True
+            target.discard()
+            raise
+
     def exists(self, sha256: str) -> bool:
+        """Whether the file is stored."""
         with _as_unavailable("did not answer"):
             return bool(self._files.exists(self._path(sha256)))
 
     def fetch(self, sha256: str, folder: Path) -> Path:
-        """A local path that holds the file: where it is, or a copy in `folder`."""
+        """A local path that holds exactly this file: where it is, or a copy in `folder`."""
         with _as_unavailable("could not supply a file"):
             if self._local:
-                return Path(self._path(sha256)).resolve(strict=True)
-            self._files.get_file(self._path(sha256), str(folder / sha256))
-        return folder / sha256
+                path = Path(self._path(sha256)).resolve(strict=True)
+            else:
+                path = folder / sha256
+                self._files.get_file(self._path(sha256), str(path))
+            with path.open("rb") as file:
+                found = hashlib.file_digest(file, "sha256").hexdigest()
+        if found != sha256:
+            raise UnavailableError(
+                f"The stored file {sha256} is damaged: its hash has changed. Upload it again.",
+                code="file_damaged",
+            )
+        return path
 
     def remove(self, name: str) -> None:
+        """Erase a file, if it is there."""
         with _as_unavailable("refused to delete a file"), suppress(FileNotFoundError):
             self._files.rm_file(self._path(name))
 
-    def names(self) -> list[str]:
-        """Every stored file, unfinished ones included."""
+    def remove_drafts(self, *, before: datetime) -> None:
+        """Erase what uploads wrote, if their process died before that time."""
+        for name in self.names(DRAFT_NAME) if self._local else ():
+            with _as_unavailable("did not answer"), suppress(FileNotFoundError):
+                if self._files.modified(self._path(name)) < before:
+                    self._files.rm_file(self._path(name))
+
+    def names(self, pattern: re.Pattern[str] = FILE_NAME) -> list[str]:
+        """Every stored file."""
         with _as_unavailable("did not answer"):
             names = [Path(path).name for path in self._files.find(self._root, maxdepth=1)]
-        return [name for name in names if OUR_NAMES.fullmatch(name)]
+        return [name for name in names if pattern.fullmatch(name)]
 
-    def modified(self, name: str) -> datetime:
-        with _as_unavailable("did not answer"):
-            modified: datetime = self._files.modified(self._path(name))
-        return modified
+    def read_mark(self) -> str | None:
+        """The id of the database that the storage belongs to."""
+        with _as_unavailable("did not answer"), suppress(FileNotFoundError):
+            return str(self._files.cat_file(self._path(MARK_NAME)).decode().strip())
+        return None
+
+    def write_mark(self, mark: str) -> None:
+        """Give the storage to the database with this id."""
+        self.put(io.BytesIO(f"{mark}\n".encode()), MARK_NAME)
+
+    def is_full(self) -> bool:
+        """Whether the storage is a folder on a full disk."""
+        return self._local and Path(self._root).is_dir() and is_full(Path(self._root))
 
     def _path(self, name: str) -> str:
         return f"{self._root.rstrip('/')}/{name}"
@@ -98,6 +133,8 @@ def _as_unavailable(what: str) -> Iterator[None]:
         yield
     # Each storage library has errors of its own, with no common base.
     except Exception as error:
+        if getattr(error, "errno", None) in FULL_ERRNOS:
+            raise disk_full("the files") from error
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise UnavailableError(
             f"The file storage {what} ({cause}).", code="storage_unavailable"

@@ -1,9 +1,13 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import copy
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json
@@ -13,6 +17,8 @@ from sqlalchemy.orm import Session
 
 from rowleak.errors import InputError, MissingLibraryError, UnavailableError
 from rowleak.settings import Settings
+from rowleak.store.disk import Reserve, disk_full
+from rowleak.store.projects import ProjectSession
 from rowleak.store.tables import utc_now
 
 SQLITE_PATIENCE = "PRAGMA busy_timeout = 30000"
@@ -22,23 +28,40 @@ SQLITE_SETUP = (
     # Deleted scores are overwritten, not left in free pages.
     "PRAGMA secure_delete = ON",
 )
+# A frozen process loses its locks, so that others can take over its job. Set for each transaction,
+# since behind PgBouncer the next one may run on another connection.
 POSTGRES_SETUP = (
-    # A frozen process loses its locks, so that others can take over its job.
-    "SET idle_in_transaction_session_timeout = '20s'",
-    "SET lock_timeout = '30s'",
+    "SELECT set_config('idle_in_transaction_session_timeout', '20s', true), "
+    "set_config('lock_timeout', '30s', true)"
 )
+# SQLite's names, the second for the journal's index, and PostgreSQL's SQLSTATE.
+FULL_CODES = {"SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "53100"}
 
 
 class Database:
+    """Hands out transactions. They see every project, unless it came from `within`."""
+
     def __init__(self, settings: Settings) -> None:
         if settings.database_url is None:
             url = settings.sqlite_url("rowleak.sqlite")
         else:
             url = settings.database_url.get_secret_value()
         self.engine = _create_engine(url)
+        name = self.engine.url.database
+        # SQLite's file, or None on PostgreSQL.
+        self.path = Path(name) if name and self.engine.dialect.name == "sqlite" else None
+        self.reserve = Reserve(self.path and Path(f"{self.path}-reserve"))
+        self._project: str | None = None
+
+    def within(self, project: str | None) -> "Database":
+        """The same database as this project sees it, or with None the whole of it."""
+        view = copy.copy(self)
+        view._project = project
+        return view
 
     @contextmanager
     def read(self) -> Iterator[Session]:
+        """A transaction that only reads, and on SQLite waits for no writer."""
         with self._transaction(writes=False) as session:
             yield session
 
@@ -71,7 +94,7 @@ class Database:
     @contextmanager
     def _transaction(self, *, writes: bool) -> Iterator[Session]:
         engine = self.engine.execution_options(begin="BEGIN IMMEDIATE" if writes else "BEGIN")
-        with self._explained(), Session(engine, expire_on_commit=False) as session, session.begin():
+        with self._explained(), ProjectSession(engine, self._project) as session, session.begin():
             yield session
 
     @contextmanager
@@ -86,14 +109,19 @@ class Database:
             driver.OperationalError,
             driver.InternalError,
         ) as error:
-            cause = type(getattr(error, "orig", error)).__name__
+            cause = getattr(error, "orig", error)
+            if {
+                getattr(cause, name, None) for name in ("sqlite_errorname", "sqlstate")
+            } & FULL_CODES:
+                raise disk_full("the database") from error
             raise UnavailableError(
-                f"The database is unreachable, busy, full or not migrated ({cause}).",
+                f"The database is unreachable, busy or not migrated ({type(cause).__name__}).",
                 code="database_unavailable",
             ) from error
 
 
 def is_postgres(session: Session) -> bool:
+    """False on SQLite."""
     return session.get_bind().dialect.name == "postgresql"
 
 
@@ -111,38 +139,37 @@ def shared_clock(session: Session) -> datetime:
     return utc_now()
 
 
-def _create_engine(url: str) -> Engine:
+def _create_engine(address: str) -> Engine:
     try:
-        backend = make_url(url).get_backend_name()
-    except sql_errors.ArgumentError:
-        backend = None
-    if backend not in ("sqlite", "postgresql"):
+        # Hosting services hand out this spelling, which libpq takes and SQLAlchemy does not.
+        url = make_url(re.sub("^postgres://", "postgresql://", address))
+    except (sql_errors.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("sqlite", "postgresql"):
         raise InputError(
-            "ROWLEAK_DATABASE_URL must start with postgresql:// or sqlite:///.",
+            "ROWLEAK_DATABASE_URL must start with postgresql://, postgres:// or sqlite:///.",
             code="invalid_setting",
         )
-    sqlite = backend == "sqlite"
+    # from_json is several times as fast as json.loads, which was most of a page of jobs' time.
+    create = partial(create_engine, url, hide_parameters=True, json_deserializer=from_json)
+    if url.get_backend_name() == "sqlite":
+        engine = create(connect_args={"isolation_level": None})
+        event.listen(engine, "connect", _set_up_sqlite)
+        event.listen(engine, "begin", _begin_sqlite)
+        return engine
     try:
-        engine = create_engine(
-            url,
-            hide_parameters=True,
-            # Several times as fast as json.loads, which was most of the time of a page of jobs.
-            json_deserializer=from_json,
-            pool_pre_ping=not sqlite,
-            connect_args={"isolation_level": None} if sqlite else {"connect_timeout": 5},
-        )
+        # A prepared statement lives on one connection, so behind PgBouncer there can be none.
+        arguments = {"connect_timeout": 5, "prepare_threshold": None}
+        engine = create(pool_pre_ping=True, connect_args=arguments)
     except ImportError as error:
         raise MissingLibraryError("'psycopg[binary]'", purpose="PostgreSQL") from error
-
-    @event.listens_for(engine, "connect")
-    def set_up(connection: Any, _record: Any) -> None:
-        for statement in SQLITE_SETUP if sqlite else POSTGRES_SETUP:
-            connection.execute(statement)
-        connection.commit()
-
-    if sqlite:
-        event.listen(engine, "begin", _begin_sqlite)
+    event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(POSTGRES_SETUP))
     return engine
+
+
+def _set_up_sqlite(connection: Any, _record: Any) -> None:
+    for statement in SQLITE_SETUP:
+        connection.execute(statement)
 
 
 def _begin_sqlite(connection: Connection) -> None:

@@ -1,22 +1,26 @@
 """Looking back over audits: a model's risk, and one record's scores."""
 
-from sqlalchemy import and_, select
+from sqlalchemy import ColumnElement, Select, and_, select, union
 from sqlalchemy.orm import Session
 
 from rowleak.core.result import Result
+from rowleak.schemas.artifacts import ArtifactVersion
 from rowleak.schemas.base import Page
-from rowleak.schemas.history import RecordAudit, RecordQuery, RiskPoint
+from rowleak.schemas.history import RecordAudit, RecordPage, RecordQuery, RiskPoint
 from rowleak.schemas.jobs import JobQuery, Score
 from rowleak.store import jobs
 from rowleak.store.lookup import newest_first
 from rowleak.store.scores import readable
-from rowleak.store.tables import Job, Json, RecordRank, ScoreRow, ScoreSet
+from rowleak.store.tables import Artifact, Job, Json, RecordRank, ScoreRow, ScoreSet
 
 # A table may give one id to many rows.
 MAX_ROWS_OF_ONE_ID = 100
+MOST_TABLES_NAMED = 200
 
 
 def risk_over_time(session: Session, query: JobQuery) -> Page[RiskPoint]:
+    """The verdict and the strongest attack's figures of each audit that succeeded."""
+
     def point(job: Job) -> RiskPoint:
         result = Result.model_validate(job.result)
         figures = result.attacks[result.strongest_attack]
@@ -26,17 +30,16 @@ def risk_over_time(session: Session, query: JobQuery) -> Page[RiskPoint]:
             **figures.model_dump(include={"auc", "tpr_at_1pct_fpr", "intervals"}),
         )
 
-    statement = jobs.matching(query).where(jobs.SUCCEEDED)
-    return newest_first(session, Job, statement, query, point)
+    return newest_first(session, Job, _audits(query).where(jobs.SUCCEEDED), query, point)
 
 
-def record_audits(session: Session, query: RecordQuery) -> Page[RecordAudit]:
+def record_audits(session: Session, query: RecordQuery) -> RecordPage:
     """The audits that scored a row with this id, each with the row's scores."""
-    row_id = query.row_id
-    has_id = and_(RecordRank.set_number == ScoreSet.number, RecordRank.row_id == row_id)
+    # An id is often pasted with a space, and a table's own may have one too.
+    is_the_id = RecordRank.row_id.in_({query.row_id, query.row_id.strip()})
 
     def scores_in(score_set: ScoreSet) -> list[Score]:
-        ranks = select(RecordRank.rank).filter_by(set_number=score_set.number, row_id=row_id)
+        ranks = select(RecordRank.rank).where(RecordRank.set_number == score_set.number, is_the_id)
         rows = select(ScoreRow).where(
             ScoreRow.set_number == score_set.number,
             ScoreRow.rank.in_(ranks.order_by(RecordRank.rank).limit(MAX_ROWS_OF_ONE_ID)),
@@ -45,16 +48,57 @@ def record_audits(session: Session, query: RecordQuery) -> Page[RecordAudit]:
 
     def audit(job: Job) -> RecordAudit:
         sets = session.scalars(select(ScoreSet).join(Job, readable()).where(Job.id == job.id)).all()
-        return RecordAudit(
-            **_audit_point(job),
-            rows=Result.model_validate(job.result).rows,
-            scores={score_set.attack: scores_in(score_set) for score_set in sets},
-        )
+        result = Result.model_validate(job.result)
+        scores = {score_set.attack: scores_in(score_set) for score_set in sets}
+        named_by = [
+            score_set.attack
+            for score_set in sets
+            if _names(session, score_set, result, scores[score_set.attack])
+        ]
+        return RecordAudit(**_audit_point(job), rows=result.rows, scores=scores, named_by=named_by)
 
-    statement = jobs.matching(query).where(
-        select(ScoreSet.number).where(readable(), has_id).exists()
+    # A twin's scores are about another model than the one that was released.
+    about_the_model = _audits(query).where(Job.basis == "model")
+    found = newest_first(session, Job, about_the_model.where(_has_ids(is_the_id)), query, audit)
+    searched = about_the_model.where(_has_ids())
+    columns = Job.dataset_id, Job.non_members_dataset_id
+    ids = union(*(searched.with_only_columns(one).where(one.is_not(None)) for one in columns))
+    return RecordPage(
+        **dict(found),
+        searched=_tables(session, Artifact.id.in_(ids)),
+        not_searched=_tables(session, Artifact.id.not_in(ids)),
     )
-    return newest_first(session, Job, statement, query, audit)
+
+
+def _audits(query: JobQuery) -> Select[Job]:
+    """A repair's figures are those of the model that it made, not of the one that it names."""
+    return jobs.matching(query).where(jobs.AUDITS)
+
+
+def _has_ids(*which: ColumnElement[bool]) -> ColumnElement[bool]:
+    in_set = and_(RecordRank.set_number == ScoreSet.number, *which)
+    return select(ScoreSet.number).where(readable(), in_set).exists()
+
+
+def _names(session: Session, score_set: ScoreSet, result: Result, rows: list[Score]) -> bool:
+    """Whether the attack names one of these rows, at a false positive rate of 1%."""
+    named = result.attacks[score_set.attack].named_at_1pct_fpr
+    if named is None or not rows:
+        return False
+    count = named.members + named.non_members
+    if result.people is None:
+        return rows[0].rank <= count
+    # The count is then one of people, whose rows lie together in the ranking.
+    ahead = select(ScoreRow.row_id).where(
+        ScoreRow.set_number == score_set.number, ScoreRow.rank < rows[0].rank
+    )
+    return len(session.scalars(ahead.distinct().limit(count)).all()) < count
+
+
+def _tables(session: Session, which: ColumnElement[bool]) -> list[ArtifactVersion]:
+    tables = select(Artifact).where(Artifact.kind == "dataset", which)
+    newest = tables.order_by(Artifact.number.desc()).limit(MOST_TABLES_NAMED)
+    return [ArtifactVersion.model_validate(table) for table in session.scalars(newest)]
 
 
 def _audit_point(job: Job) -> Json:

@@ -1,39 +1,53 @@
 """Adding jobs and searching them. What happens to one afterwards is in `lifecycle`."""
 
+import re
 from datetime import UTC, datetime
-from typing import get_args
+from typing import Any, get_args
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import ColumnElement, Select, and_, func, select
 from sqlalchemy.orm import Session
 
 from rowleak.errors import ConflictError, InputError, QueueFullError
-from rowleak.schemas.artifacts import ArtifactVersion
+from rowleak.schemas.artifacts import ArtifactRead, ArtifactVersion
 from rowleak.schemas.base import Page
-from rowleak.schemas.jobs import JobQuery, JobRead, JobRequest, Status
+from rowleak.schemas.jobs import (
+    ACTIVE,
+    KIND_OF_ROLE,
+    JobQuery,
+    JobRead,
+    JobRequest,
+    Role,
+    Status,
+    subject_of,
+)
 from rowleak.store import artifacts
+from rowleak.store.artifacts import LISTED
 from rowleak.store.database import shared_clock
 from rowleak.store.lookup import get, newest_first
-from rowleak.store.tables import Job, Outcome
+from rowleak.store.tables import Artifact, Job, StoredResult
 
 # Nearly all jobs have. Put this way, SQLite cannot prefer the status index to another filter's.
 SUCCEEDED = Job.status.not_in([status for status in get_args(Status) if status != "succeeded"])
+AUDITS = Job.kind.not_in(["repair", "columns"])
+MOST_TITLES = 200
 
 
 def submit(
     session: Session, request: JobRequest, *, max_queued: int, idempotency_key: str | None = None
 ) -> Job:
+    """Queue a job, unless the project's queue is full or the key has already made one."""
     # The lock also makes the key's look-up and the queue's count safe under a race.
     artifacts.lock_catalogue(session)
     if idempotency_key is not None:
         earlier = session.scalar(select(Job).where(Job.idempotency_key == idempotency_key))
         if earlier is not None:
-            if JobRequest.model_validate(earlier.request) != request:
+            if JobRead.model_validate(earlier).request != request:
                 raise ConflictError(
                     f"This Idempotency-Key made job {earlier.id} from another request.",
                     code="idempotency_key_reused",
                 )
             return earlier
-    queued = session.scalars(select(func.count()).where(Job.status == "queued")).one()
+    queued = count_by_status(session, "queued").get("queued", 0)
     if queued >= max_queued:
         raise QueueFullError(
             f"{queued} jobs are waiting, and ROWLEAK_MAX_QUEUED_JOBS is {max_queued}. Try later."
@@ -41,59 +55,96 @@ def submit(
     return add(session, request, idempotency_key=idempotency_key)
 
 
-def add(
-    session: Session,
-    request: JobRequest,
-    *,
-    idempotency_key: str | None = None,
-    schedule_id: str | None = None,
-    tick_at: datetime | None = None,
-) -> Job:
+def add(session: Session, request: JobRequest, **origin: Any) -> Job:
+    """Queue a job on the versions that the request means now. `origin` holds further columns."""
     files = artifacts.resolve(session, request)
-    model, non_members = files.get("model"), files.get("non_members_dataset")
-    now = shared_clock(session)
+    stored = request.model_dump(mode="json", exclude_none=True)
+    return _add(session, files, kind=request.kind, request=stored, **origin)
+
+
+def look_at_columns(session: Session, dataset_id: str) -> Job:
+    """The unfinished job that lists this table's columns, which is queued now if there is none."""
+    artifacts.lock_catalogue(session)
+    dataset = artifacts.get(session, "dataset", dataset_id)
+    earlier = session.scalar(select(Job).filter_by(dataset_id=dataset.id).where(~LISTED))
+    return earlier or _add(session, {"dataset": dataset}, kind="columns", request={})
+
+
+def _add(session: Session, files: dict[Role, Artifact], **columns: Any) -> Job:
+    inputs = {role: ArtifactVersion.model_validate(file) for role, file in files.items()}
+    ids = {role: file.id for role, file in files.items()}
+    subject, now = subject_of(inputs), shared_clock(session)
     job = Job(
-        request=request.model_dump(mode="json", exclude_none=True),
-        inputs={
-            role: ArtifactVersion.model_validate(file).model_dump() for role, file in files.items()
-        },
-        model_id=model and model.id,
-        model_name=model and model.name,
-        dataset_id=(files.get("dataset") or files["members_dataset"]).id,
-        non_members_dataset_id=non_members and non_members.id,
-        idempotency_key=idempotency_key,
-        schedule_id=schedule_id,
-        tick_at=tick_at,
+        **columns,
+        inputs={role: file.model_dump() for role, file in inputs.items()},
+        model_id=ids.get("model"),
+        model_name=subject.name if "model" in ids else None,
+        preprocessor_id=ids.get("preprocessor"),
+        dataset_id=ids.get("dataset") or ids["members_dataset"],
+        non_members_dataset_id=ids.get("non_members_dataset"),
+        subject=subject.name,
+        subject_version=subject.version,
         created_at=now,
         due_at=now,
         sent_at=now,
-        outcome=None,
+        stored_result=None,
     )
     session.add(job)
     session.flush()
     return job
 
 
+def find(session: Session, id: str) -> Job:
+    """An audit or a repair, by its id."""
+    return get(session, Job, id, LISTED)
+
+
 def read(session: Session, id: str) -> JobRead:
-    return JobRead.model_validate(get(session, Job, id))
+    """The same, as it is sent."""
+    return JobRead.model_validate(find(session, id))
 
 
-def succeeded(session: Session, id: str) -> tuple[Job, Outcome]:
-    job = get(session, Job, id)
-    if job.status != "succeeded" or job.outcome is None:
+def input_files(session: Session, job: Job) -> dict[Role, ArtifactRead]:
+    """The files of a job of any kind."""
+    return {
+        role: ArtifactRead.model_validate(artifacts.get(session, kind, job.inputs[role]["id"]))
+        for role, kind in KIND_OF_ROLE.items()
+        if role in job.inputs
+    }
+
+
+def succeeded(session: Session, id: str) -> tuple[Job, StoredResult]:
+    """A job and its result, or a refusal that says why it has none."""
+    job = find(session, id)
+    if job.status != "succeeded" or job.stored_result is None:
         raise ConflictError(f"The job has no result: its status is {job.status}.", code="no_result")
-    return job, job.outcome
+    return job, job.stored_result
 
 
 def page(session: Session, query: JobQuery) -> Page[JobRead]:
+    """Audits and repairs, newest first."""
     return newest_first(session, Job, matching(query), query, JobRead.model_validate)
 
 
+def titles(session: Session) -> list[str]:
+    """Names that the filter `title` would find, those audited most recently first."""
+    names = select(Job.subject).where(LISTED).group_by(Job.subject)
+    latest_first = names.order_by(func.max(Job.created_at).desc()).limit(MOST_TITLES)
+    return [str(name) for name in session.scalars(latest_first)]
+
+
 def matching(query: JobQuery) -> Select[Job]:
+    """Selects the jobs that pass the query's filters."""
     equal = query.model_dump(
-        include={"model_id", "model_name", "schedule_id", "status", "risk"}, exclude_none=True
+        include={"model_id", "model_name", "schedule_id", "status", "risk"},
+        exclude_none=True,
     )
-    statement = select(Job)
+    statement = select(Job).where(LISTED)
+    if query.kind is not None:
+        # Nearly all are audits, so for those too the index of another filter is the better one.
+        statement = statement.where(Job.kind == "repair" if query.kind == "repair" else AUDITS)
+    if query.title is not None:
+        statement = statement.where(_titled(query.title))
     if query.status == "succeeded" and len(equal) > 1:
         statement = statement.where(SUCCEEDED)
         del equal["status"]
@@ -105,12 +156,27 @@ def matching(query: JobQuery) -> Select[Job]:
     return statement
 
 
-def count_by_status(session: Session) -> dict[str, int]:
-    return dict(session.execute(select(Job.status, func.count()).group_by(Job.status)).all())
+def _titled(title: str) -> ColumnElement[bool]:
+    if parts := re.fullmatch(r"(.+) v([0-9]{1,9})", title):
+        one_version = and_(Job.subject == parts[1], Job.subject_version == int(parts[2]))
+        return one_version | (Job.subject == title)
+    return Job.subject == title
 
 
-def oldest_age_seconds(session: Session, status: str) -> float:
-    oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status == status))
+def unfinished_ids(session: Session) -> set[str]:
+    """The jobs of every kind that are queued or running."""
+    return set(session.scalars(select(Job.id).where(Job.status.in_(ACTIVE))))
+
+
+def count_by_status(session: Session, *statuses: Status) -> dict[str, int]:
+    """How many audits and repairs have each of these statuses. One that none has is left out."""
+    counts = select(Job.status, func.count()).where(Job.status.in_(statuses), LISTED)
+    return dict(session.execute(counts.group_by(Job.status)).all())
+
+
+def oldest_age_seconds(session: Session, status: Status) -> float:
+    """The time since the oldest audit or repair with this status was submitted."""
+    oldest = session.scalar(select(func.min(Job.created_at)).where(Job.status == status, LISTED))
     return 0.0 if oldest is None else (shared_clock(session) - oldest).total_seconds()
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from rowleak.errors import NotFoundError
-from rowleak.schemas.keys import Scope
+from rowleak.schemas.keys import DEFAULT_PROJECT, Scope
 from rowleak.settings import new_key
 from rowleak.store.tables import ApiKey, BrowserSession, utc_now
 
@@ -17,24 +17,29 @@ SESSION_LIFETIME = timedelta(hours=12)
 
 
 def digest(secret: str) -> str:
-    """A fast hash is enough: these are 256 random bits, not passwords."""
+    """What is stored of a secret. A fast hash is enough: these are 256 random bits."""
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def create(session: Session, *, name: str, scopes: Collection[Scope]) -> tuple[ApiKey, str]:
+def create(
+    session: Session, *, name: str, scopes: Collection[Scope], project: str = DEFAULT_PROJECT
+) -> tuple[ApiKey, str]:
     """The stored record, and the key itself, which cannot be recovered later."""
     secret = new_key()
-    key = ApiKey(name=name, digest=digest(secret), scopes=[s for s in Scope if s in scopes])
+    in_order = [scope for scope in Scope if scope in scopes]
+    key = ApiKey(name=name, digest=digest(secret), scopes=in_order, project=project)
     session.add(key)
     session.flush()
     return key, secret
 
 
 def all_keys(session: Session) -> Sequence[ApiKey]:
+    """Those of every project, oldest first."""
     return session.scalars(select(ApiKey).order_by(ApiKey.number)).all()
 
 
 def revoke(session: Session, id: str) -> ApiKey:
+    """End a key, and with it its browser sessions."""
     key = session.scalar(select(ApiKey).where(ApiKey.id == id))
     if key is None:
         raise NotFoundError(f"There is no key with the id {id!r}.")
@@ -43,6 +48,7 @@ def revoke(session: Session, id: str) -> ApiKey:
 
 
 def find_valid(session: Session, key_digest: str) -> ApiKey | None:
+    """The key with this hash, unless it was revoked."""
     return session.scalar(select(ApiKey).filter_by(digest=key_digest, revoked_at=None))
 
 
@@ -56,6 +62,7 @@ def open_session(session: Session, key_digest: str) -> str:
 
 
 def key_digest_of_session(session: Session, token: str) -> str | None:
+    """The hash of the key that a cookie stands for, unless it has expired."""
     return session.scalar(
         select(BrowserSession.key_digest).where(
             BrowserSession.digest == digest(token), BrowserSession.expires_at > utc_now()
@@ -64,4 +71,5 @@ def key_digest_of_session(session: Session, token: str) -> str | None:
 
 
 def close_session(session: Session, token: str) -> None:
+    """Sign a browser out."""
     session.execute(delete(BrowserSession).where(BrowserSession.digest == digest(token)))

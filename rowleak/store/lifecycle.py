@@ -8,19 +8,22 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, select, update
+from sqlalchemy import ColumnElement, and_, delete, select, update
 from sqlalchemy.orm import Session
 
 from rowleak.core.result import Result
 from rowleak.errors import ConflictError
+from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.base import Failure
 from rowleak.schemas.jobs import ACTIVE
-from rowleak.store import alerts
+from rowleak.store import alerts, jobs
+from rowleak.store.artifacts import LISTED
 from rowleak.store.database import shared_clock
-from rowleak.store.lookup import get
-from rowleak.store.tables import Job, Json, Outcome
+from rowleak.store.disk import DISK_FULL
+from rowleak.store.tables import Artifact, Job, Json, StoredResult
 
 WORKER_LOST = Failure(code="worker_lost", message="The worker died or froze while running the job.")
+WAITING_FOR_ROOM = "waiting to try again, as a disk was full"
 
 
 @dataclass(frozen=True)
@@ -33,15 +36,18 @@ class Claim:
 
     @classmethod
     def of(cls, job: Job) -> "Claim":
+        """The claim on a job that is running."""
         return cls(job.id, job.number, job.attempt)
 
     def holds(self) -> ColumnElement[bool]:
+        """Selects the job, as long as this is still the claim on it."""
         return and_(
             Job.number == self.job_number, Job.status == "running", Job.attempt == self.attempt
         )
 
 
 def claim(session: Session, job_id: str) -> Job | None:
+    """Start an attempt at a queued job. None if it is not due, or another worker was first."""
     now = shared_clock(session)
     return _change(
         session,
@@ -55,7 +61,7 @@ def claim(session: Session, job_id: str) -> Job | None:
 
 
 def heartbeat(session: Session, claim: Claim, *, stage: str, progress: float) -> bool:
-    """False once the claim no longer holds."""
+    """Show that the attempt is alive. False once the claim no longer holds."""
     now = shared_clock(session)
     job = _change(session, claim.holds(), heartbeat_at=now, stage=stage, progress=progress)
     return job is not None
@@ -64,24 +70,51 @@ def heartbeat(session: Session, claim: Claim, *, stage: str, progress: float) ->
 def succeed(session: Session, claim: Claim, *, result: Result, charts: Json) -> bool:
     """Make the result, and the scores written under this claim, visible together."""
     risk = result.verdict and result.verdict.risk
-    job = _end(session, claim.holds(), "succeeded", progress=1.0, risk=risk, scores_available=True)
+    copies = {"risk": risk, "basis": result.basis}
+    job = _end(session, claim.holds(), "succeeded", progress=1.0, scores_available=True, **copies)
     if job is None:
         return False
-    job.outcome = Outcome(result=result.model_dump(mode="json"), charts=charts)
+    job.stored_result = StoredResult(result=result.model_dump(mode="json"), charts=charts)
     alerts.review(session, job)
     return True
 
 
+def succeed_with_columns(session: Session, claim: Claim, names: list[str]) -> bool:
+    """End a look at a table's columns. False if the claim no longer holds."""
+    return _end_look(session, claim, Columns(names=names))
+
+
 def fail(session: Session, claim: Claim, failure: Failure) -> None:
-    if job := _end(session, claim.holds(), "failed", error=failure.model_dump()):
+    """End a job of any kind with an error."""
+    if job := _end(session, claim.holds() & LISTED, "failed", error=failure.model_dump()):
         alerts.review(session, job)
+    else:
+        _end_look(session, claim, Columns(error=failure))
 
 
-def hand_back(session: Session, claim: Claim, *, delay_seconds: float = 0) -> None:
+def _end_look(session: Session, claim: Claim, found: Columns) -> bool:
+    """What was found is kept on the table, and goes when it does. The job itself is not kept."""
+    dataset_id = session.scalar(delete(Job).where(claim.holds(), ~LISTED).returning(Job.dataset_id))
+    if dataset_id is not None:
+        session.execute(
+            update(Artifact).filter_by(id=dataset_id).values(columns=found.model_dump())
+        )
+    return dataset_id is not None
+
+
+def hand_back(
+    session: Session, claim: Claim, *, delay_seconds: float = 0, stage: str | None = None
+) -> None:
     """Requeue a job. By itself, this does not count towards the cap."""
     due_at = shared_clock(session) + timedelta(seconds=delay_seconds)
     _change(
-        session, claim.holds(), status="queued", progress=0, stage=None, due_at=due_at, sent_at=None
+        session,
+        claim.holds(),
+        status="queued",
+        progress=0,
+        stage=stage,
+        due_at=due_at,
+        sent_at=None,
     )
 
 
@@ -96,15 +129,18 @@ def retry(
     if job is None:
         return
     if job.lost_attempts < max_attempts:
-        hand_back(session, claim, delay_seconds=pause_seconds if job.lost_attempts > 1 else 0)
+        delay = pause_seconds if job.lost_attempts > 1 else 0
+        stage = WAITING_FOR_ROOM if cause.code == DISK_FULL else None
+        hand_back(session, claim, delay_seconds=delay, stage=stage)
         return
     message = f"{cause.message} Gave up after {max_attempts} attempts (ROWLEAK_MAX_ATTEMPTS)."
     fail(session, claim, Failure(code=cause.code, message=message))
 
 
 def cancel(session: Session, job_id: str) -> Job:
-    _end(session, and_(Job.id == job_id, Job.status.in_(ACTIVE)), "cancelled")
-    job = get(session, Job, job_id)
+    """End a queued or running job. Its worker stops at the next heartbeat."""
+    _end(session, and_(Job.id == job_id, Job.status.in_(ACTIVE), LISTED), "cancelled")
+    job = jobs.find(session, job_id)
     if job.status != "cancelled":
         raise ConflictError(f"The job has already {job.status}.", code="already_finished")
     return job
@@ -114,10 +150,10 @@ def requeue_abandoned(session: Session, *, timeout_seconds: float, max_attempts:
     """Retry the running jobs whose heartbeat has stopped."""
     cutoff = shared_clock(session) - timedelta(seconds=timeout_seconds)
     silent = select(Job).where(Job.status == "running", Job.heartbeat_at < cutoff)
-    jobs = session.scalars(silent.with_for_update(skip_locked=True)).all()
-    for job in jobs:
-        retry(session, Claim.of(job), WORKER_LOST, max_attempts=max_attempts)
-    return [job.id for job in jobs]
+    claims = [Claim.of(job) for job in session.scalars(silent.with_for_update(skip_locked=True))]
+    for lost in claims:
+        retry(session, lost, WORKER_LOST, max_attempts=max_attempts)
+    return [lost.job_id for lost in claims]
 
 
 def mark_for_resending(session: Session, *, after_seconds: float, limit: int) -> list[str]:
@@ -125,16 +161,23 @@ def mark_for_resending(session: Session, *, after_seconds: float, limit: int) ->
     now = shared_clock(session)
     overdue = Job.sent_at.is_(None) | (Job.sent_at < now - timedelta(seconds=after_seconds))
     waiting = select(Job).where(_claimable(now), overdue).order_by(Job.created_at)
-    jobs = session.scalars(waiting.limit(limit).with_for_update(skip_locked=True)).all()
-    for job in jobs:
+    unsent = session.scalars(waiting.limit(limit).with_for_update(skip_locked=True)).all()
+    for job in unsent:
         job.sent_at = now
-    return [job.id for job in jobs]
+    return [job.id for job in unsent]
 
 
 def longest_waiting(session: Session, *, at_least_seconds: float) -> str | None:
+    """The id of the oldest job that has been due for this long."""
     cutoff = shared_clock(session) - timedelta(seconds=at_least_seconds)
     waiting = select(Job.id).where(_claimable(cutoff))
     return session.scalar(waiting.order_by(Job.created_at).limit(1))
+
+
+def waits_for_room(session: Session) -> bool:
+    """Whether some job's last attempt ended on a full disk, on whichever machine."""
+    waiting = select(Job.id).filter_by(status="queued", stage=WAITING_FOR_ROOM)
+    return session.scalar(waiting.limit(1)) is not None
 
 
 def _claimable(since: datetime) -> ColumnElement[bool]:

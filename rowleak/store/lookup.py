@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
-from sqlalchemy import Select, literal, select, tuple_
+from sqlalchemy import ColumnElement, Select, literal, select, tuple_
 from sqlalchemy.orm import Session
 
 from rowleak.errors import InputError, NotFoundError
@@ -19,8 +19,9 @@ MICROSECOND = timedelta(microseconds=1)
 LARGEST_NUMBER = 2**31 - 1
 
 
-def get(session: Session, table: type[Row], id: str) -> Row:
-    row = session.scalar(select(table).where(table.id == id))
+def get(session: Session, table: type[Row], id: str, *among: ColumnElement[bool]) -> Row:
+    """The row with this public id, or a NotFoundError."""
+    row = session.scalar(select(table).where(table.id == id, *among))
     if row is None:
         raise NotFoundError(f"There is no {table.__name__.lower()} with the id {id!r}.")
     return row
@@ -48,6 +49,7 @@ def newest_first(
 
 
 def parse_cursor(cursor: str, *, bounds: tuple[int, ...]) -> list[int]:
+    """The numbers in a cursor, each at most its bound."""
     parts = cursor.split("-")
     if len(parts) != len(bounds) or not all(
         part.isdecimal() and int(part) <= bound for part, bound in zip(parts, bounds, strict=True)

@@ -5,49 +5,83 @@ short, the next pruning finishes it.
 """
 
 import time
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, and_, delete, or_, select, tuple_, update
 
 from rowleak.errors import ConflictError
 from rowleak.schemas.artifacts import Kind
 from rowleak.schemas.jobs import ACTIVE
-from rowleak.store import artifacts
+from rowleak.store import artifacts, files, jobs
 from rowleak.store.blobs import Blobs
 from rowleak.store.database import Database
-from rowleak.store.lookup import get
-from rowleak.store.tables import Artifact, Job, RecordRank, ScoreRow, ScoreSet
+from rowleak.store.redaction import redact
+from rowleak.store.tables import Job, RecordRank, Repair, ScoreRow, ScoreSet, utc_now
 
 BATCH_ROWS = 50_000
-# A file this young may belong to an upload that has yet to reach the database.
-UPLOAD_GRACE = timedelta(hours=6)
+# On a full disk, a transaction's journal has to fit in the reserve, even with the longest ids.
+BATCH_ROWS_WHEN_FULL = 1000
+BATCH_JOBS = 50
 
 
 def delete_job(database: Database, id: str) -> None:
-    with database.write() as session:
-        job = get(session, Job, id)
-        if job.status in ACTIVE:
-            raise ConflictError(f"The job is {job.status}. Cancel it first.", code="in_use")
-        session.delete(job)
-    prune_scores(database, ScoreSet.job_number == job.number)
-    database.erase_journal()
+    """Remove a job that has ended, with its result and scores. An alert that it raised stays."""
+    with database.reserve.released():
+        with database.write() as session:
+            job = jobs.find(session, id)
+            if job.status in ACTIVE:
+                raise ConflictError(f"The job is {job.status}. Cancel it first.", code="in_use")
+            session.delete(job)
+        prune_scores(database, ScoreSet.job_number == job.number)
+        database.erase_journal()
 
 
 def delete_artifact(database: Database, blobs: Blobs, kind: Kind, id: str) -> None:
-    """Remove the file and the per-row scores made from it. The jobs' summaries stay."""
-    with database.write() as session:
-        artifact = artifacts.get(session, kind, id)
-        artifacts.check_unneeded(session, artifact)
-        session.execute(
-            update(Job).where(artifacts.used_by(artifact)).values(scores_available=False)
-        )
-        session.delete(artifact)
-    _remove_if_unused(database, blobs, artifact.sha256)
-    prune_scores(database, artifacts.used_by(artifact))
+    """Remove the file and the per-row scores made from it. The jobs' figures stay."""
+    with database.reserve.released():
+        files.check_paired(database, blobs)
+        with database.write() as session:
+            artifact = artifacts.get(session, kind, id)
+            artifacts.check_unneeded(session, artifact)
+            # A repair's scores are those of the model that it made.
+            made_it = Job.id.in_(select(Repair.job_id).filter_by(model_id=id))
+            its_jobs = or_(artifacts.used_by(artifact), made_it)
+            session.execute(delete(Job).where(its_jobs, ~artifacts.LISTED))
+            marks = {"redact_since": utc_now()} if kind == "dataset" else {}
+            session.execute(update(Job).where(its_jobs).values(scores_available=False, **marks))
+            session.delete(artifact)
+            loose = files.let_go(session, artifact.sha256, at=utc_now())
+        files.erase_unless_used(database, blobs, loose)
+        redact_jobs(database)
+        prune_scores(database, its_jobs)
+        database.erase_journal()
+
+
+def prune(database: Database, *, scores_before: datetime | None) -> None:
+    """Expire old scores, if a time is given, and finish any erasing that was cut short."""
+    if scores_before is not None:
+        expire_scores(database, finished_before=scores_before)
+    redact_jobs(database)
+    prune_scores(database)
     database.erase_journal()
+    database.reserve.fill()
+
+
+def redact_jobs(database: Database) -> None:
+    """Clear the cells of deleted tables from their jobs' errors and results."""
+    waiting = select(Job).where(Job.redact_since <= utc_now()).limit(BATCH_JOBS).with_for_update()
+    while True:
+        with database.write() as session:
+            batch = session.scalars(waiting).all()
+            for job in batch:
+                redact(job)
+                job.redact_since = None
+        if len(batch) < BATCH_JOBS:
+            return
 
 
 def expire_scores(database: Database, *, finished_before: datetime) -> None:
+    """Hide the scores of the jobs that ended before this time."""
     with database.write() as session:
         old = update(Job).where(Job.scores_available, Job.finished_at < finished_before)
         session.execute(old.values(scores_available=False))
@@ -55,6 +89,8 @@ def expire_scores(database: Database, *, finished_before: datetime) -> None:
 
 def prune_scores(database: Database, *among: ColumnElement[bool]) -> int:
     """Erase the score sets that are neither readable nor being written. Returns how many."""
+    # Seen from one project, the sets of all others would look as if they had no job.
+    database = database.within(None)
     owner = Job.number == ScoreSet.job_number
     wanted = and_(
         Job.attempt == ScoreSet.attempt, or_(Job.scores_available, Job.status == "running")
@@ -70,23 +106,12 @@ def prune_scores(database: Database, *among: ColumnElement[bool]) -> int:
 
 
 def prune_files(database: Database, blobs: Blobs, *, now: datetime) -> None:
-    with database.read() as session:
-        known = set(session.scalars(select(Artifact.sha256)))
-    for name in blobs.names():
-        if name not in known and blobs.modified(name) < now - UPLOAD_GRACE:
-            _remove_if_unused(database, blobs, name)
-
-
-def _remove_if_unused(database: Database, blobs: Blobs, name: str) -> None:
-    # Under the lock, so that an upload of the same bytes cannot slip in between.
-    with database.write() as session:
-        artifacts.lock_catalogue(session)
-        if not artifacts.is_stored(session, name):
-            blobs.remove(name)
+    files.prune(database, blobs, now=now)
 
 
 def _erase_some(database: Database, number: int) -> bool:
     """Erase one batch of a score set. True once nothing of it is left."""
+    rows = BATCH_ROWS_WHEN_FULL if database.reserve.is_needed() else BATCH_ROWS
     with database.write() as session:
         session.execute(select(ScoreSet.number).where(ScoreSet.number == number).with_for_update())
         for table, key in (
@@ -94,7 +119,7 @@ def _erase_some(database: Database, number: int) -> bool:
             (RecordRank, [RecordRank.row_id, RecordRank.rank]),
         ):
             in_set = table.set_number == number
-            first = select(*key).where(in_set).order_by(*key).offset(BATCH_ROWS).limit(1)
+            first = select(*key).where(in_set).order_by(*key).offset(rows).limit(1)
             if kept := session.execute(first).first():
                 session.execute(delete(table).where(in_set, tuple_(*key) < tuple_(*kept)))
                 return False

@@ -11,12 +11,14 @@ from rowleak.errors import ConflictError, InputError
 from rowleak.schemas.base import Page, PageQuery
 from rowleak.schemas.jobs import ACTIVE, JobRequest
 from rowleak.schemas.schedules import ScheduleChange, ScheduleCreate, ScheduleRead
-from rowleak.store import artifacts, jobs
+from rowleak.store import alerts, artifacts, deliveries, jobs
 from rowleak.store.lookup import get, newest_first
-from rowleak.store.tables import Job, Schedule
+from rowleak.store.projects import confined
+from rowleak.store.tables import Alert, Job, Schedule
 
 
 def next_tick(cron: str, timezone: str, *, after: datetime) -> datetime:
+    """The first time after `after` that the cron expression names."""
     try:
         zone = ZoneInfo(timezone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -37,19 +39,27 @@ def next_tick(cron: str, timezone: str, *, after: datetime) -> datetime:
         ) from None
 
 
-def create(session: Session, fields: ScheduleCreate, *, now: datetime) -> Schedule:
-    schedule = Schedule(**fields.model_dump(mode="json"))
+def create(
+    session: Session, fields: ScheduleCreate, *, now: datetime, idempotency_key: str | None = None
+) -> Schedule:
+    """Add a schedule, unless the key has already made one."""
+    artifacts.lock_catalogue(session)
+    same_key = select(Schedule).filter_by(idempotency_key=idempotency_key)
+    if idempotency_key is not None and (earlier := session.scalar(same_key)):
+        return earlier
+    schedule = Schedule(**fields.model_dump(mode="json"), idempotency_key=idempotency_key)
     _plan(schedule, now)
-    artifacts.resolve(session, fields.job)
+    _check_job(session, fields.job)
     session.add(schedule)
     session.flush()
     return schedule
 
 
 def change(session: Session, id: str, fields: ScheduleChange, *, now: datetime) -> Schedule:
+    """Set the fields that were given."""
     schedule = _locked(session, id)
     if fields.job is not None:
-        artifacts.resolve(session, fields.job)
+        _check_job(session, fields.job)
     changed = set()
     for name, value in fields.model_dump(mode="json", include=fields.model_fields_set).items():
         if value is None and name != "webhook_url":
@@ -59,35 +69,63 @@ def change(session: Session, id: str, fields: ScheduleChange, *, now: datetime) 
             changed.add(name)
     if changed & {"cron", "timezone", "paused"}:
         _plan(schedule, now)
+    if schedule.webhook_url is None:
+        deliveries.end_retries(session, schedule, "no_webhook", "The webhook was removed.")
+    if schedule.webhook_gone and "webhook_url" in fields.model_fields_set:
+        schedule.webhook_gone = False
+        changed.add("webhook_url")
     # Whoever is told now, or about another model, has not heard of the leak yet.
     if changed & {"job", "alert_threshold", "webhook_url"}:
-        schedule.over_threshold = False
+        schedule.standing_reason = None
     return schedule
 
 
+def _check_job(session: Session, request: JobRequest) -> None:
+    """Refuse files that are not there, and columns that a table is known to lack."""
+    for role, file in artifacts.resolve(session, request).items():
+        names = (file.columns or {}).get("names")
+        if names is None or not request.reads_plainly(role):
+            continue
+        for field, column in request.named_columns():
+            if column not in names:
+                raise InputError(
+                    f"{field}: the table {file.name!r} has no column {column!r}.",
+                    code="unknown_column",
+                )
+
+
 def delete(session: Session, id: str) -> None:
-    """Its past jobs stay."""
+    """Remove a schedule and its alerts. Its past jobs stay."""
     session.delete(_locked(session, id))
 
 
 def read(session: Session, id: str) -> ScheduleRead:
+    """One schedule."""
     return ScheduleRead.model_validate(get(session, Schedule, id))
 
 
 def page(session: Session, query: PageQuery) -> Page[ScheduleRead]:
+    """Schedules, newest first."""
     return newest_first(session, Schedule, select(Schedule), query, ScheduleRead.model_validate)
 
 
+def test_webhook(session: Session, id: str) -> Alert:
+    """Have the scheduler send a test to the schedule's webhook, once."""
+    return alerts.add_test(session, _locked(session, id))
+
+
 def run_now(session: Session, id: str) -> Job:
+    """Make a run outside the schedule's ticks."""
     schedule = _locked(session, id)
     if active := _active_job(session, schedule):
         raise ConflictError(
             f"The schedule's job {active.id} is still {active.status}.", code="already_running"
         )
-    return jobs.add(session, JobRequest.model_validate(schedule.job), schedule_id=schedule.id)
+    return _add_run(session, schedule, tick_at=None)
 
 
 def due(session: Session, now: datetime) -> list[str]:
+    """The ids of the schedules whose next run has come."""
     return list(session.scalars(select(Schedule.id).where(Schedule.next_run_at <= now)))
 
 
@@ -107,8 +145,13 @@ def tick(session: Session, id: str, now: datetime) -> Job | None:
     _plan(schedule, now)
     if _active_job(session, schedule):
         return None
+    return _add_run(session, schedule, tick_at=tick_at)
+
+
+def _add_run(session: Session, schedule: Schedule, *, tick_at: datetime | None) -> Job:
     request = JobRequest.model_validate(schedule.job)
-    return jobs.add(session, request, schedule_id=schedule.id, tick_at=tick_at)
+    with confined(session, schedule.project):
+        return jobs.add(session, request, schedule_id=schedule.id, tick_at=tick_at)
 
 
 def _plan(schedule: Schedule, now: datetime) -> None:

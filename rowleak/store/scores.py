@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import pyarrow as pa
-from sqlalchemy import ColumnElement, and_, select
+from sqlalchemy import ColumnElement, and_, func, select
 from sqlalchemy.orm import Session
 
 from rowleak.errors import ConflictError, NotFoundError
@@ -41,12 +41,12 @@ def readable() -> ColumnElement[bool]:
 
 def find_set(session: Session, job_id: str, attack: str | None) -> ScoreSet:
     """The scores of one attack, by default the strongest."""
-    job, outcome = jobs.succeeded(session, job_id)
+    job, stored = jobs.succeeded(session, job_id)
     sets = session.scalars(select(ScoreSet).join(Job, readable()).where(Job.id == job.id))
     by_attack = {score_set.attack: score_set for score_set in sets}
     if not by_attack:
         raise NotFoundError(REMOVED, code="scores_removed")
-    attack = attack or outcome.result["strongest_attack"]
+    attack = attack or stored.result["strongest_attack"]
     if attack not in by_attack:
         raise NotFoundError(
             f"The job has scores of {', '.join(sorted(by_attack))}, but not of {attack}.",
@@ -56,6 +56,7 @@ def find_set(session: Session, job_id: str, attack: str | None) -> ScoreSet:
 
 
 def page(session: Session, score_set: ScoreSet, query: PageQuery) -> Page[Score]:
+    """Scores in rank order."""
     [after] = parse_cursor(query.cursor or "0", bounds=(LARGEST_NUMBER,))
     rows = _ranks(session, score_set, after=after, count=query.limit)
     more = after + query.limit < score_set.rows
@@ -63,6 +64,21 @@ def page(session: Session, score_set: ScoreSet, query: PageQuery) -> Page[Score]
         items=[Score(**dict(zip(SCHEMA.names, row, strict=True))) for row in rows],
         next_cursor=str(after + query.limit) if more else None,
     )
+
+
+def top_members(session: Session, score_set: ScoreSet, limit: int) -> tuple[list[Score], int]:
+    """The best-ranked rows that may be members, and how many in all tie with the last of them."""
+    in_set = ScoreRow.set_number == score_set.number
+    members = and_(in_set, ScoreRow.member.is_not(False))
+    top = session.scalars(
+        select(ScoreRow).where(members).order_by(ScoreRow.rank).limit(limit)
+    ).all()
+    if not top:
+        return [], 0
+    lower = select(ScoreRow.rank).where(in_set, ScoreRow.score < top[-1].score)
+    end = session.scalar(lower.order_by(ScoreRow.rank).limit(1)) or score_set.rows + 1
+    tied = select(func.count()).where(members, ScoreRow.rank < end, ScoreRow.score == top[-1].score)
+    return [Score.model_validate(row) for row in top], session.scalars(tied).one()
 
 
 def batches(database: Database, score_set: ScoreSet) -> Iterator[pa.RecordBatch]:

@@ -16,17 +16,21 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    func,
+    select,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column, relationship
 
 Json = dict[str, Any]
 
 
 def new_id() -> str:
+    """A public id, which cannot be guessed."""
     return uuid.uuid4().hex
 
 
 def utc_now() -> datetime:
+    """This machine's time."""
     return datetime.now(UTC)
 
 
@@ -73,13 +77,19 @@ class Resource(Base):
     created_at: Mapped[datetime] = mapped_column(default=utc_now, sort_order=-1)
 
 
-class Artifact(Resource):
+class InProject:
+    """A row that only its own project's keys can see. `projects` fills and enforces it."""
+
+    project: Mapped[str] = mapped_column()
+
+
+class Artifact(InProject, Resource):
     """One version of a dataset or a model."""
 
     __tablename__ = "artifacts"
     __table_args__ = (
-        UniqueConstraint("kind", "name", "version"),
-        Index(None, "kind", "created_at", "number"),
+        UniqueConstraint("project", "kind", "name", "version"),
+        Index(None, "project", "kind", "created_at", "number"),
     )
 
     kind: Mapped[str]
@@ -89,31 +99,64 @@ class Artifact(Resource):
     size_bytes: Mapped[int] = mapped_column(BigInteger)
     endpoint: Mapped[Json | None]
     columns: Mapped[Json | None]
+    # A copy from `repairs`, for a model with a repaired file's hash.
+    guarantee: Mapped[Json | None]
 
 
-class VersionCounter(Base):
+class VersionCounter(InProject, Base):
     """Outlives deletions, so that a version in a job's history never means two files."""
 
     __tablename__ = "version_counters"
 
+    project: Mapped[str] = mapped_column(primary_key=True)
     kind: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     last: Mapped[int]
 
 
-class Job(Resource):
+class LooseFile(Base):
+    """Bytes that an upload is about to store, or that a deletion has let go of."""
+
+    __tablename__ = "loose_files"
+
+    id: Mapped[str] = mapped_column(primary_key=True, default=new_id)
+    sha256: Mapped[str]
+    erase_at: Mapped[datetime]
+
+
+class StorageMark(Base):
+    """One row, with the id that this database's file storage carries too."""
+
+    __tablename__ = "storage_mark"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class Job(InProject, Resource):
+    """Work for a worker: an audit, a repair, or a look at a table's columns."""
+
     __tablename__ = "jobs"
     __table_args__ = (
         UniqueConstraint("schedule_id", "tick_at"),
-        Index(None, "created_at", "number"),
+        Index(None, "project", "created_at", "number"),
+        # One for each filter of the list.
         *(
-            Index(None, column, "created_at", "number")
-            for column in ("model_id", "model_name", "schedule_id", "status", "risk")
+            Index(None, column, "project", "created_at", "number")
+            for column in (
+                "kind",
+                "model_id",
+                "model_name",
+                "subject",
+                "schedule_id",
+                "status",
+                "risk",
+            )
         ),
         # A number is never used again, so the scores of a deleted job cannot gain a new owner.
         {"sqlite_autoincrement": True},
     )
 
+    kind: Mapped[str]
     status: Mapped[str] = mapped_column(default="queued")
     request: Mapped[Json]
     inputs: Mapped[Json]
@@ -122,6 +165,10 @@ class Job(Resource):
     model_name: Mapped[str | None]
     dataset_id: Mapped[str] = mapped_column(index=True)
     non_members_dataset_id: Mapped[str | None] = mapped_column(index=True)
+    preprocessor_id: Mapped[str | None] = mapped_column(index=True)
+    # The name and version in the job's title.
+    subject: Mapped[str | None]
+    subject_version: Mapped[int | None]
     schedule_id: Mapped[str | None]
     tick_at: Mapped[datetime | None]
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
@@ -138,18 +185,25 @@ class Job(Resource):
     started_at: Mapped[datetime | None]
     finished_at: Mapped[datetime | None]
 
+    # Copies from the result, for searching.
     risk: Mapped[str | None]
+    basis: Mapped[str | None]
     error: Mapped[Json | None]
     comparison: Mapped[Json | None]
     scores_available: Mapped[bool] = mapped_column(default=False)
-    outcome: Mapped["Outcome | None"] = relationship(lazy="selectin", cascade="all, delete-orphan")
+    # When one of its tables was deleted, until `redaction` has done its part.
+    redact_since: Mapped[datetime | None] = mapped_column(index=True)
+    stored_result: Mapped["StoredResult | None"] = relationship(
+        lazy="selectin", cascade="all, delete-orphan"
+    )
 
     @property
     def result(self) -> Json | None:
-        return self.outcome.result if self.outcome else None
+        """The summary, once the job has succeeded."""
+        return self.stored_result.result if self.stored_result else None
 
 
-class Outcome(Base):
+class StoredResult(Base):
     """Apart from `jobs`, which is searched and updated often and should stay narrow."""
 
     __tablename__ = "outcomes"
@@ -159,6 +213,23 @@ class Outcome(Base):
     )
     result: Mapped[Json]
     charts: Mapped[Json] = mapped_column(deferred=True)
+
+
+class Repair(InProject, Base):
+    """A model that this service released, and what it proved of it.
+
+    It outlives the job and the model: a copy of the file may be anywhere, and stays spent.
+    """
+
+    __tablename__ = "repairs"
+
+    job_id: Mapped[str] = mapped_column(primary_key=True)
+    model_id: Mapped[str]
+    sha256: Mapped[str] = mapped_column(index=True)
+    # The file that held the training rows, and a hash of those rows, which is never shown.
+    table_sha256: Mapped[str]
+    fingerprint: Mapped[str]
+    guarantee: Mapped[Json]
 
 
 class ScoreSet(Base):
@@ -206,7 +277,9 @@ class RecordRank(Base):
     rank: Mapped[int] = mapped_column(primary_key=True)
 
 
-class Schedule(Resource):
+class Schedule(InProject, Resource):
+    """An audit that recurs, and where its alerts go."""
+
     __tablename__ = "schedules"
 
     name: Mapped[str]
@@ -218,17 +291,25 @@ class Schedule(Resource):
     alert_threshold: Mapped[str]
     webhook_url: Mapped[str | None]
     webhook_secret: Mapped[str]
-    # Whether the threshold's alert has been raised since the risk was last below it.
-    over_threshold: Mapped[bool] = mapped_column(default=False)
+    # The receiver answered 410, which asks for no more.
+    webhook_gone: Mapped[bool] = mapped_column(default=False)
+    # The state of the risk that has been alerted and still lasts, so that it alerts only once.
+    standing_reason: Mapped[str | None]
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True, index=True)
 
 
-class Alert(Resource):
+class Alert(InProject, Resource):
+    """A message about a schedule's run, and how its delivery stands. It outlives the run."""
+
     __tablename__ = "alerts"
 
     schedule_id: Mapped[str] = mapped_column(
         ForeignKey("schedules.id", ondelete="CASCADE"), index=True
     )
-    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), unique=True)
+    job_id: Mapped[str | None] = mapped_column(
+        ForeignKey("jobs.id", ondelete="SET NULL"), unique=True
+    )
+    is_test: Mapped[bool] = mapped_column(default=False)
     reasons: Mapped[list[str]]
     payload: Mapped[Json]
     delivery: Mapped[str]
@@ -237,16 +318,37 @@ class Alert(Resource):
     last_error: Mapped[str | None]
 
 
+_raised = select(func.count(Alert.number)).where(Alert.schedule_id == Schedule.id, ~Alert.is_test)
+_undelivered = _raised.where(Alert.delivery.in_(("pending", "gave_up")))
+Schedule.alerts_raised = column_property(_raised.scalar_subquery(), deferred=True, group="counts")
+Schedule.alerts_undelivered = column_property(
+    _undelivered.scalar_subquery(), deferred=True, group="counts"
+)
+
+
+class SigningSecret(Base):
+    """The name of a variable in which the scheduler has a secret for webhooks."""
+
+    __tablename__ = "signing_secrets"
+
+    variable: Mapped[str] = mapped_column(primary_key=True)
+
+
 class ApiKey(Resource):
+    """A key, by its hash. It gives its holder `scopes` within `project`."""
+
     __tablename__ = "api_keys"
 
     name: Mapped[str]
     digest: Mapped[str] = mapped_column(unique=True)
     scopes: Mapped[list[str]]
+    project: Mapped[str]
     revoked_at: Mapped[datetime | None]
 
 
 class BrowserSession(Base):
+    """A cookie, by its hash, that stands for a key."""
+
     __tablename__ = "browser_sessions"
 
     digest: Mapped[str] = mapped_column(primary_key=True)

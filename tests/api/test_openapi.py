@@ -30,7 +30,7 @@ def test_generated_requests_find_no_server_error(backend, http, caplog):
         @given(case=cases, real=st.booleans())
         def call(case, real):
             if real and case.path_parameters and case.method != "DELETE":
-                real_id = existing[case.path.split("/")[2]]
+                real_id = existing.get(case.path.split("/")[2], "absent")
                 case.path_parameters = dict.fromkeys(case.path_parameters, real_id)
             if case.path.endswith("/columns"):
                 case.query = {"wait": 0}

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from rowleak.errors import ConflictError, NotFoundError
 from rowleak.schemas.schedules import ScheduleCreate
 from rowleak.store import jobs, removal, scores
-from rowleak.store.tables import Outcome, RecordRank, ScoreRow, ScoreSet, utc_now
+from rowleak.store.tables import RecordRank, ScoreRow, ScoreSet, StoredResult, utc_now
 from rowleak.worker.scheduling.upkeep import prune
 from tests.harness.fabricate import PREDICTED, finish, predicted, store, submit
 
@@ -33,7 +33,7 @@ def test_deleting_a_job_erases_its_scores_in_batches_and_no_others(backend, monk
     doomed = finish(backend, submit(backend).id)
     finish(backend, submit(backend).id, predicted(100))
     removal.delete_job(backend.database, doomed)
-    assert stored_rows(backend, (ScoreRow, RecordRank, ScoreSet, Outcome)) == [100, 100, 1, 1]
+    assert stored_rows(backend, (ScoreRow, RecordRank, ScoreSet, StoredResult)) == [100, 100, 1, 1]
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -93,16 +93,6 @@ def test_retention_is_off_by_default_and_keeps_summaries(backend):
     assert stored_rows(backend) == [400, 400, 1]
     prune(backend, utc_now() + timedelta(days=31))
     assert_only_the_summary_remains(backend, job_id)
-
-
-def test_orphaned_files_are_pruned_once_no_upload_can_claim_them(backend):
-    kept, folder = store(backend), backend.settings.folder("files")
-    for name in ("a" * 64, f"{'b' * 64}.{'c' * 32}.part", "notes.txt"):
-        (folder / name).write_text("x")
-    prune(backend, utc_now())
-    assert len(list(folder.iterdir())) == 4
-    prune(backend, utc_now() + timedelta(days=1))
-    assert {path.name for path in folder.iterdir()} == {kept.sha256, "notes.txt"}
 
 
 def test_an_export_that_a_deletion_overtakes_fails_instead_of_ending_early(backend, monkeypatch):

@@ -1,0 +1,69 @@
+"""Clearing a deleted table's cells from what its jobs said about it.
+
+Figures, verdicts and the names of the model's classes stay. Errors and notes that were stored by
+version 0.1 can quote any cell, and its groups can be people.
+"""
+
+import re
+from typing import Any
+
+from rowleak.store.tables import Job, Json
+
+ERASED_ERROR = "The message was erased with the job's table, since it could have quoted it."
+# Text as `repr` writes it. A long one may have been cut short of its closing quote.
+QUOTED = re.compile(r"""(?<!\w)(['"]).*?(?:\1(?!\w)|$)""", re.DOTALL)
+PROSE_FIELDS = ("summary", "notes", "skipped", "detail")
+
+
+def redact(job: Job) -> None:
+    """Rewrite the job's error or result without the cells."""
+    if job.error is not None:
+        job.error = {"code": job.error["code"], "message": ERASED_ERROR}
+    if job.stored_result is not None:
+        job.stored_result.result = _Redactor(job.request).rewrite(job.stored_result.result)
+
+
+class _Redactor:
+    """Walks a result as JSON, so that it also reaches results that hold other results."""
+
+    def __init__(self, request: Json) -> None:
+        given = [value for field, value in request.items() if "_column" in field]
+        columns = [name for one in given for name in (one if isinstance(one, list) else [one])]
+        self._quoted_columns = set(map(repr, columns))
+        self._numbers: dict[str, dict[str, int]] = {
+            column: {} for column in request.get("group_columns", ())
+        }
+
+    def rewrite(self, value: Any, *, prose: bool = False) -> Any:
+        if isinstance(value, str) and prose:
+            return QUOTED.sub(self._blank, value)
+        if isinstance(value, list):
+            return [self.rewrite(item, prose=prose) for item in value]
+        if not isinstance(value, dict):
+            return value
+        return {
+            field: self.rewrite(item, prose=prose or field in PROSE_FIELDS)
+            for field, item in self._without_group_names(value).items()
+        }
+
+    def _without_group_names(self, record: Json) -> Json:
+        record = dict(record)
+        if record.get("by_group"):
+            record["by_group"] = {
+                column: breakdown | {"groups": [self._numbered(column, one) for one in groups]}
+                for column, breakdown in record["by_group"].items()
+                for groups in [breakdown["groups"]]
+            }
+        group = record.get("group")
+        if "summary" in record and group and group["column"] in self._numbers:
+            record["group"] = self._numbered(group["column"], group)
+            old, new = (f"{one['column']} is {one['name']}" for one in (group, record["group"]))
+            record["summary"] = record["summary"].replace(old, new)
+        return record
+
+    def _numbered(self, column: str, group: Json) -> Json:
+        numbers = self._numbers.setdefault(column, {})
+        return group | {"name": f"group {numbers.setdefault(group['name'], len(numbers) + 1)}"}
+
+    def _blank(self, quoted: re.Match[str]) -> str:
+        return quoted[0] if quoted[0] in self._quoted_columns else "(erased)"
