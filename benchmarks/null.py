@@ -45,7 +45,7 @@ def null_results(
             member_column="member",
             seed=run,
             parallel_map=map,
-        ).result
+        ).result.model_dump(mode="json")
 
 
 def claims_leak(verdict: dict[str, Any]) -> bool:

@@ -5,12 +5,13 @@ can read neither the truth nor the order of the user's file.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from rowleak.core.model import Floats, Ints, Model, Predictions
+from rowleak.core.model import Bools, Floats, Ints, Model, Predictions
 
 # Calls a function on each item, perhaps on several cores, and yields the results in order.
 ParallelMap = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
@@ -20,6 +21,8 @@ Cores = Callable[[], int]
 
 @dataclass(frozen=True)
 class Evidence:
+    """The model and the rows, as an attacker has them."""
+
     # None when the table holds the predictions.
     model: Model | None
     features: pd.DataFrame
@@ -29,10 +32,54 @@ class Evidence:
     predictions: Predictions
     # How many of the rows trained the model.
     member_count: int
+    # Each row's person, numbered from 0. None where each row is a person.
+    people: Ints | None = None
+    # False where the table has no labels, and the model's own answers stand in for them.
+    labelled: bool = True
+
+    @property
+    def has_file(self) -> bool:
+        """Whether there is a file to look into, and to judge for publishing."""
+        return self.model is not None and self.model.has_file
+
+    @property
+    def has_errors(self) -> bool:
+        """Without labels a classifier still shows its confidence, and a regressor nothing."""
+        return self.labelled or self.predictions.kind != "values"
+
+    def take(self, kept: Bools, *, members: int) -> "Evidence":
+        """Only these rows, of which so many are members."""
+        return replace(
+            self,
+            features=self.features[kept].reset_index(drop=True),
+            labels=self.labels[kept],
+            predictions=replace(self.predictions, values=self.predictions.values[kept]),
+            member_count=members,
+            people=None if self.people is None else np.unique_inverse(self.people[kept])[1],
+        )
+
+
+@dataclass(frozen=True)
+class Control:
+    """How models fared whose members are known, for the check to set beside the audited one."""
+
+    # A sample of the evidence, and the audited model's plain score on it.
+    rows: Ints
+    scores: Floats
+    # The AUC of the same score on each of several references.
+    aucs: Floats
+    # The references' skill on rows that they never saw.
+    skill_outside: float
+    # From 0 to 1: how much the audited model behaves like one more reference.
+    likeness: float
+    # False where the references are a stand-in's.
+    own_recipe: bool
 
 
 @dataclass(frozen=True)
 class Finding:
+    """What one attack made of the evidence."""
+
     # One finite score for each row of the evidence; higher means more likely a member.
     scores: Floats
     # JSON values that record how the attack ran.
@@ -40,10 +87,13 @@ class Finding:
     notes: tuple[str, ...] = ()
     # Each reason why it did less than a verdict below medium needs, with the next step.
     gaps: tuple[str, ...] = ()
+    control: Control | None = None
 
 
 @dataclass(frozen=True)
 class Context:
+    """What an attack may spend, and what it may build on."""
+
     seed: int = 0
     # An attack sizes its work to this from a cost estimate, never from a clock, so that the same
     # request gives the same scores on a busy machine.

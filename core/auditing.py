@@ -1,204 +1,220 @@
 """One audit: prepare the evidence, run each attack that applies, and judge what they found."""
 
 import json
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+import platform
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
 from typing import Any
 
 import joblib
-import numpy as np
 import pandas as pd
 
 from rowleak.core.attack import Context, Cores, ParallelMap
 from rowleak.core.attacks.error_sort import row_errors
-from rowleak.core.attacks.running import Outcome, choose, run_attacks
-from rowleak.core.model import Description, Model
-from rowleak.core.models import adapt
+from rowleak.core.attacks.running import run_attacks
+from rowleak.core.checks.sides import separate_sides
+from rowleak.core.judging import Assessment, Subject
+from rowleak.core.model import Description
+from rowleak.core.models import LIBRARIES, adapt
+from rowleak.core.options import FrameOptions, build
 from rowleak.core.parallel import spread
-from rowleak.core.prepare.columns import assign_roles, require, select_features
-from rowleak.core.prepare.evidence import Prepared, prepare
-from rowleak.core.prepare.members import count_members, read_members
-from rowleak.core.prepare.predictions import read_predictions
+from rowleak.core.prepare.people import pooled
+from rowleak.core.prepare.table import AuditColumns, prepare_rows, read_columns
 from rowleak.core.registry import ATTACKS
-from rowleak.core.reporting import add_evaluation, score_tables, versions
+from rowleak.core.result import AttackResult, FilePart, Result, TrainingRecord
+from rowleak.core.scores import score_tables
 from rowleak.core.statistics.charts import chart_data
+from rowleak.core.statistics.performance import performance
 from rowleak.core.statistics.truth import count_duplicates
 from rowleak.core.thresholds import Thresholds
-from rowleak.errors import InputError, TableError
+from rowleak.core.twin import NO_HOLD_OUT, twin_instead, twin_of
+from rowleak.errors import InputError, NotApplicableError
 
-MOST_GROUP_COLUMNS = 10
 MOST_FEATURES_RECORDED = 100
-GUESSED_FEATURES = (
-    "The table's other columns were taken for the model's features. If the sides differ only in "
-    "columns that the model does not use, name the real features in feature_columns."
-)
 # The progress shown when the attacks start, and when they end.
 ATTACKS_START, ATTACKS_END = 0.05, 0.95
+OWN_VERSIONS = {"rowleak": version("rowleak"), "python": platform.python_version()}
+
+Progress = Callable[[str, float], None]
 
 
 @dataclass(frozen=True)
 class Audit:
-    # The summary, as strictly valid JSON values. It holds nothing about any single row.
-    result: dict[str, Any]
+    """A finished audit."""
+
+    # The summary. It holds nothing about any single row.
+    result: Result
     # What the report draws. Its size does not grow with the table.
     charts: dict[str, Any]
     # For each attack that ran, every row, the likeliest member first.
     scores: dict[str, pd.DataFrame]
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """What only the caller knows of where the inputs came from, for the result to record."""
+
+    table: Mapping[str, Any] = field(default_factory=dict)
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+
 def audit(
     model: object | None,
     table: pd.DataFrame,
     *,
-    label_column: str,
-    member_column: str | None = None,
-    member_count: int | None = None,
-    prediction_columns: Sequence[str] | None = None,
-    feature_columns: Sequence[str] | None = None,
-    id_column: str | None = None,
-    group_columns: Sequence[str] = (),
-    attacks: Sequence[str] | None = None,
-    seed: int = 0,
-    time_budget_seconds: float = 600,
     thresholds: Mapping[str, float] | None = None,
     parallel_map: ParallelMap | None = None,
     cores: Cores | None = None,
-    progress: Callable[[str, float], None] | None = None,
+    progress: Progress | None = None,
+    provenance: Provenance | None = None,
+    guarantee: TrainingRecord | None = None,
+    **options: Any,
 ) -> Audit:
     """Find out how well an attacker can tell which rows of `table` trained `model`.
 
-    `model` is a fitted estimator, or None when `prediction_columns` holds its outputs.
-    `member_column` says which rows trained it. With only `member_count`, the rows are ranked, but
-    there is no accuracy and no verdict. `progress` is called with a stage and the share done.
+    `model` is a fitted estimator, or None when `prediction_columns` holds its outputs. `options`
+    are the fields of `FrameOptions`. `member_column` says which rows trained the model. With only
+    `member_count`, the rows are ranked and there is no verdict. With neither, every row is a member
+    and a twin is audited. `progress` is called with a stage and the share done. `guarantee` is a
+    repaired model's record, and counts if the members are the rows that it was trained on.
     """
     report = progress or (lambda stage, done: None)
     report("preparing", 0.0)
-    _check_options(model, prediction_columns, group_columns, seed, time_budget_seconds)
-    chosen, limits = (
-        choose(None if attacks is None else _names(attacks)),
-        Thresholds.of(thresholds or {}),
+    checked = build(FrameOptions, **options)
+    alone = checked.member_column is None and checked.member_count is None
+    checked.check_against(has_model=model is not None, two_tables=False, members_alone=alone)
+    limits = Thresholds.of(thresholds or {})
+    target = None if model is None else adapt(model)
+    columns = read_columns(target, table, checked)
+    given = prepare_rows(target, columns, checked.seed)
+    context = Context(
+        checked.seed, checked.time_budget_seconds, parallel_map or spread, cores or joblib.cpu_count
     )
-    target = model if model is None or isinstance(model, Model) else adapt(model)
-    table = table.rename(columns=str).reset_index(drop=True)
-    if not len(table):
-        raise TableError("The table has no rows.")
-    outputs, groups = _names(prediction_columns), list(dict.fromkeys(_names(group_columns)))
-    roles = {"label_column": label_column, "member_column": member_column, "id_column": id_column}
-    claimed = assign_roles(
-        table,
-        {role: _names(name) for role, name in roles.items()} | {"prediction_columns": outputs},
-    )
-    require(table, groups, "group_columns")
-    label = table[str(label_column)]
-    member = None if member_column is None else read_members(table[str(member_column)])
-    members = count_members(member, member_count, len(table))
-    features = select_features(
-        table,
-        target.inputs if target else None,
-        chosen=None if feature_columns is None else _names(feature_columns),
-        claimed=claimed,
-        groups=groups,
-    )
-    source = target or read_predictions(table[outputs], label, member)
-    prepared = prepare(source, features, label, member_count=members, seed=seed)
-
-    outcome = run_attacks(
-        chosen,
-        prepared,
-        Context(seed, time_budget_seconds, parallel_map or spread, cores or joblib.cpu_count),
-        lambda name, done: report(name, ATTACKS_START + (ATTACKS_END - ATTACKS_START) * done),
-    )
-
-    report("statistics", ATTACKS_END)
-    result = _describe(prepared, outcome)
-    result["seed"] = seed
-    result["parameters"] = roles | {
-        "member_count": member_count,
-        "prediction_columns": outputs or None,
-        "feature_count": features.shape[1],
-        "feature_columns": list(features.columns[:MOST_FEATURES_RECORDED]),
-        "group_columns": groups,
-        "attacks": chosen,
-        "time_budget_seconds": time_budget_seconds,
-        "thresholds": asdict(limits),
-    }
-    roc = {}
-    if member is not None:
-        member = member[prepared.rows]
-        roc = add_evaluation(
-            result,
-            prepared,
-            outcome,
-            member,
-            label=label,
-            group_columns=table[groups],
-            thresholds=limits,
-        )
-        if (
-            not target
-            and feature_columns is None
-            and (result["blind_baseline"] or {}).get("columns")
-        ):
-            result["notes"].append(GUESSED_FEATURES)
-    if prepared.copies is not None:
-        result["duplicates"] = count_duplicates(prepared.copies, member)
-    scores = {name: finding.scores for name, finding in outcome.findings.items()}
-    errors = 0.0 - scores["error_sort"] if "error_sort" in scores else row_errors(prepared.evidence)
-    ids = None if id_column is None else table[str(id_column)]
-    tables = score_tables(scores, prepared, errors=errors, member=member, ids=ids, seed=seed)
-    charts = chart_data(errors, members, scores, member) | {"roc": roc}
+    run = _Run(checked, limits, columns, context, provenance or Provenance(), report)
+    if alone:
+        try:
+            twin = twin_of(given, NO_HOLD_OUT, checked.seed)
+        except NotApplicableError as error:
+            raise InputError(
+                f"With no non-members a twin is audited, but none can be trained. {error.message} "
+                "Give rows that the model never saw.",
+                code="no_twin",
+            ) from None
+        return run.audit(twin)
+    proven = None
+    if guarantee is not None and guarantee.fingerprint == columns.fingerprint():
+        proven = guarantee.guarantee
+    subject = Subject(*separate_sides(given), guarantee=proven)
+    done = run.audit(subject)
+    if instead := twin_instead(subject, given, done.result, checked.seed):
+        again = replace(run, progress=lambda stage, _: report(f"twin: {stage}", ATTACKS_END))
+        done = again.audit(instead)
     report("statistics", 1.0)
-    return Audit(_strict_json(result), _strict_json(charts), tables)
+    return done
 
 
-def _check_options(
-    model: object | None,
-    prediction_columns: Sequence[str] | None,
-    group_columns: Sequence[str],
-    seed: int,
-    time_budget_seconds: float,
-) -> None:
-    if (model is None) == (not _names(prediction_columns)):
-        raise InputError("Give either a model or prediction_columns, and not both.")
-    if len(_names(group_columns)) > MOST_GROUP_COLUMNS:
-        raise InputError(f"group_columns can name at most {MOST_GROUP_COLUMNS} columns.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError("seed must be a whole number, 0 or more.")
-    if not 0 < time_budget_seconds < math.inf:
-        raise InputError("time_budget_seconds must be a number above 0.")
+@dataclass(frozen=True)
+class _Run:
+    """What the audit of a model shares with that of its twin."""
+
+    options: FrameOptions
+    thresholds: Thresholds
+    columns: AuditColumns
+    context: Context
+    provenance: Provenance
+    progress: Progress
+
+    def audit(self, subject: Subject) -> Audit:
+        prepared, evidence, seed = subject.prepared, subject.prepared.evidence, self.options.seed
+        member, people = prepared.member, evidence.people
+        chosen = [name for name in ATTACKS if name in (self.options.attacks or ATTACKS)]
+        attempts = run_attacks(chosen, prepared, self.context, self._attack_progress)
+
+        self.progress("statistics", ATTACKS_END)
+        scores = {name: pooled(found.scores, people) for name, found in attempts.findings.items()}
+        parts: list[FilePart] = []
+        judged = None
+        if member is not None:
+            judged = Assessment(
+                subject,
+                self.columns,
+                attempts,
+                scores,
+                parts,
+                thresholds=self.thresholds,
+                seed=seed,
+            )
+        model = evidence.model.description if evidence.model else PREDICTIONS
+        result = Result(
+            rows=len(prepared.rows),
+            members=evidence.member_count,
+            people=None if people is None else int(people.max()) + 1,
+            basis="twin" if subject.twin_notice else "model",
+            attacks={
+                name: AttackResult(
+                    access=ATTACKS[name].access,
+                    parameters=_strict_json(dict(found.parameters)),
+                    notes=list(found.notes),
+                    **(judged.figures(name) if judged else {}),
+                )
+                for name, found in attempts.findings.items()
+            },
+            skipped=attempts.skipped,
+            strongest_attack=judged.evaluation.strongest() if judged else list(scores)[-1],
+            verdict=judged.verdict() if judged else None,
+            checks=judged.checks if judged else None,
+            performance=performance(evidence, member)
+            if member is not None and evidence.labelled
+            else None,
+            file_parts=parts if evidence.has_file else None,
+            privacy=judged.privacy() if judged else None,
+            guarantee=subject.guarantee,
+            blind_baseline=judged.baseline.record() if judged else None,
+            duplicates=None
+            if prepared.copies is None
+            else count_duplicates(prepared.copies, member),
+            by_class=judged.by_class() if judged else None,
+            by_group=judged.by_group() if judged else {},
+            notes=[*model.notes, *prepared.notes],
+            seed=seed,
+            parameters=self._parameters(evidence.features, chosen),
+            model={"format": model.format, "type": model.type, "saved_with": dict(model.saved_with)}
+            | prepared.record,
+            table=_strict_json(dict(self.provenance.table)),
+            hashes=dict(self.provenance.hashes),
+            versions=_versions(),
+        )
+        errors = row_errors(evidence)
+        charts = chart_data(errors, evidence.member_count, scores, member)
+        charts["roc"] = judged.evaluation.roc if judged else {}
+        tables = score_tables(scores, prepared, errors=errors, ids=self.columns.ids, seed=seed)
+        return Audit(result, _strict_json(charts), tables)
+
+    def _attack_progress(self, name: str, done: float) -> None:
+        self.progress(name, ATTACKS_START + (ATTACKS_END - ATTACKS_START) * done)
+
+    def _parameters(self, features: pd.DataFrame, attacks: list[str]) -> dict[str, Any]:
+        return self.options.model_dump(exclude={"seed"}) | {
+            "feature_count": features.shape[1],
+            "feature_columns": list(features.columns[:MOST_FEATURES_RECORDED]),
+            "attacks": attacks,
+            "thresholds": asdict(self.thresholds),
+            **self.provenance.parameters,
+        }
 
 
-def _names(given: Sequence[str] | str | int | None) -> list[str]:
-    """One name is a list of one, never a list of its letters."""
-    if given is None:
-        return []
-    return [str(given)] if isinstance(given, str | int) else [str(name) for name in given]
+PREDICTIONS = Description("columns", "predictions")
 
 
-def _describe(prepared: Prepared, outcome: Outcome) -> dict[str, Any]:
-    """The part of the result that needs no truth."""
-    evidence = prepared.evidence
-    model = evidence.model.description if evidence.model else Description("columns", "predictions")
-    return {
-        "rows": len(prepared.rows),
-        "members": evidence.member_count,
-        "attacks": {
-            name: {
-                "access": ATTACKS[name].access,
-                "parameters": dict(found.parameters),
-                "notes": found.notes,
-            }
-            for name, found in outcome.findings.items()
-        },
-        "skipped": outcome.skipped,
-        "strongest_attack": list(outcome.findings)[-1],
-        **dict.fromkeys(["verdict", "blind_baseline", "duplicates", "by_class"]),
-        "by_group": {},
-        "notes": [*model.notes, *prepared.notes],
-        "model": {"format": model.format, "type": model.type, "saved_with": dict(model.saved_with)}
-        | prepared.record,
-        "versions": versions(),
+def _versions() -> dict[str, str]:
+    names = ("numpy", "pandas", "scipy", "sklearn", "onnxruntime", *LIBRARIES)
+    return OWN_VERSIONS | {
+        "scikit-learn" if name == "sklearn" else name: sys.modules[name].__version__
+        for name in names
+        if name in sys.modules
     }
 
 

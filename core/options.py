@@ -1,6 +1,6 @@
 """An audit's options, as every interface takes them."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -8,6 +8,7 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationError,
+    model_validator,
 )
 
 from rowleak.core.registry import AttackName
@@ -88,6 +89,21 @@ class AuditOptions(FrameOptions):
     """Replaces `dataset_object` for the table of non-members."""
     encoding: Name | None = None
     """The encoding of a text table, such as cp1252, where its bytes leave that open."""
+
+
+class RepairOptions(Request):
+    """How much a repaired model may give away. By default, less than `high`."""
+
+    below: Literal["high", "medium"] | None = None
+    """The risk that no attack on the repaired model can reach."""
+    mu: float | None = Field(default=None, ge=0.01, le=20)
+    """Replaces `below`: μ of Gaussian differential privacy. More keeps more accuracy."""
+
+    @model_validator(mode="after")
+    def _one_ceiling(self) -> Self:
+        if self.below is not None and self.mu is not None:
+            raise InputError("Give below or mu, and not both.")
+        return self
 
 
 def build(schema: type[Schema], **fields: Any) -> Schema:

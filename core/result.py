@@ -15,6 +15,13 @@ class Record(BaseModel):
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
+    def __getitem__(self, name: str) -> Any:
+        """Until the last callers have moved to attributes."""
+        return getattr(self, name)
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        setattr(self, name, value)
+
 
 class RankingFigures(Record):
     """How well a ranking tells members from the rest. Rates are fractions."""
@@ -216,6 +223,63 @@ class Guarantee(Record):
     """No attack's TPR at 1% FPR is above this."""
 
 
+class TrainingRecord(Record):
+    """What the service keeps of a repair, tied to the file's hash. It is never sent."""
+
+    guarantee: Guarantee
+    """What was proven."""
+    fingerprint: str
+    """Identifies the rows that it was proven for."""
+
+
+class RepairSide(Record):
+    """The original model, or the repaired one, in a few figures."""
+
+    risk: Risk | None
+    """Its overall verdict."""
+    attack: str
+    """The strongest attack, whose figures follow."""
+    auc: float | None
+    """That attack's AUC."""
+    tpr_at_1pct_fpr: float | None
+    """That attack's TPR at 1% FPR."""
+    performance: Performance | None
+    """How well the model predicts."""
+    test_auc: float | None
+    """The model's own ROC AUC on the non-members, if it has two classes."""
+
+
+class Repair(Record):
+    """A replacement model, with what it promises and what it costs."""
+
+    model_id: str | None = None
+    """Where a server stored it."""
+    guarantee: Guarantee
+    """The ceiling on every attack."""
+    below: Literal["high", "medium"] | None
+    """The lowest risk that the ceiling stays under. Null if μ is too large for either."""
+    total_mu: float | None = None
+    """μ of all of a server's repairs of these rows together, this one included."""
+    person_column: str | None
+    """The guarantee is for a whole person, if this is set."""
+    before: RepairSide
+    """The original model."""
+    after: RepairSide
+    """The repaired one."""
+    useful: bool | None
+    """Whether it clearly beats a constant on the non-members. Null if there are none."""
+    summary: str
+    """All this in words."""
+    columns: list[str]
+    """The repaired model's inputs, in order."""
+    category_columns: list[str]
+    """Those that it takes with pandas' category type."""
+    classes: list[str | int | float | bool]
+    """In the order of its outputs. Empty for a regressor."""
+    unused_columns: dict[str, str]
+    """Why each other input of the original could not be used."""
+
+
 class Result(Record):
     """A finished audit."""
 
@@ -245,6 +309,8 @@ class Result(Record):
     """Null when membership is unknown, or the sides are in doubt."""
     guarantee: Guarantee | None = None
     """For a model that this service repaired, audited with the rows that it was trained on."""
+    repair: Repair | None = None
+    """For a repair, whose result is otherwise the audit of the repaired model."""
     blind_baseline: BlindBaseline | None = None
     """How far the sides differ. Null when there are too few rows to tell."""
     duplicates: Duplicates | None = None

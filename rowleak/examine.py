@@ -1,23 +1,25 @@
 """From files to a finished audit: the steps that the worker's child and `rowleak.audit` share."""
 
-from collections.abc import Callable, Sequence
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from typing_extensions import TypeVar
 
-from rowleak.core import Audit, audit
-from rowleak.core.attack import Cores, ParallelMap
+from rowleak.core.auditing import Audit, Provenance, audit
 from rowleak.core.model import Model
+from rowleak.core.options import AuditOptions, FrameOptions
 from rowleak.errors import TableError, row_name
 from rowleak.readers.limits import Limits
 from rowleak.readers.tables import Hints, Table, read_table
-from rowleak.schemas.jobs import AuditOptions
 
 # Ids are keys in the database, and PostgreSQL limits a key to about 2,700 bytes.
 MAX_ID_CHARACTERS = 500
 READING_SHARE = 0.05
+
+Done = TypeVar("Done", default=Audit)
 
 
 def examine(
@@ -27,15 +29,17 @@ def examine(
     *,
     scratch: Path,
     limits: Limits,
-    thresholds: dict[str, float],
+    hashes: Mapping[str, str] | None = None,
+    confinement: Sequence[str] | None = None,
     originals: Sequence[pd.DataFrame] = (),
-    parallel_map: ParallelMap | None = None,
-    cores: Cores | None = None,
     progress: Callable[[str, float], None] = lambda stage, done: None,
-) -> Audit:
+    work: Callable[..., Done] = audit,  # type: ignore[assignment]
+    **arguments: Any,
+) -> Done:
     """Audit one table, or two that hold the members and then the non-members.
 
     `originals` are the data frames that the files were written from, where the caller has them.
+    `work` is `core.audit` or `core.repair.repair`, and is also given the other `arguments`.
     """
     progress("reading the table", 0.01)
     hints = _hints(options, model)
@@ -46,23 +50,17 @@ def examine(
         _restore_types(table.frame, originals, hints)
     if options.id_column is not None:
         _check_ids(table.frame[options.id_column])
-    arguments = options.model_dump(
-        include=AuditOptions.model_fields.keys() - {"model_object", "dataset_object"}
-    )
+    arguments |= options.model_dump(include=set(FrameOptions.model_fields))
     if len(tables) == 2:
         arguments["member_column"] = _mark_members(table)
-    found = audit(
+    confined = {} if confinement is None else {"confinement": list(confinement)}
+    return work(
         model,
         table.frame,
-        **arguments,
-        thresholds=thresholds,
-        parallel_map=parallel_map,
-        cores=cores,
+        provenance=Provenance(table.reading, hashes or {}, confined),
         progress=lambda stage, done: progress(stage, READING_SHARE + (1 - READING_SHARE) * done),
+        **arguments,
     )
-    found.result["table"] = table.reading
-    found.result["notes"] += _unknown_categories(table)
-    return found
 
 
 def _hints(options: AuditOptions, model: Model | None) -> Hints:
@@ -70,13 +68,14 @@ def _hints(options: AuditOptions, model: Model | None) -> Hints:
         options.label_column,
         options.member_column,
         options.id_column,
+        options.person_column,
         *(options.prediction_columns or ()),
         *(options.feature_columns or ()),
         *options.group_columns,
     ]
     return Hints(
         required=tuple(dict.fromkeys(name for name in named if name is not None)),
-        text=frozenset([options.id_column] if options.id_column else []),
+        text=frozenset(filter(None, [options.id_column, options.person_column])),
         inputs=model.inputs if model else None,
         label=options.label_column,
     )
@@ -104,17 +103,6 @@ def _mark_members(table: Table) -> str:
         name += "_"
     table.frame[name] = np.arange(len(table.frame)) < table.file_rows[0]
     return name
-
-
-def _unknown_categories(table: Table) -> list[str]:
-    counts = table.reading["unknown_categories"]
-    if not counts:
-        return []
-    columns = ", ".join(f"{name!r} ({count:,} rows)" for name, count in islice(counts.items(), 5))
-    return [
-        f"The model was not trained on some values of {columns}. A few such rows are normal. Many "
-        "mean another table or another spelling than at training, which can hide a leak."
-    ]
 
 
 def _check_ids(ids: "pd.Series[str]") -> None:

@@ -1,4 +1,4 @@
-"""The attacks, and how they are run."""
+"""Running the attacks, each in its share of the time budget."""
 
 import logging
 import traceback
@@ -10,36 +10,24 @@ import numpy as np
 
 from rowleak.core.attack import Attack, Context, Finding
 from rowleak.core.model import Floats, Ints
-from rowleak.core.prepare.columns import listing
 from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.registry import ATTACKS
 from rowleak.errors import InputError, NotApplicableError, OverBudgetError
 
+NOT_REQUESTED = "It was not requested. Add it to attacks, or leave attacks out."
+
 logger = logging.getLogger(__name__)
 
 
-def load(name: str) -> Attack:
-    """The attack that is registered under this name."""
-    attack: Attack = getattr(import_module(f"rowleak.core.attacks.{name}"), name)
-    return attack
-
-
 @dataclass
-class Outcome:
+class Attempts:
+    """What became of each attack."""
+
     findings: dict[str, Finding] = field(default_factory=dict)
+    # Why each of the others did not run.
     skipped: dict[str, str] = field(default_factory=dict)
-    # The skipped attacks that applied to the model, but broke.
-    failed: list[str] = field(default_factory=list)
-
-
-def choose(requested: Sequence[str] | None) -> list[str]:
-    if requested is None:
-        return list(ATTACKS)
-    if unknown := [name for name in requested if name not in ATTACKS]:
-        raise InputError(f"Unknown attacks: {listing(unknown)}. Choose from {listing(ATTACKS)}.")
-    if not requested:
-        raise InputError("attacks is empty. Leave it out to run every attack that applies.")
-    return [name for name in ATTACKS if name in requested]
+    # Those of them that may apply to the model: they broke, had no time or were not requested.
+    missing: set[str] = field(default_factory=set)
 
 
 def run_attacks(
@@ -47,12 +35,13 @@ def run_attacks(
     prepared: Prepared,
     context: Context,
     progress: Callable[[str, float], None],
-) -> Outcome:
-    """`context` holds the budget of all the attacks together."""
-    outcome, done = Outcome(), 0.0
+) -> Attempts:
+    """`context` holds the budget of all the chosen attacks together."""
+    attempts, done = Attempts(), 0.0
     for name, entry in ATTACKS.items():
         if name not in chosen:
-            outcome.skipped[name] = "It was not requested. Add it to attacks, or leave attacks out."
+            attempts.skipped[name] = NOT_REQUESTED
+            attempts.missing.add(name)
             continue
         share = entry.effort / sum(ATTACKS[other].effort for other in chosen)
 
@@ -66,25 +55,32 @@ def run_attacks(
             context,
             budget_seconds=share * context.budget_seconds,
             progress=report,
-            earlier=dict(outcome.findings),
+            earlier=dict(attempts.findings),
         )
-        _attempt(name, prepared, own, outcome)
+        _attempt(name, prepared, own, attempts)
         done += share
-    if not outcome.findings:
-        reasons = " ".join(f"{name}: {outcome.skipped[name]}" for name in chosen)
+    if not attempts.findings:
+        reasons = " ".join(f"{name}: {attempts.skipped[name]}" for name in chosen)
         raise InputError(f"No attack could run. {reasons}", code="no_attack_applies")
-    return outcome
+    return attempts
 
 
-def _attempt(name: str, prepared: Prepared, context: Context, outcome: Outcome) -> None:
+def _attempt(name: str, prepared: Prepared, context: Context, attempts: Attempts) -> None:
+    evidence = prepared.evidence
+    if ATTACKS[name].access == "file" and not evidence.has_file:
+        attempts.skipped[name] = "It needs the model's file."
+        return
+    if ATTACKS[name].access == "query" and not evidence.has_errors:
+        attempts.skipped[name] = "A regressor's answers say nothing without the rows' labels."
+        return
+    attack: Attack = getattr(import_module(f"rowleak.core.attacks.{name}"), name)
     try:
-        finding = load(name)(prepared.evidence, context)
-        outcome.findings[name] = replace(finding, scores=_settle(finding.scores, prepared.alike))
-    except OverBudgetError as error:
-        outcome.skipped[name] = error.message
-        outcome.failed.append(name)
+        finding = attack(evidence, context)
+        attempts.findings[name] = replace(finding, scores=_settle(finding.scores, prepared.alike))
     except NotApplicableError as error:
-        outcome.skipped[name] = error.message
+        attempts.skipped[name] = error.message
+        if isinstance(error, OverBudgetError):
+            attempts.missing.add(name)
     except Exception as error:
         # The error's own text may quote a cell, so only its type and place are passed on.
         kind, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
@@ -94,8 +90,8 @@ def _attempt(name: str, prepared: Prepared, context: Context, outcome: Outcome) 
             if isinstance(error, MemoryError)
             else "This is a fault in rowleak, and the log says where. Please report it."
         )
-        outcome.skipped[name] = f"It failed with {kind}. {remedy}"
-        outcome.failed.append(name)
+        attempts.skipped[name] = f"It failed with {kind}. {remedy}"
+        attempts.missing.add(name)
 
 
 def _settle(scores: Floats, alike: Ints) -> Floats:
@@ -107,7 +103,5 @@ def _settle(scores: Floats, alike: Ints) -> Floats:
         return scores
     # Measured from the first copy, so that copies which agree keep their score to the last bit.
     first = scores[np.flatnonzero(np.diff(alike, prepend=-1))]
-    settled: Floats = (first + np.bincount(alike, scores - first[alike]) / np.bincount(alike))[
-        alike
-    ]
-    return settled
+    shift = np.bincount(alike, scores - first[alike]) / np.bincount(alike)
+    return np.asarray((first + shift)[alike])

@@ -23,7 +23,7 @@ def hash_rows(columns: Iterable[pd.Series], rows: int, seed: int) -> Hashes:
     return hashes
 
 
-def runs(*sorted_hashes: Hashes) -> Ints:
+def runs(*sorted_hashes: Hashes | Ints) -> Ints:
     """Number the runs of rows on which all the hashes agree."""
     changes = np.logical_or.reduce([hashes[1:] != hashes[:-1] for hashes in sorted_hashes])
     return np.concatenate([[0], np.cumsum(changes)])

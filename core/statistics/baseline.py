@@ -5,7 +5,6 @@ nothing.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,11 @@ from scipy.special import ndtr, ndtri
 
 from rowleak.core.attack import Evidence
 from rowleak.core.model import Floats, Ints
+from rowleak.core.prepare.people import pooled
+from rowleak.core.result import BlindBaseline
 from rowleak.core.statistics.figures import TAIL, Figures
 from rowleak.core.statistics.guessers import GUESSERS, Sample, column_effects, cut_into_bins
+from rowleak.core.statistics.privacy import separation
 from rowleak.core.statistics.truth import Truth
 from rowleak.core.thresholds import AUC, CHANCE, FPR, TPR
 
@@ -28,11 +30,15 @@ HEADROOM = 1.5
 
 
 class Baseline:
+    """Each guesser's cross-validated scores on a sample of the rows, and those that work."""
+
     def __init__(self, evidence: Evidence, truth: Truth, alike: Ints, seed: int) -> None:
         self.truth = truth
         self.rows, folds = _draw(truth, alike, evidence.features.shape[1])
         sample = _sample(evidence, truth, self.rows)
-        self.scores = _cross_validate(sample, folds, seed)
+        people = None if truth.people is None else truth.people[self.rows]
+        guesses = _cross_validate(sample, folds, seed)
+        self.scores = {name: pooled(scores, people) for name, scores in guesses.items()}
         self.overall = self._figures(None)
         self.working = {name for name, figures in self.overall.items() if _works(figures)}
         self.columns: list[str] = []
@@ -41,16 +47,18 @@ class Baseline:
             clearest = [i for i in np.argsort(-z)[:5] if z[i] > -ndtri(0.01 / len(z))]
             self.columns = [evidence.features.columns[i] for i in clearest]
 
-    def record(self) -> dict[str, Any] | None:
+    def record(self) -> BlindBaseline | None:
+        """The best guesser, as the result shows it."""
         if not self.overall:
             return None
         best = max(self.working or self.overall, key=lambda name: self.overall[name].curve.auc)
-        return self.overall[best].brief() | {
-            "method": best,
-            "rows": len(self.rows),
-            "sides_differ": bool(self.working),
-            "columns": self.columns,
-        }
+        return BlindBaseline(
+            **self.overall[best].brief(),
+            method=best,
+            rows=len(self.rows),
+            sides_differ=bool(self.working),
+            columns=self.columns,
+        )
 
     def reach(self, rows: Ints | None) -> dict[str, float]:
         """The most of each metric that a difference between the sides could give on these rows."""
@@ -60,9 +68,9 @@ class Baseline:
             if name not in self.working and not _works(figures):
                 continue
             # As the distance between two normal curves, which puts AUC and TPR on one scale.
-            by_auc = distance = math.sqrt(2) * float(ndtri(figures.curve.auc))
+            by_auc = distance = separation(AUC, figures.curve.auc)
             if figures.above_chance(TPR):
-                distance = max(by_auc, float(ndtri(figures.estimates[TPR].value) - ndtri(FPR[TPR])))
+                distance = max(by_auc, separation(TPR, figures.estimates[TPR].value))
             reach[AUC] = max(reach[AUC], float(ndtr(HEADROOM * by_auc / math.sqrt(2))))
             for metric, fpr in FPR.items():
                 reach[metric] = max(reach[metric], float(ndtr(ndtri(fpr) + HEADROOM * distance)))
@@ -86,8 +94,8 @@ def _works(figures: Figures) -> bool:
 
 def _draw(truth: Truth, alike: Ints, width: int) -> tuple[Ints, Ints]:
     """Rows to use, and the fold of each. The evidence is already in a random order."""
-    # Copies of a row share a fold, or a guesser would learn them by heart.
-    units = truth.copies
+    # A person's rows, or a row's copies, share a fold, or a guesser would learn them by heart.
+    units = truth.copies if truth.people is None else truth.people
     if units is None:
         units = np.empty_like(alike)
         units[np.argsort(2 * alike + truth.member, kind="stable")] = np.arange(len(alike))

@@ -1,36 +1,36 @@
-"""Measure each attack on the table and on its groups, and reach the verdicts."""
+"""Measure each attack on the table and on its groups."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
 from rowleak.core.model import Floats
+from rowleak.core.result import Breakdown, GroupResult, RankingFigures
 from rowleak.core.statistics.baseline import Baseline
 from rowleak.core.statistics.charts import roc_points
-from rowleak.core.statistics.doubts import SWAPPED, looks_swapped
+from rowleak.core.statistics.curve import Curve
 from rowleak.core.statistics.figures import Figures
 from rowleak.core.statistics.groups import Group
-from rowleak.core.statistics.summary import coverage, summarise
 from rowleak.core.statistics.truth import Truth
-from rowleak.core.statistics.verdict import ALPHA, ALPHA_FOR_GROUPS, Reading, judge, read
-from rowleak.core.thresholds import AUC, HIGH, MEDIUM, NONE, TPR, TPR_STRICT, Thresholds
+from rowleak.core.statistics.verdict import (
+    ALPHA,
+    ALPHA_FOR_GROUPS,
+    Judgement,
+    Reading,
+    judge,
+    read,
+)
+from rowleak.core.thresholds import AUC, CHANCE, TPR, TPR_STRICT, Thresholds
 
 MOST_GROUPS_SHOWN = 12
-
-
-@dataclass(frozen=True)
-class Scope:
-    """The attacks that one verdict speaks for."""
-
-    ran: Sequence[str]
-    # Stronger attacks that did not run.
-    missing: Sequence[str]
-    # Why no finding below medium can be trusted here, if that is so.
-    gap: str | None = None
+# The chance of taking sides that are right for swapped, kept far below the 3% of correct audits
+# that all the checks together may fail.
+ALPHA_FOR_SWAPPED = 0.002
 
 
 class Evaluation:
+    """Every attack's reading on the whole table, and on each group."""
+
     def __init__(
         self,
         scores: Mapping[str, Floats],
@@ -38,12 +38,11 @@ class Evaluation:
         groups: Sequence[Group],
         baseline: Baseline,
         thresholds: Thresholds,
-        doubt: str | None = None,
     ) -> None:
-        self.baseline = baseline
-        # What is wrong with the inputs, if something seems to be.
-        self.doubt = doubt
+        self.truth, self.baseline = truth, baseline
         self.roc: dict[str, dict[str, Any]] = {}
+        # Whether an attack would show a leak if members and non-members changed places.
+        self.looks_swapped = False
 
         def measure(group: Group | None, alpha: float) -> list[Reading]:
             rows = group.rows if group else None
@@ -54,8 +53,7 @@ class Evaluation:
                 else:
                     figures = Figures(truth.curve(values), (AUC, TPR, TPR_STRICT))
                     self.roc[attack] = roc_points(figures.curve)
-                    if looks_swapped(figures.curve, attacks=len(scores)):
-                        self.doubt = SWAPPED
+                    self.looks_swapped |= _below_chance(figures.curve, attacks=len(scores))
                 readings.append(
                     read(
                         attack,
@@ -75,55 +73,46 @@ class Evaluation:
         """The attack that did best on the whole table."""
         return max(self.whole, key=lambda reading: (reading.apparent, reading.strength)).attack
 
-    def verdict(self, scope: Scope) -> dict[str, Any]:
-        if not scope.ran:
-            summary = f"{scope.gap} {coverage(['nothing'], scope.missing)}"
-            return {"risk": "inconclusive", "attack": None, "confounded": False, "summary": summary}
-        whole = _only(self.whole, scope.ran)
-        in_groups = [
-            each for readings in self.groups.values() for each in _only(readings, scope.ran)
-        ]
-        judgement = judge(whole + in_groups, sized_by=whole)
-        reading, group = judgement.reading, judgement.reading.group
-        found = summarise(judgement, differing_columns=self.baseline.columns)
-        sentences = [
-            self.doubt,
-            scope.gap,
-            None if self.doubt and reading.apparent == NONE else found,
-            coverage(scope.ran, scope.missing),
-        ]
-        # Wrong inputs hide the worst of a leak, so whatever still shows may be far too little.
-        needed = HIGH if self.doubt else MEDIUM if scope.gap else NONE
-        return {
-            "risk": "inconclusive" if reading.level < needed else judgement.risk,
-            "attack": reading.attack,
-            "confounded": judgement.confounded,
-            "summary": " ".join(filter(None, sentences)),
-            "lower_bounds": dict(reading.bounds),
-            "group": {"column": group.column, "name": group.name} if group else None,
-        }
+    def judgement(self, attacks: Collection[str]) -> Judgement | None:
+        """What these attacks showed, before any check. None if none of them ran."""
+        whole = _only(self.whole, attacks)
+        in_groups = [each for readings in self.groups.values() for each in _only(readings, attacks)]
+        return judge(whole + in_groups, sized_by=whole) if whole else None
 
-    def breakdown(self, groups: Sequence[Group]) -> dict[str, Any]:
-        """Where there are many groups, the most exposed are shown."""
+    def too_small(self, groups: Sequence[Group], attacks: Collection[str]) -> list[str]:
+        """The names of the groups whose sample cannot rule out a high risk."""
+        found = {group.name: _only(self.groups[group], attacks) for group in groups}
+        return [name for name, each in found.items() if judge(each, sized_by=each).too_small]
+
+    def breakdown(self, groups: Sequence[Group], *, least_level: int) -> Breakdown:
+        """The most exposed groups. A finding below `least_level` is inconclusive."""
         exposed = sorted(groups, key=lambda group: _exposure(self.groups[group]), reverse=True)
         shown = [group for group in groups if group in exposed[:MOST_GROUPS_SHOWN]]
-        return {
-            "groups": [self._group_record(group) for group in shown],
-            "not_shown": len(groups) - len(shown),
-        }
+        return Breakdown(
+            groups=[self._group_result(group, least_level) for group in shown],
+            not_shown=len(groups) - len(shown),
+        )
 
-    def _group_record(self, group: Group) -> dict[str, Any]:
+    def _group_result(self, group: Group, least_level: int) -> GroupResult:
         readings = self.groups[group]
         judgement = judge(readings, sized_by=readings)
-        doubted = self.doubt and judgement.reading.level < HIGH
-        return {
-            "name": group.name,
-            "rows": len(group.rows),
-            "members": judgement.reading.members,
-            "risk": "inconclusive" if doubted else judgement.risk,
-            "attack": judgement.reading.attack,
-            "attacks": {reading.attack: reading.figures for reading in readings},
-        }
+        return GroupResult(
+            name=group.name,
+            rows=len(group.rows),
+            members=int(self.truth.member[group.rows].sum()),
+            risk=judgement.risk(least_level),
+            attack=judgement.reading.attack,
+            attacks={each.attack: RankingFigures(**each.figures) for each in readings},
+        )
+
+
+def _below_chance(curve: Curve, *, attacks: int) -> bool:
+    estimates = Figures(Curve(curve.others, curve.members, curve.excess)).estimates
+    alpha = ALPHA_FOR_SWAPPED / attacks / len(estimates)
+    return any(
+        estimate.value > CHANCE[metric] and estimate.lower(alpha) > CHANCE[metric]
+        for metric, estimate in estimates.items()
+    )
 
 
 def _exposure(readings: Sequence[Reading]) -> tuple[int, int, float]:

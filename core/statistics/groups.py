@@ -5,11 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rowleak.core.model import Bools, Ints
+from rowleak.core.model import Ints
 from rowleak.core.prepare.columns import comparable
+from rowleak.core.prepare.people import may_be_named
+from rowleak.core.statistics.truth import Truth
 
-# Members, and non-members, that a group needs before it is named and measured.
-FEWEST_ROWS = 10
+# The people on each side that a group needs to be named and measured. Ten is the usual least count
+# in a cell of published statistics.
+FEWEST_PEOPLE = 10
 MOST_GROUPS = 100
 MOST_NUMBERS = 20
 BANDS = ("lowest fifth", "second fifth", "middle fifth", "fourth fifth", "highest fifth")
@@ -19,44 +22,75 @@ LONGEST_NAME = 60
 
 @dataclass(frozen=True, eq=False)
 class Group:
+    """One class, or the rows with one value of a group column."""
+
     column: str
     name: str
     # Ascending positions in the evidence.
     rows: Ints
 
 
-def split(column: pd.Series, member: Bools, *, band_numbers: bool) -> list[Group]:
-    """Groups that together hold every row, or none if the column cannot give two."""
-    codes, names = _values(column, band_numbers)
-    sizes = np.bincount(codes, minlength=len(names))
-    members = np.bincount(codes[member], minlength=len(names))
-    large = np.flatnonzero(np.minimum(members, sizes - members) >= FEWEST_ROWS)
-    named = np.sort(large[np.argsort(-sizes[large], kind="stable")][:MOST_GROUPS])
-    titles = [str(names[code])[:LONGEST_NAME] for code in named]
-    rest_members = members.sum() - members[named].sum()
-    rest_others = len(codes) - sizes[named].sum() - rest_members
+@dataclass(frozen=True)
+class Grouping:
+    """A column's groups, which together hold every row. There are none if it cannot give two."""
+
+    column: str
+    groups: list[Group]
+    # Values with too few people to measure: the names that may be given, and how many there are.
+    small: list[str]
+    small_count: int
+
+
+def split(column: pd.Series, truth: Truth, *, is_label: bool) -> Grouping:
+    """Group the rows by this column, which is in the order of the evidence."""
+    banded = not is_label and column.dtype.kind in "iufmM" and column.nunique() > MOST_NUMBERS
+    codes, names = _bands(column) if banded else _values(column)
+    counted = np.ones(len(codes), dtype=bool)
+    if truth.people is not None:
+        counted = ~pd.Series(truth.people * len(names) + codes).duplicated().to_numpy()
+    sizes = np.bincount(codes[counted], minlength=len(names))
+    members = np.bincount(codes[counted & truth.member], minlength=len(names))
+    is_large = np.minimum(members, sizes - members) >= FEWEST_PEOPLE
+    by_size = np.argsort(-sizes, kind="stable")
+    quotable = banded or may_be_named(column, is_label=is_label)
+    measured = by_size[is_large[by_size]][:MOST_GROUPS]
+    measured = np.sort(measured) if quotable else measured
+    titles = [
+        str(names[code])[:LONGEST_NAME] if quotable else f"unnamed value {place}"
+        for place, code in enumerate(measured, 1)
+    ]
+    small = by_size[~is_large[by_size] & (sizes[by_size] > 0)]
+    # A class is the model's own public output. A rare value of another column may be one person's.
+    named = small[quotable & (is_label | (sizes[small] >= FEWEST_PEOPLE))]
+    small_names = [str(names[code])[:LONGEST_NAME] for code in named]
+
+    rest_members = members.sum() - members[measured].sum()
+    rest_others = sizes.sum() - sizes[measured].sum() - rest_members
     home_of_rest = len(titles)
-    if min(rest_members, rest_others) >= FEWEST_ROWS:
+    if min(rest_members, rest_others) >= FEWEST_PEOPLE:
         titles.append(REST)
     elif rest_members + rest_others and titles:
         # Left out, these few could be worked out from the totals. They join the smallest group.
-        home_of_rest = int(sizes[named].argmin())
+        home_of_rest = int(sizes[measured].argmin())
         titles[home_of_rest] += " and rarer values"
-    if len(titles) < 2:
-        return []
-    group_of = np.full(len(names), home_of_rest, np.uint8)
-    group_of[named] = np.arange(len(named))
-    groups = group_of[codes]
-    parts = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-    return [Group(str(column.name), *pair) for pair in zip(titles, parts, strict=True)]
+    groups = []
+    if len(titles) > 1:
+        group_of = np.full(len(names), home_of_rest, np.uint8)
+        group_of[measured] = np.arange(len(measured))
+        of_row = group_of[codes]
+        parts = np.split(np.argsort(of_row, kind="stable"), np.cumsum(np.bincount(of_row))[:-1])
+        groups = [Group(str(column.name), *pair) for pair in zip(titles, parts, strict=True)]
+    return Grouping(str(column.name), groups, small_names, len(small))
 
 
-def _values(column: pd.Series, band_numbers: bool) -> tuple[Ints, "pd.Index[str]"]:
+def _bands(column: pd.Series) -> tuple[Ints, "pd.Index[str]"]:
+    """Named by place, since the edge of a band is some person's value."""
+    places = (column.rank().to_numpy(np.float64, na_value=np.nan) - 0.5) / column.count()
+    codes = np.nan_to_num(places * len(BANDS), nan=len(BANDS)).astype(np.intp)
+    return codes, pd.Index([*BANDS, BLANK])
+
+
+def _values(column: pd.Series) -> tuple[Ints, "pd.Index[str]"]:
     """Each row's value as a code. Blank cells have the last one."""
-    if band_numbers and column.dtype.kind in "iufmM" and column.nunique() > MOST_NUMBERS:
-        # Named by place, since the edge of a band is some person's value.
-        places = (column.rank().to_numpy(np.float64, na_value=np.nan) - 0.5) / column.count()
-        codes = np.nan_to_num(places * len(BANDS), nan=len(BANDS)).astype(np.intp)
-        return codes, pd.Index([*BANDS, BLANK])
     codes, values = pd.factorize(comparable(column), sort=True)
     return np.where(codes < 0, len(values), codes), values.astype("str").append(pd.Index([BLANK]))

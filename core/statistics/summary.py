@@ -1,27 +1,24 @@
-"""A verdict in words: what was found, and what was tried."""
+"""What the attacks found, in words."""
 
 from collections.abc import Sequence
 
+from rowleak.core.prepare.columns import listing
+from rowleak.core.statistics.groups import Grouping
 from rowleak.core.statistics.verdict import Judgement, Reading
-from rowleak.core.thresholds import AUC, NONE, TPR
+from rowleak.core.thresholds import AUC, NONE
 
 
-def summarise(judgement: Judgement, *, differing_columns: Sequence[str]) -> str:
+def summarise(judgement: Judgement, *, by_person: bool) -> str:
+    """The figure that the judgement rests on, or why there is none."""
     reading = judgement.reading
-    if judgement.confounded:
-        most = ", ".join(map(repr, differing_columns[:3]))
-        return (
-            f"{_finding(reading)} But members and non-members differ enough to explain that "
-            f"without any leak{f', most in {most}' if most else ''}. Audit again with non-members "
-            "drawn from the same population as the members."
-        )
-    if reading.level > NONE:
+    if reading.apparent > NONE:
         doubt = " The sample cannot rule out a high risk." if judgement.too_small else ""
-        return _finding(reading) + doubt
+        return _finding(reading, by_person) + doubt
     if judgement.too_small:
         return (
             f"No leak was shown, but {reading.members:,} members and {reading.others:,} "
-            "non-members are too few distinct rows to rule out a high risk."
+            f"non-members are too few distinct {'people' if by_person else 'rows'} to rule out a "
+            "high risk."
         )
     return (
         f"No attack told training rows from others reliably better than chance (best AUC "
@@ -29,24 +26,27 @@ def summarise(judgement: Judgement, *, differing_columns: Sequence[str]) -> str:
     )
 
 
-def coverage(ran: Sequence[str], missing: Sequence[str]) -> str:
-    sentence = f"Tried: {', '.join(ran)}."
-    if missing:
-        sentence += f" Stronger attacks did not run, and may find more: {', '.join(missing)}."
-    return sentence
+def unjudged(grouping: Grouping, too_small: Sequence[str]) -> str | None:
+    """Names the classes or groups that could hide a high risk."""
+    names = [*grouping.small, *too_small]
+    unnamed = grouping.small_count - len(grouping.small)
+    rare = f"{unnamed:,} rare value{'s' * (unnamed > 1)}"
+    parts = [listing(names)] * bool(names) + [rare] * bool(unnamed)
+    return f"Too few rows to judge: {grouping.column} {', and '.join(parts)}." if parts else None
 
 
-def _finding(reading: Reading) -> str:
+def _finding(reading: Reading, by_person: bool) -> str:
     auc, group = reading.figures[AUC], reading.group
     subject = f"Among rows where {group.column} is {group.name}, the" if group else "The"
-    if TPR in reading.bounds:
-        members, others = reading.named
+    if reading.named is None:
         return (
-            f"{subject} {reading.attack} attack identifies {members:,} of {reading.members:,} "
-            f"training rows while wrongly naming {others:,} of {reading.others:,} others "
-            f"(AUC {auc:.2f})."
+            f"{subject} {reading.attack} attack picks the "
+            f"{'member' if by_person else 'training row'} from a pair {auc:.1%} of the time, where "
+            "a guess gets 50%."
         )
+    members, others = reading.named
+    unit = "people in the training data" if by_person else "training rows"
     return (
-        f"{subject} {reading.attack} attack picks the training row from a pair "
-        f"{auc:.1%} of the time, where a guess gets 50%."
+        f"{subject} {reading.attack} attack identifies {members:,} of {reading.members:,} {unit} "
+        f"while wrongly naming {others:,} of {reading.others:,} others (AUC {auc:.2f})."
     )

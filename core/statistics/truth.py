@@ -1,11 +1,11 @@
 """Who really trained the model."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rowleak.core.model import Bools, Floats, Ints
+from rowleak.core.result import Duplicates
 from rowleak.core.statistics.curve import Curve
 
 
@@ -16,21 +16,30 @@ class Truth:
     member: Bools
     # Duplicates share a number, and the numbers ascend. None where duplicates cannot be told.
     copies: Ints | None
+    # Each row's person, all of whose rows are on one side. None where each row is a person.
+    people: Ints | None = None
 
     def curve(self, scores: Floats, rows: Ints | None = None) -> Curve:
-        """The curve of these rows, which ascend, given their scores."""
+        """The curve of these rows, which ascend, given their scores. A person counts once."""
         which = slice(None) if rows is None else rows
+        if self.people is not None:
+            first = np.unique(self.people[which], return_index=True)[1]
+            return Curve.of(scores[first], self.member[which][first])
         repeats = self.copies is not None and self.copies[-1] + 1 < len(self.copies)
         copies = self.copies[which] if self.copies is not None and repeats else None
         return Curve.of(scores, self.member[which], copies)
 
 
-def count_duplicates(copies: Ints, member: Bools | None) -> dict[str, Any]:
+def count_duplicates(copies: Ints, member: Bools | None) -> Duplicates:
+    """How many rows have a copy, and how many have one on the other side."""
     sizes = np.bincount(copies)
-    record = {"rows": int(sizes[sizes > 1].sum())}
-    if member is not None:
-        members = np.bincount(copies[member], minlength=len(sizes))
-        on_both_sides = (members > 0) & (members < sizes)
-        record["members_on_both_sides"] = int(members[on_both_sides].sum())
-        record["non_members_on_both_sides"] = int((sizes - members)[on_both_sides].sum())
-    return record
+    rows = int(sizes[sizes > 1].sum())
+    if member is None:
+        return Duplicates(rows=rows)
+    members = np.bincount(copies[member], minlength=len(sizes))
+    on_both_sides = (members > 0) & (members < sizes)
+    return Duplicates(
+        rows=rows,
+        members_on_both_sides=int(members[on_both_sides].sum()),
+        non_members_on_both_sides=int((sizes - members)[on_both_sides].sum()),
+    )

@@ -6,7 +6,18 @@ from typing import Any
 
 from rowleak.core.statistics.figures import Figures
 from rowleak.core.statistics.groups import Group
-from rowleak.core.thresholds import AUC, CHANCE, FPR, HIGH, MEDIUM, RISKS, TPR, Thresholds
+from rowleak.core.thresholds import (
+    AUC,
+    CHANCE,
+    FPR,
+    HIGH,
+    MEDIUM,
+    NONE,
+    RISKS,
+    TPR,
+    Risk,
+    Thresholds,
+)
 
 # The chance of claiming a leak where there is none, and the part of it spent on groups.
 ALPHA = 0.05
@@ -25,8 +36,8 @@ class Reading:
     figures: Mapping[str, Any]
     members: int
     others: int
-    # Members and others that the attack names at 1% FPR.
-    named: tuple[int, int]
+    # Members and others that it names, at the looser of the FPRs where it beats chance.
+    named: tuple[int, int] | None
     # The corrected lower bounds that lie above chance.
     bounds: Mapping[str, float]
     # Their level, and the level of those that the blind baseline cannot explain.
@@ -50,7 +61,11 @@ def read(
     blind_reach: Callable[[], Mapping[str, float]],
     thresholds: Thresholds,
 ) -> Reading:
-    """`alpha` is shared among the figures."""
+    """Turn one attack's figures into a level of risk.
+
+    Each figure gets a lower bound that is wrong with its share of the chance `alpha`. The bounds
+    count only where they exceed what a difference between the sides could give.
+    """
     lower = {
         metric: estimate.lower(alpha / len(figures.estimates))
         for metric, estimate in figures.estimates.items()
@@ -65,7 +80,7 @@ def read(
         figures=figures.brief() if group else figures.full(),
         members=figures.curve.member_count,
         others=figures.curve.other_count,
-        named=figures.curve.named_at(FPR[TPR]),
+        named=next((figures.curve.named_at(fpr) for m, fpr in FPR.items() if m in bounds), None),
         bounds=bounds,
         apparent=thresholds.level(bounds),
         level=thresholds.level(unexplained),
@@ -75,21 +90,27 @@ def read(
 
 @dataclass(frozen=True)
 class Judgement:
-    risk: str
+    """What several readings show together, before the checks."""
+
     # The reading that the risk rests on.
     reading: Reading
+    # A difference between the sides could explain why it looks as bad as it does.
     confounded: bool
     # The sample is too small to rule out a high risk.
     too_small: bool
 
+    def risk(self, least_level: int = NONE) -> Risk:
+        """A finding below medium must also rule out a high risk, and any must reach this level."""
+        level = self.reading.level
+        undecided = self.confounded or level < least_level or (self.too_small and level < MEDIUM)
+        return "inconclusive" if undecided else RISKS[level]
+
 
 def judge(readings: Sequence[Reading], *, sized_by: Iterable[Reading]) -> Judgement:
-    """A medium or high finding stands. Anything less must also rule out a high risk."""
+    """The worst of the readings. Whether the sample is large enough goes by `sized_by`."""
     found = max(readings, key=lambda each: (each.level, not each.group, each.strength))
     apparent = max(readings, key=lambda each: (each.apparent, not each.group, each.strength))
-    too_small = found.level < HIGH and any(reading.may_be_high for reading in sized_by)
-    if found.level >= MEDIUM:
-        return Judgement(RISKS[found.level], found, False, too_small)
     if apparent.apparent > found.level:
-        return Judgement("inconclusive", apparent, True, False)
-    return Judgement("inconclusive" if too_small else RISKS[found.level], found, False, too_small)
+        return Judgement(apparent, confounded=True, too_small=False)
+    too_small = found.level < HIGH and any(reading.may_be_high for reading in sized_by)
+    return Judgement(found, confounded=False, too_small=too_small)

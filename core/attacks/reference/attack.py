@@ -1,5 +1,6 @@
 """Train references on subsets of the table, learn from them what gives a member away, and score."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from math import ceil
@@ -8,6 +9,7 @@ import numpy as np
 
 from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.attacks.reference import cost, neighbours, scoring, stand_in
+from rowleak.core.attacks.reference.control import control
 from rowleak.core.attacks.reference.encoding import encode
 from rowleak.core.attacks.reference.likeness import hedge, likeness
 from rowleak.core.attacks.reference.refit import Recipe, quickest_form
@@ -17,7 +19,6 @@ from rowleak.core.model import Floats, Ints
 from rowleak.errors import NotApplicableError
 
 FEWEST_ROWS = 20
-LEAST_USUAL_LIKENESS = 0.6
 
 
 def reference(evidence: Evidence, context: Context) -> Finding:
@@ -25,17 +26,13 @@ def reference(evidence: Evidence, context: Context) -> Finding:
     if evidence.predictions.kind == "values" or (known := evidence.labels >= 0).all():
         return _attack(evidence, context)
     # A row with a label that the model never saw cannot have trained it.
-    rest = replace(
-        evidence,
-        features=evidence.features[known],
-        labels=evidence.labels[known],
-        predictions=replace(evidence.predictions, values=evidence.predictions.values[known]),
-        member_count=min(evidence.member_count, int(known.sum())),
-    )
+    rest = evidence.take(known, members=min(evidence.member_count, int(known.sum())))
     finding = _attack(rest, context)
     scores = np.full(len(known), min(finding.scores.min() - 1, -30.0))
     scores[known] = finding.scores
-    return replace(finding, scores=scores)
+    assert finding.control is not None
+    rows = np.flatnonzero(known)[finding.control.rows]
+    return replace(finding, scores=scores, control=replace(finding.control, rows=rows))
 
 
 def _attack(evidence: Evidence, context: Context) -> Finding:
@@ -45,14 +42,17 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
     budget = context.budget_seconds
     require_budget(shape, cost.reference_seconds(None, shape), budget)
 
-    work = Work(context, np.random.default_rng(context.seed))
+    work = Work(context, np.random.default_rng(context.seed), evidence.people)
     signals = Signals(plain.labels, evidence.predictions.values, _leaves(plain, work))
     trained, learner = None, None
     if own is not None:
         try:
             trained = train(own, signals, shape, budget, work)
         except RefitError as error:
-            why_not = f"Training the model again on subsets of the table failed with {error}."
+            why_not = (
+                f"Training the model again on subsets of the table failed with {error}. Check that "
+                "the table is in the form used in training."
+            )
         except NotApplicableError as error:
             why_not = error.message
     if trained is None:
@@ -70,8 +70,16 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
         "likeness": round(trust, 3),
         "estimated_seconds": round(trained.estimated_seconds + cost.fixed_seconds(shape), 1),
     }
-    notes = _notes(trained, learner, why_not, trust)
-    return Finding(hedge(scores, signals.own_target[0], trust), parameters, notes)
+    notes = () if learner is None else (f"{why_not} The references are a stand-in: {learner}.",)
+    gaps = [why_not] if own is not None and learner is not None else []
+    fit, inside = signals.own_target[0], trained.references.inside
+    return Finding(
+        hedge(scores, fit, trust),
+        parameters,
+        notes,
+        gaps=(*gaps, *_too_few(trained)),
+        control=control(trained.fits, inside, fit, likeness=trust, own_recipe=learner is None),
+    )
 
 
 def _leaves(plain: Recipe, work: Work) -> list[neighbours.Codes]:
@@ -110,28 +118,18 @@ def _own_recipe(evidence: Evidence) -> tuple[Recipe | None, str]:
     return Recipe(estimator, matrix, evidence.labels, predictions.kind, predictions.classes), ""
 
 
-def _notes(trained: Trained, learner: str | None, why_not: str, trust: float) -> tuple[str, ...]:
-    notes = []
-    if learner is not None:
-        notes.append(
-            f"{why_not} The references are a stand-in: {learner}, the closest in behaviour of "
-            "the learners tried. Someone who knows how the model was trained may find more."
-        )
-    if trust < LEAST_USUAL_LIKENESS:
-        notes.append(
-            "The model behaves unlike the references, so the scores lean towards error sorting. "
-            "Check that the table holds every column that the model takes."
-        )
-    tried = len(trained.references.inside) + len(trained.failures)
-    if tried < trained.wanted:
-        notes.append(
-            f"The time budget allowed {tried} reference models instead of {trained.wanted}. More "
-            "time may find more."
-        )
+def _too_few(trained: Trained) -> Iterator[str]:
+    """References beyond the usual number add little, so only a shortfall from that counts."""
+    used = len(trained.references.inside)
+    if used >= min(trained.wanted, cost.USUAL_REFERENCES):
+        return
     if trained.failures:
-        kinds = ", ".join(sorted(set(trained.failures)))
-        notes.append(
-            f"{len(trained.failures)} of {tried} reference models failed with {kinds} and were "
-            "left out."
+        yield (
+            f"{len(trained.failures)} of {used + len(trained.failures)} reference models failed "
+            f"with {', '.join(sorted(set(trained.failures)))}. Give more rows."
         )
-    return tuple(notes)
+    else:
+        yield (
+            f"The time budget allowed {used} reference models instead of {trained.wanted}. Raise "
+            "time_budget_seconds."
+        )

@@ -20,7 +20,7 @@ class References:
         counted = np.ones((len(self.inside), len(rows)), dtype=bool)
         return self._compare(target[:, rows], rows, counted)
 
-    def against_pretender(self, pretender: int, rows: Ints) -> Singles:
+    def against_shadow(self, shadow: int, rows: Ints) -> Singles:
         """Treat one reference as the target, and compare it with the others.
 
         A reference from the other side is left out too. Otherwise a member would be one short on
@@ -28,12 +28,12 @@ class References:
         """
         inside = self.inside[:, rows]
         # References are drawn in complementary pairs where the share allows: 0 and 1, 2 and 3...
-        order = np.argsort(np.arange(len(inside)) ^ pretender)
-        opposite = order[np.argmax(inside[order] != inside[pretender], axis=0)]
+        order = np.argsort(np.arange(len(inside)) ^ shadow)
+        opposite = order[np.argmax(inside[order] != inside[shadow], axis=0)]
         counted = np.ones_like(inside)
-        counted[pretender] = counted[opposite, np.arange(len(rows))] = False
+        counted[shadow] = counted[opposite, np.arange(len(rows))] = False
         counted = _equally_many(counted & inside) | _equally_many(counted & ~inside)
-        return self._compare(self.signals[pretender][:, rows], rows, counted)
+        return self._compare(self.signals[shadow][:, rows], rows, counted)
 
     def _compare(self, observed: Singles, rows: Ints, counted: Bools) -> Singles:
         signals, inside = self.signals.take(rows, axis=2), self.inside[:, rows]

@@ -24,13 +24,13 @@ Learner = Callable[[Singles, Bools, int], Callable[[Singles], Any]]
 
 
 def examples(references: References, most: int, rng: np.random.Generator) -> tuple[Singles, Bools]:
-    """Rows as seen with each reference in turn pretending to be the target, shuffled."""
+    """Rows as seen with each reference in turn standing as the target, shuffled."""
     quota = most // (2 * len(references.inside))
     compared, members = [], []
-    for pretender, inside in enumerate(references.inside):
+    for shadow, inside in enumerate(references.inside):
         sides = [rng.permutation(np.flatnonzero(side))[:quota] for side in (inside, ~inside)]
         rows = np.sort(np.concatenate(sides))
-        compared.append(references.against_pretender(pretender, rows))
+        compared.append(references.against_shadow(shadow, rows))
         members.append(inside[rows])
     order = rng.permutation(sum(map(len, members)))
     return np.concatenate(compared)[order], np.concatenate(members)[order]
@@ -42,7 +42,7 @@ def network(compared: Singles, members: Bools, seed: int) -> Callable[[Singles],
     low, high = compared.min(axis=0), compared.max(axis=0)
     batch = int(np.clip(len(members) // 100, 16, 256))
     model = MLPClassifier((32, 16), alpha=0.05, batch_size=batch, random_state=seed)
-    # Few passes: the same rows come back for every pretender, and more would learn them by heart.
+    # Few passes: the same rows come back for every shadow, and more would learn them by heart.
     model.set_params(learning_rate_init=0.005, max_iter=4, shuffle=False)
     with warnings.catch_warnings(action="ignore"):
         model.fit((compared - centre) / scale, members)

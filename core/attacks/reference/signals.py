@@ -34,7 +34,7 @@ class Signals:
         self._neighbours = Neighbours.within(leaves, self._groups)
         self._agreement = self._neighbours.split_mean(np.ones(len(labels)))[0]
         self.own_target = self.own(outputs)
-        self.target = self.read(outputs)
+        self.target = self.read(self.own_target)
         # What is known of each row without any model.
         self.traits = np.column_stack([self._agreement, rarity]).astype(np.float32)
 
@@ -48,16 +48,16 @@ class Signals:
         right = outputs[is_label]
         # Summed, because 1 - p rounds to zero long before the other classes do.
         wrong = outputs.sum(axis=1, where=~is_label)
-        smoothing = _half_a_vote(outputs)
+        smoothing = _smoothing(outputs)
         return np.stack([np.log(right + smoothing) - np.log(wrong + smoothing), right])
 
-    def read(self, outputs: Floats) -> Singles:
+    def read(self, own_signals: Floats) -> Singles:
         """All signals, shaped (signals, rows), after giving the own ones the target's distribution.
 
         That takes out what differs for every row alike: a stand-in's calibration, rounding by a
         server, or a training set that was larger than the table's share of it.
         """
-        pairs = zip(self.own(outputs), self.own_target, strict=True)
+        pairs = zip(own_signals, self.own_target, strict=True)
         own = [self._matched(signal, target) for signal, target in pairs]
         signals = list(own)
         for signal in own:
@@ -73,8 +73,8 @@ class Signals:
         return matched
 
 
-def _half_a_vote(outputs: Floats) -> float:
-    """Keeps the logit of a unanimous vote finite, and leaves a smooth model's logits alone."""
+def _smoothing(outputs: Floats) -> float:
+    """Half a vote, which keeps a unanimous vote's logit finite and leaves smooth ones alone."""
     positive = outputs[outputs > 0]
     votes = len(positive) < 0.99 * outputs.size
     # Rows that share a leaf split a vote, so the very smallest share is less than one vote.

@@ -10,7 +10,6 @@ from sklearn import ensemble, linear_model, neighbors, tree
 from rowleak.core.attacks.reference import cost
 from rowleak.core.attacks.reference.refit import Recipe
 from rowleak.core.attacks.reference.signals import Signals
-from rowleak.core.attacks.reference.subsets import draw_subsets
 from rowleak.core.attacks.reference.training import (
     TRAINED,
     RefitError,
@@ -70,7 +69,7 @@ def train_closest(
     learners = candidates(regression=plain.kind == "values")
     names, spent = _affordable(learners, shape, budget)
     recipes = {name: replace(plain, estimator=learners[name]) for name in names}
-    inside = draw_subsets(shape.rows, shape.members, cost.USUAL_REFERENCES, work.rng)[0]
+    inside = work.subsets(shape, cost.USUAL_REFERENCES)[0]
     seed = work.seeds(1)[0]
 
     def try_out(name: str) -> float:

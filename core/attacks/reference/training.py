@@ -12,12 +12,14 @@ from threadpoolctl import ThreadpoolController
 from rowleak.core.attack import Context
 from rowleak.core.attacks.reference import cost
 from rowleak.core.attacks.reference.comparison import References
+from rowleak.core.attacks.reference.control import Fit
 from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.attacks.reference.refit import Recipe
 from rowleak.core.attacks.reference.signals import Signals
 from rowleak.core.attacks.reference.subsets import draw_subsets
-from rowleak.core.model import Bools
-from rowleak.errors import NotApplicableError
+from rowleak.core.model import Bools, Ints
+from rowleak.core.refit import Shape
+from rowleak.errors import OverBudgetError
 
 # The share of the attack that is done once the references are trained.
 TRAINED = 0.85
@@ -29,10 +31,19 @@ class Work:
 
     context: Context
     rng: np.random.Generator
+    people: Ints | None = None
     done: float = 0.0
 
     def seeds(self, count: int) -> list[int]:
         return [int(seed) for seed in self.rng.integers(2**31 - 1, size=count)]
+
+    def subsets(self, shape: Shape, count: int) -> Bools:
+        """The rows of so many references. A person is inside or outside with all their rows."""
+        if self.people is None:
+            return draw_subsets(shape.rows, shape.members, count, self.rng)
+        people = int(self.people.max()) + 1
+        members = max(1, round(people * shape.members / shape.rows))
+        return draw_subsets(people, members, count, self.rng)[:, self.people]
 
     def map(
         self, call: Callable[[Any], Any], items: Sequence[Any], *, until: float, batch: int = 1
@@ -65,6 +76,7 @@ class RefitError(Exception):
 @dataclass(frozen=True)
 class Trained:
     references: References
+    fits: list[Fit]
     failures: list[str]
     estimated_seconds: float
     # How many references an unlimited budget would have bought.
@@ -77,26 +89,32 @@ def train(
     each = cost.reference_seconds(recipe.estimator, shape)
     require_budget(shape, each, budget)
     count = cost.reference_count(shape, each, budget)
-    inside = draw_subsets(shape.rows, shape.members, count, work.rng)
+    inside = work.subsets(shape, count)
 
-    def read(task: tuple[Bools, int]) -> Singles | str:
+    def read(task: tuple[Bools, int]) -> tuple[Singles, Fit] | str:
         outputs = attempt(recipe, *task)
-        return outputs if isinstance(outputs, str) else signals.read(outputs)
+        if isinstance(outputs, str):
+            return outputs
+        own = signals.own(outputs)
+        return signals.read(own), Fit.of(own[0], outputs, recipe.labels, task[0])
 
     kept = np.empty((count, *signals.target.shape), dtype=np.float32)
     fitted: list[int] = []
+    fits: list[Fit] = []
     failures: list[str] = []
     tasks = list(zip(inside, work.seeds(count), strict=True))
     for number, result in enumerate(work.map(read, tasks, until=TRAINED, batch=ceil(0.1 / each))):
         if isinstance(result, str):
             failures.append(result)
         else:
-            kept[len(fitted)] = result
+            kept[len(fitted)] = result[0]
+            fits.append(result[1])
             fitted.append(number)
     if len(fitted) < cost.FEWEST_REFERENCES:
         raise RefitError(failures[0])
     references = References(kept[: len(fitted)], inside[fitted], signals.traits)
-    return Trained(references, failures, count * each, cost.reference_count(shape, each, np.inf))
+    wanted = cost.reference_count(shape, each, np.inf)
+    return Trained(references, fits, failures, count * each, wanted)
 
 
 def attempt(recipe: Recipe, inside: Bools, seed: int) -> Any:
@@ -114,9 +132,9 @@ def require_budget(shape: cost.Shape, each: float, budget: float) -> None:
         raise over_budget(shape, cost.FEWEST_REFERENCES * each, budget)
 
 
-def over_budget(shape: cost.Shape, training_seconds: float, budget: float) -> NotApplicableError:
+def over_budget(shape: cost.Shape, training_seconds: float, budget: float) -> OverBudgetError:
     needed = ceil(cost.fixed_seconds(shape) + training_seconds)
-    return NotApplicableError(
+    return OverBudgetError(
         f"Even {cost.FEWEST_REFERENCES} reference models would take about {needed:,} s, and this "
         f"attack's share of the time budget is {budget:,.0f} s. Raise time_budget_seconds."
     )

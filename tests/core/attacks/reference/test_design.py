@@ -29,12 +29,12 @@ def test_subsets_are_balanced_and_leave_every_row_out_twice(rows, share, count):
 
 
 @pytest.mark.parametrize("members", [100, 400, 1000, 1800])
-def test_a_pretenders_membership_cannot_be_read_from_signals_that_are_noise(members):
+def test_a_shadows_membership_cannot_be_read_from_signals_that_are_noise(members):
     rng = np.random.default_rng(0)
     inside = draw_subsets(2000, members, 12, rng)
     signals = rng.normal(size=(12, 6, 2000)).astype(np.float32)
     references = References(signals, inside, np.zeros((2000, 0), np.float32))
-    compared = np.vstack([references.against_pretender(n, np.arange(2000)) for n in range(12)])
+    compared = np.vstack([references.against_shadow(n, np.arange(2000)) for n in range(12)])
     for values in (compared, np.abs(compared)):
         correlations = [
             np.corrcoef(column, inside.ravel())[0, 1] for column in values.T if column.std()

@@ -1,0 +1,70 @@
+"""The references as a positive control: how much do models leak whose members are known?
+
+One plain score is given to each reference and to the audited model alike. It is not the learned
+score, which is fitted to the references and would flatter them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import rankdata
+
+from rowleak.core.attack import Control
+from rowleak.core.attacks.reference.encoding import Singles
+from rowleak.core.model import Bools, Floats, Ints
+from rowleak.core.statistics.curve import Curve
+from rowleak.core.statistics.performance import skill
+
+# Rows come in the order of a hash, so the first are a fair sample.
+MOST_ROWS = 50_000
+MOST_COMPARED = 8
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How one reference fitted the sample of rows."""
+
+    ranks: Singles
+    skill_outside: float
+
+    @classmethod
+    def of(cls, signal: Floats, outputs: Floats, labels: Ints | Floats, inside: Bools) -> "Fit":
+        """`signal` is higher where the model fits a row better."""
+        outside = np.flatnonzero(~inside[:MOST_ROWS])
+        return cls(_ranks(signal), skill(outputs[outside], labels[outside]))
+
+
+def control(
+    fits: list[Fit], inside: Bools, signal: Floats, *, likeness: float, own_recipe: bool
+) -> Control:
+    """`signal` is the audited model's."""
+    ranks, inside = np.array([fit.ranks for fit in fits]), inside[:, :MOST_ROWS]
+
+    def score(observed: Singles, left_out: int) -> Floats:
+        others = np.arange(len(ranks)) != left_out
+        return _closer_to_inside(observed, ranks[others], inside[others])
+
+    compared = range(min(len(ranks), MOST_COMPARED))
+    return Control(
+        rows=np.arange(inside.shape[1]),
+        scores=score(_ranks(signal), 0),
+        aucs=np.array([Curve.of(score(ranks[one], one), inside[one]).auc for one in compared]),
+        skill_outside=float(np.mean([fit.skill_outside for fit in fits])),
+        likeness=likeness,
+        own_recipe=own_recipe,
+    )
+
+
+def _ranks(signal: Floats) -> Singles:
+    sample = signal[:MOST_ROWS]
+    return np.asarray(rankdata(sample) / len(sample), dtype=np.float32)
+
+
+def _closer_to_inside(observed: Singles, ranks: Singles, inside: Bools) -> Floats:
+    """How far each row is past the middle of its fits inside and outside, times their distance."""
+    means = []
+    for side in (inside, ~inside):
+        counted = side | ~side.any(axis=0)
+        means.append(ranks.mean(axis=0, where=counted, dtype=np.float64))
+    gap = np.maximum(means[0] - means[1], 0)
+    return np.asarray((observed - (means[0] + means[1]) / 2) * (gap + gap.mean()))

@@ -1,0 +1,80 @@
+"""Would the attacks have seen a leak?
+
+The references are models of the same recipe whose members are known. If they leak clearly more than
+the audited model seems to, or predict better, the inputs are wrong. That needs no list of mistakes.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from rowleak.core.attack import Control, Evidence
+from rowleak.core.checks import conclude
+from rowleak.core.result import Check
+from rowleak.core.statistics import bounds
+from rowleak.core.statistics.performance import skill
+from rowleak.core.statistics.truth import Truth
+
+# These five were set on `benchmarks.spoiled` and `benchmarks.correct`.
+# The chance that sampling alone puts a correct audit's figure so far below the references'.
+ALPHA = 0.002
+# The model must show this share of the references' leak. A stand-in only resembles its recipe.
+LEAST_LEAK, LEAST_LEAK_OF_A_STAND_IN = 0.5, 0.3
+# On its training rows, it must have this share of the skill that they have on rows they never saw.
+LEAST_SKILL = 0.9
+LEAST_LIKENESS = 0.6
+
+WRONG_FORM = (
+    "Check that the table has every column of the model, in the order, units and scaling used in "
+    "training, with missing values written as they were then. Give any step that was applied "
+    "outside the model as preprocessor."
+)
+
+
+def check_control(
+    control: Control | None, evidence: Evidence, truth: Truth, *, verified: bool, why_none: str
+) -> Check:
+    """`verified` says that the file confirms its members, so that a smaller leak is a true one."""
+    if control is None:
+        detail = f"No reference models showed that a leak would have been seen. {why_none}"
+        return Check(name="control", passed=False, detail=detail)
+    member = truth.member[control.rows]
+    if member.all() or not member.any():
+        detail = "One side is too small a part of the table. Give more of its rows."
+        return Check(name="control", passed=False, detail=detail)
+    seen = bounds.auc(truth.curve(control.scores, control.rows))
+    expected = float(control.aucs.mean())
+    figures = f"AUC {expected:.2f} against its {seen.value:.2f}, on one plain score"
+
+    def faults() -> Iterator[str]:
+        least = LEAST_LEAK if control.own_recipe else LEAST_LEAK_OF_A_STAND_IN
+        clearly = seen.upper(ALPHA) < expected and seen.value < control.aucs.min()
+        if clearly and seen.value - 0.5 < least * (expected - 0.5) and not verified:
+            yield (
+                f"Models like this one, trained on known rows, leak clearly more than it seems to "
+                f"({figures}). It may have been refitted on all rows, or trained on another split. "
+                f"If so, give all its training rows as the members. {WRONG_FORM}"
+            )
+        if control.own_recipe and not verified and _predicts_worse(control, evidence, truth):
+            yield (
+                "The model predicts its supposed training rows worse than models of the same "
+                f"recipe predict rows that they never saw. {WRONG_FORM}"
+            )
+        if control.likeness < LEAST_LIKENESS:
+            yield f"The model's answers are unlike those of any model trained here. {WRONG_FORM}"
+
+    return conclude(
+        "control",
+        faults(),
+        otherwise=f"Models like this one, trained on known rows, bear out its figures ({figures}).",
+    )
+
+
+def _predicts_worse(control: Control, evidence: Evidence, truth: Truth) -> bool:
+    rows = control.rows[truth.member[control.rows]]
+    own = skill(evidence.predictions.values[rows], evidence.labels[rows])
+    units = len(rows) if truth.people is None else len(np.unique(truth.people[rows]))
+    # Three standard errors of a correlation.
+    noise = 3 * (1 - own**2) / math.sqrt(units)
+    return own + noise < LEAST_SKILL * control.skill_outside

@@ -1,0 +1,45 @@
+"""Did every attack that applies run, with enough work, and was every part of the file read?"""
+
+from collections.abc import Iterator, Sequence
+
+from rowleak.core.attack import Evidence
+from rowleak.core.attacks.running import Attempts
+from rowleak.core.checks import conclude
+from rowleak.core.result import Check, FilePart
+
+MOST_PARTS_NAMED = 5
+NO_FILE = Check(
+    name="whole_file",
+    passed=False,
+    detail="No file was judged. Give the model's file for a verdict on publishing it.",
+)
+
+
+def check_attacks(attempts: Attempts, names: Sequence[str], evidence: Evidence) -> Check:
+    """`names` are the attacks that one verdict speaks for."""
+
+    def faults() -> Iterator[str]:
+        if not evidence.labelled:
+            yield "The strongest attacks need each row's label. Give label_column."
+        for name in names:
+            if name in attempts.missing:
+                yield f"The {name} attack did not run. {attempts.skipped[name]}"
+            elif name in attempts.findings:
+                yield from (f"{name}: {gap}" for gap in attempts.findings[name].gaps)
+
+    return conclude("attacks", [" ".join(faults())], otherwise="Every attack that applies ran.")
+
+
+def check_whole_file(parts: Sequence[FilePart]) -> Check:
+    """Fails on any part that may hold something of the training rows and that no attack read."""
+    unread = [f"{part.name} ({part.type})" for part in parts if not part.accounted_for]
+    more = f" and {len(unread) - MOST_PARTS_NAMED} more" * (len(unread) > MOST_PARTS_NAMED)
+    fault = (
+        f"No attack read these parts of the file: {', '.join(unread[:MOST_PARTS_NAMED])}{more}. "
+        "Remove them before publishing, serve the model without publishing it, or repair it."
+    )
+    return conclude(
+        "whole_file",
+        [fault if unread else None],
+        otherwise="Every fitted part of the file was read, or keeps nothing of the rows.",
+    )

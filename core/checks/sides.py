@@ -1,0 +1,76 @@
+"""Are these two sides: different rows and people, from one population?"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rowleak.core.checks import conclude
+from rowleak.core.model import Bools, Ints
+from rowleak.core.prepare.columns import listing
+from rowleak.core.prepare.evidence import Prepared
+from rowleak.core.prepare.people import on_both_sides
+from rowleak.core.result import Check
+from rowleak.core.statistics.verdict import Judgement
+
+# Standard errors. Chance gets this far once in 4,000 audits.
+CONVINCING = 3.5
+# Training rows among the non-members are false alarms. Half of the 1% allowed distorts the TPR.
+LEAST_OVERLAP = 0.005
+
+
+def separate_sides(prepared: Prepared) -> tuple[Prepared, str | None]:
+    """The rows as two sides, as far as that can be done, and what was wrong with those given."""
+    member, people = prepared.member, prepared.evidence.people
+    if member is None or member.all():
+        return prepared, None
+    if (copied := _copies_of_members(prepared.alike, member)) is not None:
+        fault = (
+            f"{copied.sum():,} of the {np.sum(~member):,} supposed non-members are copies of "
+            "training rows, more than the table's own duplicates explain. Give as non-members only "
+            "rows that the model never saw."
+        )
+        if np.any(~member & ~copied):
+            return prepared.take(~copied).noting("Those copies were left out of the audit."), fault
+        return prepared, fault
+    if people is not None and (count := on_both_sides(people, member)):
+        fault = (
+            f"{count:,} people have rows on both sides, so only rows could be audited. Split the "
+            "table by person, or check that id_column and person_column tell people apart."
+        )
+        return replace(prepared, evidence=replace(prepared.evidence, people=None)), fault
+    return prepared, None
+
+
+def check_sides(fault: str | None, judgement: Judgement | None, differing: Sequence[str]) -> Check:
+    """`fault` is that of `separate_sides`, and `differing` the blind baseline's columns."""
+    confounded = (
+        "Members and non-members differ enough to explain the finding without any leak"
+        f"{f', most in {listing(differing[:3])}' if differing else ''}. Audit again with "
+        "non-members drawn from the same population as the members, and name the model's real "
+        "inputs in feature_columns."
+    )
+    return conclude(
+        "sides",
+        [fault, confounded if judgement and judgement.confounded else None],
+        otherwise="The sides do not overlap, and no difference between them explains a finding.",
+    )
+
+
+def _copies_of_members(alike: Ints, member: Bools) -> Bools | None:
+    """The non-members that equal a member, if there are too many.
+
+    After a random split, a non-member has a copy among the members as often as a member has one
+    among the other members.
+    """
+    members_alike = np.bincount(alike, member)[alike]
+    copied = ~member & (members_alike > 0)
+    across, within = copied[~member].mean(), np.mean(members_alike[member] > 1)
+    # Copies among the members come at least in pairs, which doubles the variance.
+    variance = across * (1 - across) / np.sum(~member) + 2 * within * (1 - within) / member.sum()
+    # Each distinct row once, in case the table is mostly duplicates.
+    distinct = np.bincount(alike, member), np.bincount(alike, ~member)
+    mirrored = np.array_equal(*distinct) and len(distinct[0]) > CONVINCING**4
+    excess = across - within > max(CONVINCING * math.sqrt(variance), LEAST_OVERLAP)
+    return copied if excess or mirrored else None

@@ -1,0 +1,199 @@
+"""From the attacks' scores and the truth to the checks and the verdicts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rowleak.core.attacks.running import Attempts
+from rowleak.core.checks import least_level
+from rowleak.core.checks.control import check_control
+from rowleak.core.checks.coverage import NO_FILE, check_attacks, check_whole_file
+from rowleak.core.checks.sides import check_sides
+from rowleak.core.checks.training import check_training
+from rowleak.core.model import Floats
+from rowleak.core.prepare.evidence import Prepared
+from rowleak.core.prepare.table import AuditColumns
+from rowleak.core.registry import ATTACKS, Access
+from rowleak.core.result import (
+    Breakdown,
+    Check,
+    FilePart,
+    GroupName,
+    Guarantee,
+    OverallVerdict,
+    PrivacyBound,
+    Verdict,
+)
+from rowleak.core.statistics.baseline import Baseline
+from rowleak.core.statistics.curve import row_order_accuracy
+from rowleak.core.statistics.evaluation import Evaluation
+from rowleak.core.statistics.groups import Grouping, split
+from rowleak.core.statistics.privacy import privacy_bound
+from rowleak.core.statistics.summary import summarise, unjudged
+from rowleak.core.statistics.truth import Truth
+from rowleak.core.thresholds import AUC, HIGH, NONE, TPR, Thresholds
+
+GUARANTEED = "The model's proven guarantee, which holds for these rows, stands in for this check."
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is audited: the user's model or its twin, and what is known before any attack."""
+
+    prepared: Prepared
+    # What was wrong with the sides as they were given.
+    sides_fault: str | None = None
+    # For a twin, the sentence that says so, and checks on the real model that replace its own.
+    twin_notice: str | None = None
+    known_checks: tuple[Check, ...] = ()
+    guarantee: Guarantee | None = None
+
+
+class Assessment:
+    """All of a result that needs the truth."""
+
+    def __init__(
+        self,
+        subject: Subject,
+        columns: AuditColumns,
+        attempts: Attempts,
+        scores: Mapping[str, Floats],
+        parts: Sequence[FilePart],
+        *,
+        thresholds: Thresholds,
+        seed: int,
+    ) -> None:
+        prepared, evidence = subject.prepared, subject.prepared.evidence
+        assert prepared.member is not None
+        self._subject, self._attempts, self._scores = subject, attempts, scores
+        self._parts, self._thresholds = parts, thresholds
+        self._truth = truth = Truth(prepared.member, prepared.copies, evidence.people)
+        self._classes = None
+        if columns.label is not None and evidence.predictions.kind != "values":
+            self._classes = split(columns.label.take(prepared.rows), truth, is_label=True)
+        self._by_column = [
+            split(column.take(prepared.rows), truth, is_label=False)
+            for _, column in columns.groups.items()
+        ]
+        self.baseline = Baseline(evidence, truth, prepared.alike, seed)
+        groups = [group for grouping in self._groupings() for group in grouping.groups]
+        self.evaluation = Evaluation(scores, truth, groups, self.baseline, thresholds)
+        self._on_inputs = self._check_inputs()
+        # Whoever holds the file can also query it, so publishing is never the better of the two.
+        self._overall: Access = "file" if evidence.has_file else "query"
+        self.checks = self._checks(self._overall)
+
+    def verdict(self) -> OverallVerdict:
+        """The verdicts on serving and on publishing, and the one that speaks for both."""
+        by_access = {access: self._verdict(access) for access in ("query", "file")}
+        overall = dict(by_access[self._overall])
+        if self._overall == "query":
+            overall["summary"] += " This is about serving the model: no file was judged."
+        return OverallVerdict(**overall, by_access=by_access)
+
+    def figures(self, attack: str) -> dict[str, Any]:
+        """One attack's figures on the whole table."""
+        figures = next(
+            dict(each.figures) for each in self.evaluation.whole if each.attack == attack
+        )
+        if attack == "error_sort" and self._truth.people is None:
+            rows = self._subject.prepared.rows
+            by_hand = row_order_accuracy(self._scores[attack], self._truth.member, rows)
+            figures["row_order_accuracy"] = by_hand
+        return figures
+
+    def by_class(self) -> Breakdown | None:
+        """None for a regressor, and where there are not two classes to measure."""
+        return self._breakdown(self._classes) if self._classes and self._classes.groups else None
+
+    def by_group(self) -> dict[str, Breakdown]:
+        """For each group column."""
+        return {grouping.column: self._breakdown(grouping) for grouping in self._by_column}
+
+    def privacy(self) -> PrivacyBound | None:
+        """None unless chance alone seems to have chosen the members of the real model."""
+        in_doubt = self.baseline.working or self._subject.sides_fault or self._subject.twin_notice
+        bound = privacy_bound(self.evaluation.whole)
+        unearned = not bound.mu and least_level(self.checks) == HIGH
+        return None if in_doubt or unearned else bound
+
+    def _groupings(self) -> list[Grouping]:
+        return [self._classes, *self._by_column] if self._classes else self._by_column
+
+    def _breakdown(self, grouping: Grouping) -> Breakdown:
+        return self.evaluation.breakdown(grouping.groups, least_level=least_level(self.checks))
+
+    def _attacks(self, access: Access) -> list[str]:
+        every = access == "file" and self._subject.prepared.evidence.has_file
+        return [name for name, entry in ATTACKS.items() if every or entry.access == "query"]
+
+    def _check_inputs(self) -> list[Check]:
+        evidence, truth = self._subject.prepared.evidence, self._truth
+        if self._subject.guarantee:
+            return [
+                Check(name=name, passed=True, detail=GUARANTEED)
+                for name in ("trained_on_members", "control")
+            ]
+        training = check_training(evidence, truth.member, swapped=self.evaluation.looks_swapped)
+        reference = self._attempts.findings.get("reference")
+        control = check_control(
+            reference and reference.control,
+            evidence,
+            truth,
+            verified=training.verified,
+            why_none=self._attempts.skipped.get("reference", ""),
+        )
+        return [training.check, control]
+
+    def _checks(self, access: Access) -> list[Check]:
+        subject, names = self._subject, self._attacks(access)
+        evidence, judgement = subject.prepared.evidence, self.evaluation.judgement(names)
+        checks = [
+            check_sides(subject.sides_fault, judgement, self.baseline.columns),
+            *self._on_inputs,
+            check_attacks(self._attempts, names, evidence),
+        ]
+        if access == "file" and self._guarantee_rules_out_high():
+            checks.append(Check(name="whole_file", passed=True, detail=GUARANTEED))
+        elif access == "file":
+            checks.append(check_whole_file(self._parts) if evidence.has_file else NO_FILE)
+        known = {check.name: check for check in subject.known_checks}
+        return [known.get(check.name, check) if check.passed else check for check in checks]
+
+    def _verdict(self, access: Access) -> Verdict:
+        names, checks = self._attacks(access), self._checks(access)
+        ran = [name for name in names if name in self._scores]
+        sentences = [check.detail for check in checks if not check.passed]
+        sentences.append(self._subject.twin_notice or "")
+        judgement = self.evaluation.judgement(ran)
+        if judgement is None:
+            summary = _joined(sentences)
+            return Verdict(risk="inconclusive", attack=None, confounded=False, summary=summary)
+        if self._guarantee_rules_out_high():
+            judgement = replace(judgement, too_small=False)
+        reading, group, least = judgement.reading, judgement.reading.group, least_level(checks)
+        # With wrong inputs, that nothing was found is no news.
+        if least < HIGH or reading.apparent > NONE:
+            sentences.append(summarise(judgement, by_person=self._truth.people is not None))
+        if least < HIGH and reading.level < HIGH and not judgement.too_small:
+            sentences += [
+                unjudged(grouping, self.evaluation.too_small(grouping.groups, ran)) or ""
+                for grouping in self._groupings()
+            ]
+        return Verdict(
+            risk=judgement.risk(least),
+            attack=reading.attack,
+            confounded=judgement.confounded,
+            summary=_joined([*sentences, f"Tried: {', '.join(ran)}."]),
+            lower_bounds=dict(reading.bounds),
+            group=GroupName(column=group.column, name=group.name) if group else None,
+        )
+
+    def _guarantee_rules_out_high(self) -> bool:
+        proven = self._subject.guarantee
+        ceiling = {AUC: proven.auc, TPR: proven.tpr_at_1pct_fpr} if proven else {AUC: 1.0}
+        return self._thresholds.level(ceiling) < HIGH
+
+
+def _joined(sentences: Sequence[str]) -> str:
+    return " ".join(filter(None, sentences))

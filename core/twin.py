@@ -1,0 +1,157 @@
+"""Twins: where a model has no fair hold-out, audit another that is trained by the same recipe.
+
+The twin's split is random by construction, so nothing is confounded. It speaks for the recipe, and
+earns a pass only if it behaves like the model.
+"""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import _safe_indexing
+from threadpoolctl import threadpool_limits
+
+from rowleak.core.attack import Evidence
+from rowleak.core.attacks.error_sort import row_errors
+from rowleak.core.attacks.reference.refit import fresh_copy
+from rowleak.core.checks.training import check_training
+from rowleak.core.judging import Subject
+from rowleak.core.model import Bools, Model, Wrapper
+from rowleak.core.models import adapt
+from rowleak.core.models.margins import MarginClassifier
+from rowleak.core.prepare.evidence import Prepared, same_for_alike
+from rowleak.core.result import Check, Result
+from rowleak.core.statistics.curve import Curve
+from rowleak.errors import NotApplicableError
+
+# The usual 80/20: a twin is then nearly as large as the model, and has a hold-out to speak of.
+TRAINED_SHARE = 0.8
+FEWEST_PEOPLE = 25
+# The chance that a training row is fitted better by one model than a row by the other. Twins of the
+# benchmark's models stay within this distance of a half.
+MOST_DIFFERENCE_IN_FIT = 0.15
+
+NO_HOLD_OUT = "no non-members were given"
+CONFOUNDED = "the non-members differ from the members"
+SHARED_PEOPLE = "the sides share rows or people"
+ALL_TRAINED = "the supposed non-members trained the model too"
+
+
+class _Twin(Wrapper):
+    """Takes the table as the real model does, and hands it to a model trained afresh."""
+
+    def __init__(self, real: Model, fitted: Any) -> None:
+        super().__init__(adapt(fitted.estimator_ if type(fitted) is MarginClassifier else fitted))
+        self._real = real
+        self.description, self.inputs, self.has_file = real.description, real.inputs, real.has_file
+
+    def passed_on(self, features: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self._real.matrix(features), index=features.index)
+
+
+def twin_of(trained: Prepared, reason: str, seed: int) -> Subject:
+    """The twin of a model that all these rows trained. Raises NotApplicableError if none can be."""
+    real = trained.evidence
+    training = check_training(real, np.ones(len(real.labels), dtype=bool)).check
+    if real.predictions.kind != "values":
+        trained = trained.take(real.labels >= 0)
+        real = trained.evidence
+    inside = _split(real, seed)
+    model = _train(real, inside, seed)
+    predictions = model.predict(real.features)
+    values = same_for_alike(predictions.values, trained.alike)
+    twin = replace(real, model=model, predictions=replace(real.predictions, values=values))
+    notice = (
+        f"These figures are a twin's, because {reason}: a model of the same recipe, trained on "
+        "four fifths of the training rows."
+    )
+    return Subject(
+        replace(trained, evidence=twin).with_members(inside),
+        twin_notice=notice,
+        known_checks=(training, *_unlike(real, twin, inside)),
+    )
+
+
+def twin_instead(subject: Subject, given: Prepared, result: Result, seed: int) -> Subject | None:
+    """The twin that can settle an audit whose hold-out was no fair one, if there is such a twin.
+
+    `given` has the sides as the user gave them.
+    """
+    failed = {check.name for check in result.checks or () if not check.passed}
+    if given.member is None or not given.evidence.labelled or not result.verdict:
+        return None
+    if result.verdict.risk != "inconclusive":
+        return None
+    members = given.take(given.member)
+    options = []
+    if "sides" in failed:
+        options.append((members, SHARED_PEOPLE if subject.sides_fault else CONFOUNDED))
+    if failed & {"trained_on_members", "control"}:
+        rows = subject.prepared
+        options.append((rows.with_members(np.ones(len(rows.rows), dtype=bool)), ALL_TRAINED))
+    for trained, reason in options:
+        assert trained.member is not None
+        training = check_training(trained.evidence, trained.member)
+        if not training.check.passed or (reason == ALL_TRAINED and not training.verified):
+            continue
+        try:
+            twin = twin_of(trained, reason, seed)
+        except NotApplicableError:
+            return None
+        if all(check.passed for check in twin.known_checks if check.name != "whole_file"):
+            return twin
+    return None
+
+
+def _split(evidence: Evidence, seed: int) -> Bools:
+    """A random four fifths of the people, with a row of every class among them."""
+    rows = len(evidence.labels)
+    people = np.arange(rows) if evidence.people is None else evidence.people
+    count = people.max() + 1
+    if count < FEWEST_PEOPLE:
+        raise NotApplicableError(f"A twin needs at least {FEWEST_PEOPLE} training rows or people.")
+    chosen = np.random.default_rng([seed, 2]).permutation(count) < TRAINED_SHARE * count
+    if evidence.predictions.kind != "values":
+        classes, first = np.unique(evidence.labels, return_index=True)
+        if len(classes) < len(evidence.predictions.classes):
+            raise NotApplicableError("The rows lack some of the model's classes.")
+        absent = ~np.isin(classes, evidence.labels[chosen[people]])
+        chosen[people[first[absent]]] = True
+    return np.asarray(chosen[people])
+
+
+def _train(real: Evidence, inside: Bools, seed: int) -> Model:
+    if real.model is None:
+        raise NotApplicableError("Predictions hold no recipe.")
+    blueprint, rows = real.model.blueprint(), np.flatnonzero(inside)
+    labels = real.labels[rows]
+    if real.predictions.kind != "values":
+        labels = np.array(real.predictions.classes)[labels.astype(np.intp)]
+    matrix = _safe_indexing(real.model.matrix(real.features), rows)
+    try:
+        # Warnings and errors may quote cells.
+        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+            return _Twin(real.model, fresh_copy(blueprint, seed).fit(matrix, labels))
+    except MemoryError:
+        raise
+    except Exception as error:
+        message = f"Training the model again failed with {type(error).__name__}."
+        raise NotApplicableError(message) from None
+
+
+def _unlike(real: Evidence, twin: Evidence, inside: Bools) -> list[Check]:
+    """A failed control, unless the two fit the rows that trained both about equally well."""
+    errors = np.concatenate([row_errors(real)[inside], row_errors(twin)[inside]])
+    # Fits that are perfect but for rounding are equal.
+    errors = np.where(errors < 1e-6 * (np.abs(real.labels).max() or 1), 0, errors)
+    better = Curve.of(-errors, np.arange(len(errors)) < inside.sum()).auc
+    if abs(better - 0.5) <= MOST_DIFFERENCE_IN_FIT:
+        return []
+    detail = (
+        f"The model fits its training rows clearly {'better' if better > 0.5 else 'worse'} than "
+        "its twin does, so the twin cannot speak for it. Check that the table holds its training "
+        "rows in the form used then, or give rows that it never saw."
+    )
+    return [Check(name="control", passed=False, detail=detail)]
