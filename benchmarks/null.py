@@ -45,7 +45,7 @@ def null_results(
             member_column="member",
             seed=run,
             parallel_map=map,
-        ).result.model_dump(mode="json")
+        ).result.model_dump()
 
 
 def claims_leak(verdict: dict[str, Any]) -> bool:

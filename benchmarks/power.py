@@ -32,7 +32,6 @@ from sklearn.tree import DecisionTreeClassifier
 from rowleak.core import audit
 from rowleak.core.attacks.reference import stand_in
 from rowleak.worker.sandbox.host import ONE_THREAD
-from rowleak.worker.sandbox.parallel import fork_map
 
 ROOT = Path(__file__).resolve().parents[1]
 PEER = ROOT / ".venvs" / "sacroml"
@@ -79,8 +78,6 @@ def run_rowleak(csv: Path, model_name: str, options: argparse.Namespace) -> dict
     kind, twin = MODELS[model_name]
     model = kind(random_state=0).fit(features[members], table.target[members])
     run = partial(audit, **COLUMNS, seed=options.seed)
-    if not options.library:
-        run = partial(run, parallel_map=partial(fork_map, cores=joblib.cpu_count))
 
     times: dict[str, Any] = {}
     with timed(times):

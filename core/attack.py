@@ -68,8 +68,11 @@ class Control:
     scores: Floats
     # The AUC of the same score on each of several references.
     aucs: Floats
-    # The references' skill on rows that they never saw.
+    # The references' skill on their training rows, and on rows that they never saw.
+    skill_inside: float
     skill_outside: float
+    # How well the references that never saw a row fit it, for every row of the evidence.
+    fit_outside: Floats
     # From 0 to 1: how much the audited model behaves like one more reference.
     likeness: float
     # False where the references are a stand-in's.

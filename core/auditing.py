@@ -5,6 +5,7 @@ import platform
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -90,9 +91,9 @@ def audit(
     target = None if model is None else adapt(model)
     columns = read_columns(target, table, checked)
     given = prepare_rows(target, columns, checked.seed)
-    context = Context(
-        checked.seed, checked.time_budget_seconds, parallel_map or spread, cores or joblib.cpu_count
-    )
+    cores = cores or joblib.cpu_count
+    parallel_map = parallel_map or partial(spread, cores=cores)
+    context = Context(checked.seed, checked.time_budget_seconds, parallel_map, cores)
     run = _Run(checked, limits, columns, context, provenance or Provenance(), report)
     if alone:
         try:

@@ -75,7 +75,10 @@ class Assessment:
             split(column.take(prepared.rows), truth, is_label=False)
             for _, column in columns.groups.items()
         ]
-        self.baseline = Baseline(evidence, truth, prepared.alike, seed)
+        reference = attempts.findings.get("reference")
+        self._control = reference.control if reference else None
+        fit_outside = self._control.fit_outside if self._control else None
+        self.baseline = Baseline(evidence, truth, prepared.alike, seed, fit_outside=fit_outside)
         groups = [group for grouping in self._groupings() for group in grouping.groups]
         self.evaluation = Evaluation(scores, truth, groups, self.baseline, thresholds)
         self._on_inputs = self._check_inputs()
@@ -135,9 +138,8 @@ class Assessment:
                 for name in ("trained_on_members", "control")
             ]
         training = check_training(evidence, truth.member, swapped=self.evaluation.looks_swapped)
-        reference = self._attempts.findings.get("reference")
         control = check_control(
-            reference and reference.control,
+            self._control,
             evidence,
             truth,
             verified=training.verified,

@@ -16,7 +16,7 @@ from rowleak.core.statistics import bounds
 from rowleak.core.statistics.performance import skill
 from rowleak.core.statistics.truth import Truth
 
-# These five were set on `benchmarks.spoiled` and `benchmarks.correct`.
+# These were set on `benchmarks.spoiled` and `benchmarks.correct`.
 # The chance that sampling alone puts a correct audit's figure so far below the references'.
 ALPHA = 0.002
 # The model must show this share of the references' leak. A stand-in only resembles its recipe.
@@ -24,6 +24,8 @@ LEAST_LEAK, LEAST_LEAK_OF_A_STAND_IN = 0.5, 0.3
 # On its training rows, it must have this share of the skill that they have on rows they never saw.
 LEAST_SKILL = 0.9
 LEAST_LIKENESS = 0.6
+# A stand-in is often a little leakier than the model. From this AUC on, that is no explanation.
+LEAKY_STAND_IN = 0.6
 
 WRONG_FORM = (
     "Check that the table has every column of the model, in the order, units and scaling used in "
@@ -50,7 +52,12 @@ def check_control(
     def faults() -> Iterator[str]:
         least = LEAST_LEAK if control.own_recipe else LEAST_LEAK_OF_A_STAND_IN
         clearly = seen.upper(ALPHA) < expected and seen.value < control.aucs.min()
-        if clearly and seen.value - 0.5 < least * (expected - 0.5) and not verified:
+        comparable = (
+            control.own_recipe
+            or expected > LEAKY_STAND_IN
+            or _knows_non_members(control, evidence, truth)
+        )
+        if clearly and comparable and seen.value - 0.5 < least * (expected - 0.5) and not verified:
             yield (
                 f"Models like this one, trained on known rows, leak clearly more than it seems to "
                 f"({figures}). It may have been refitted on all rows, or trained on another split. "
@@ -69,6 +76,13 @@ def check_control(
         faults(),
         otherwise=f"Models like this one, trained on known rows, bear out its figures ({figures}).",
     )
+
+
+def _knows_non_members(control: Control, evidence: Evidence, truth: Truth) -> bool:
+    """Whether the model predicts the non-members more as references do their own training rows."""
+    rows = control.rows[~truth.member[control.rows]]
+    own = skill(evidence.predictions.values[rows], evidence.labels[rows])
+    return own > (control.skill_inside + control.skill_outside) / 2
 
 
 def _predicts_worse(control: Control, evidence: Evidence, truth: Truth) -> bool:

@@ -32,12 +32,23 @@ HEADROOM = 1.5
 class Baseline:
     """Each guesser's cross-validated scores on a sample of the rows, and those that work."""
 
-    def __init__(self, evidence: Evidence, truth: Truth, alike: Ints, seed: int) -> None:
+    def __init__(
+        self,
+        evidence: Evidence,
+        truth: Truth,
+        alike: Ints,
+        seed: int,
+        *,
+        fit_outside: Floats | None,
+    ) -> None:
+        """`fit_outside` is error sorting by references that never saw the row: one more guess."""
         self.truth = truth
         self.rows, folds = _draw(truth, alike, evidence.features.shape[1])
         sample = _sample(evidence, truth, self.rows)
         people = None if truth.people is None else truth.people[self.rows]
         guesses = _cross_validate(sample, folds, seed)
+        if fit_outside is not None:
+            guesses["references"] = fit_outside[self.rows]
         self.scores = {name: pooled(scores, people) for name, scores in guesses.items()}
         self.overall = self._figures(None)
         self.working = {name for name, figures in self.overall.items() if _works(figures)}
@@ -83,7 +94,7 @@ class Baseline:
             return {}
         # Only the best guesser is shown, so each interval allows for all of them.
         return {
-            name: Figures(self.truth.curve(scores[kept], rows), tail=TAIL / len(GUESSERS))
+            name: Figures(self.truth.curve(scores[kept], rows), tail=TAIL / len(self.scores))
             for name, scores in self.scores.items()
         }
 

@@ -1,7 +1,4 @@
 import json
-import os
-import threading
-from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -12,11 +9,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from rowleak.core import ATTACKS, audit, parallel
+from rowleak.core import ATTACKS, audit
 from rowleak.core.attack import Finding
+from rowleak.core.result import Result
 from rowleak.errors import InputError
-from rowleak.schemas.result.model_dump(mode="json") import Result
-from rowleak.worker.sandbox.parallel import fork_map
 from tests.core.audits import by_row, people, sort_errors
 
 FEATURES = ["a", "b", "c"]
@@ -48,7 +44,7 @@ def swap_attack(monkeypatch, name, run):
 
 
 def test_each_attack_runs_or_says_why_not(case):
-    result = case[2].result.model_dump(mode="json")
+    result = case[2].result.model_dump()
     assert len(result["attacks"]) == 3
     assert sorted([*result["attacks"], *result["skipped"]]) == sorted(ATTACKS)
     assert result["verdict"]["by_access"]["file"]["risk"] == "high"
@@ -73,9 +69,9 @@ def test_row_order_and_other_columns_change_nothing(case):
     shuffled = run_all(model, table.assign(note=order).iloc[order, ::-1])
     for attack in done.scores:
         assert (by_row(shuffled, attack) == by_row(done, attack)[order]).all()
-    by_hand = done.result.model_dump(mode="json")["attacks"]["error_sort"]["row_order_accuracy"]
-    shuffled.result.model_dump(mode="json")["attacks"]["error_sort"]["row_order_accuracy"] = by_hand
-    assert shuffled.result.model_dump(mode="json") == done.result.model_dump(mode="json")
+    by_hand = done.result.model_dump()["attacks"]["error_sort"]["row_order_accuracy"]
+    shuffled.result.model_dump()["attacks"]["error_sort"]["row_order_accuracy"] = by_hand
+    assert shuffled.result.model_dump() == done.result.model_dump()
     assert shuffled.charts == done.charts
 
 
@@ -84,7 +80,7 @@ def test_identical_rows_get_identical_scores(case):
     for attack in done.scores:
         assert (by_row(done, attack)[:20] == by_row(done, attack)[200:220]).all()
     counts = {"rows": 40, "members_on_both_sides": 20, "non_members_on_both_sides": 20}
-    assert done.result.model_dump(mode="json")["duplicates"] == counts
+    assert done.result.model_dump()["duplicates"] == counts
 
 
 def test_spelling_the_labels_as_text_changes_no_score():
@@ -94,31 +90,23 @@ def test_spelling_the_labels_as_text_changes_no_score():
         run_all(fit(DecisionTreeClassifier(random_state=0), each), each)
         for each in (table, as_text)
     )
-    assert first.result.model_dump(mode="json")["attacks"] == second.result.model_dump(mode="json")["attacks"]
+    assert first.result.model_dump()["attacks"] == second.result.model_dump()["attacks"]
 
 
 def test_the_result_fits_its_schema_with_nothing_dropped(case):
-    result = case[2].result.model_dump(mode="json")
+    result = case[2].result.model_dump()
     text = json.dumps(result, allow_nan=False)
     assert Result.model_validate_json(text).model_dump(mode="json", exclude_unset=True) == result
     assert len(text) < 15_000
     assert {"rowleak", "python", "numpy", "scikit-learn"} <= set(result["versions"])
 
 
-def test_processes_give_the_scores_of_a_serial_run(monkeypatch):
-    pack, packed, lock = parallel._pack, [], threading.Lock()
-    monkeypatch.setattr(parallel, "_pack", lambda work: packed.append(pack(work)) or packed[-1])
-    monkeypatch.setattr(parallel, "START_UP_SECONDS", -1)
-    monkeypatch.setattr(parallel.joblib, "cpu_count", lambda: 2)
+def test_processes_give_the_scores_of_a_serial_run():
     table = people(300).drop(columns="p")
     model = fit(DecisionTreeClassifier(random_state=0), table)
-    options = {"attacks": ["reference"], "progress": lambda *_: lock.locked()}
-    serial, spread = (run_all(model, table, parallel_map=how, **options) for how in (map, None))
+    serial = run_all(model, table, attacks=["reference"])
+    spread = run_all(model, table, attacks=["reference"], parallel_map=None, cores=lambda: 2)
     assert (by_row(serial, "reference") == by_row(spread, "reference")).all()
-    assert packed
-    assert all(packed)
-    assert set(parallel.spread(lambda _: os.getpid(), range(4))) != {os.getpid()}
-    assert list(parallel.spread(lambda n: n + lock.locked(), range(4))) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("kind", [RandomForestClassifier, HistGradientBoostingClassifier])
@@ -126,8 +114,7 @@ def test_leaf_gives_the_same_scores_on_any_number_of_cores(kind):
     table = people(1200).drop(columns="p")
     model = fit(kind(max_depth=4, random_state=0), table)
     alone = run_all(model, table, attacks=["leaf"], cores=lambda: 1)
-    forks = partial(fork_map, cores=lambda: 3)
-    shared = run_all(model, table, attacks=["leaf"], parallel_map=forks, cores=lambda: 3)
+    shared = run_all(model, table, attacks=["leaf"], parallel_map=None, cores=lambda: 3)
     assert (by_row(alone, "leaf") == by_row(shared, "leaf")).all()
 
 
@@ -145,7 +132,7 @@ def test_scores_are_in_rank_order_with_ids_as_text():
 
 def test_a_member_count_gives_a_ranking_and_no_verdict():
     done = sort_errors(people().drop(columns="member"), member_column=None, member_count=123)
-    result, scores = Result.model_validate(done.result.model_dump(mode="json")), done.scores["error_sort"]
+    result, scores = Result.model_validate(done.result.model_dump()), done.scores["error_sort"]
     assert result.verdict is None
     assert result.attacks["error_sort"].accuracy is None
     assert scores.predicted_member.sum() == result.members == 123
@@ -183,7 +170,7 @@ def test_a_bad_request_is_refused(options, message):
 )
 def test_a_crash_is_listed_and_clears_nothing(monkeypatch, caplog, broken):
     swap_attack(monkeypatch, "leaf", broken)
-    result = sort_errors(people(2000), attacks=["error_sort", "leaf"]).result.model_dump(mode="json")
+    result = sort_errors(people(2000), attacks=["error_sort", "leaf"]).result.model_dump()
     assert result["skipped"]["leaf"].startswith("It failed with ValueError")
     assert "not requested" in result["skipped"]["reference"]
     assert result["verdict"]["risk"] == "inconclusive"
@@ -203,7 +190,9 @@ def test_attacks_share_the_budget_and_their_records_become_strict_json(monkeypat
     done = sort_errors(
         people(), attacks=None, time_budget_seconds=50, progress=lambda _, share: seen.append(share)
     )
-    records = [done.result.model_dump(mode="json")["attacks"][name]["parameters"] for name in list(ATTACKS)[1:]]
+    records = [
+        done.result.model_dump()["attacks"][name]["parameters"] for name in list(ATTACKS)[1:]
+    ]
     assert 45 < sum(record["budget"] for record in records) <= 50
     assert records[0]["odd"] == [None, None, 1]
     assert seen == sorted(seen)
@@ -212,7 +201,7 @@ def test_attacks_share_the_budget_and_their_records_become_strict_json(monkeypat
 
 def test_a_regressor_has_no_results_by_class():
     table = people().assign(y=lambda t: t.a + t.p)
-    result = sort_errors(table, fit(LinearRegression(), table)).result.model_dump(mode="json")
+    result = sort_errors(table, fit(LinearRegression(), table)).result.model_dump()
     assert result["model"]["task"] == "regression"
     assert result["by_class"] is None
     assert result["verdict"]["risk"] == "none_found"

@@ -32,7 +32,10 @@ def reference(evidence: Evidence, context: Context) -> Finding:
     scores[known] = finding.scores
     assert finding.control is not None
     rows = np.flatnonzero(known)[finding.control.rows]
-    return replace(finding, scores=scores, control=replace(finding.control, rows=rows))
+    fit = np.full(len(known), finding.control.fit_outside.min())
+    fit[known] = finding.control.fit_outside
+    whole = replace(finding.control, rows=rows, fit_outside=fit)
+    return replace(finding, scores=scores, control=whole)
 
 
 def _attack(evidence: Evidence, context: Context) -> Finding:
@@ -72,13 +75,13 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
     }
     notes = () if learner is None else (f"{why_not} The references are a stand-in: {learner}.",)
     gaps = [why_not] if own is not None and learner is not None else []
-    fit, inside = signals.own_target[0], trained.references.inside
+    fit, references = signals.own_target[0], trained.references
     return Finding(
         hedge(scores, fit, trust),
         parameters,
         notes,
         gaps=(*gaps, *_too_few(trained)),
-        control=control(trained.fits, inside, fit, likeness=trust, own_recipe=learner is None),
+        control=control(trained.fits, references, fit, likeness=trust, own_recipe=learner is None),
     )
 
 

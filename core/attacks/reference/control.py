@@ -10,6 +10,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from rowleak.core.attack import Control
+from rowleak.core.attacks.reference.comparison import References
 from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.model import Bools, Floats, Ints
 from rowleak.core.statistics.curve import Curve
@@ -25,20 +26,21 @@ class Fit:
     """How one reference fitted the sample of rows."""
 
     ranks: Singles
+    skill_inside: float
     skill_outside: float
 
     @classmethod
     def of(cls, signal: Floats, outputs: Floats, labels: Ints | Floats, inside: Bools) -> "Fit":
         """`signal` is higher where the model fits a row better."""
-        outside = np.flatnonzero(~inside[:MOST_ROWS])
-        return cls(_ranks(signal), skill(outputs[outside], labels[outside]))
+        sides = (np.flatnonzero(side[:MOST_ROWS]) for side in (inside, ~inside))
+        return cls(_ranks(signal), *(skill(outputs[rows], labels[rows]) for rows in sides))
 
 
 def control(
-    fits: list[Fit], inside: Bools, signal: Floats, *, likeness: float, own_recipe: bool
+    fits: list[Fit], references: References, signal: Floats, *, likeness: float, own_recipe: bool
 ) -> Control:
     """`signal` is the audited model's."""
-    ranks, inside = np.array([fit.ranks for fit in fits]), inside[:, :MOST_ROWS]
+    ranks, inside = np.array([fit.ranks for fit in fits]), references.inside[:, :MOST_ROWS]
 
     def score(observed: Singles, left_out: int) -> Floats:
         others = np.arange(len(ranks)) != left_out
@@ -50,9 +52,16 @@ def control(
         scores=score(_ranks(signal), 0),
         aucs=np.array([Curve.of(score(ranks[one], one), inside[one]).auc for one in compared]),
         skill_outside=float(np.mean([fit.skill_outside for fit in fits])),
+        skill_inside=float(np.mean([fit.skill_inside for fit in fits])),
+        fit_outside=_mean_of(references.signals[:, 0], ~references.inside),
         likeness=likeness,
         own_recipe=own_recipe,
     )
+
+
+def _mean_of(values: Singles, side: Bools) -> Floats:
+    """Each row's mean over the references on one side of it, or over all if there are none."""
+    return np.asarray(values.mean(axis=0, where=side | ~side.any(axis=0), dtype=np.float64))
 
 
 def _ranks(signal: Floats) -> Singles:
@@ -62,9 +71,6 @@ def _ranks(signal: Floats) -> Singles:
 
 def _closer_to_inside(observed: Singles, ranks: Singles, inside: Bools) -> Floats:
     """How far each row is past the middle of its fits inside and outside, times their distance."""
-    means = []
-    for side in (inside, ~inside):
-        counted = side | ~side.any(axis=0)
-        means.append(ranks.mean(axis=0, where=counted, dtype=np.float64))
+    means = _mean_of(ranks, inside), _mean_of(ranks, ~inside)
     gap = np.maximum(means[0] - means[1], 0)
     return np.asarray((observed - (means[0] + means[1]) / 2) * (gap + gap.mean()))

@@ -18,7 +18,7 @@ def test_ties_on_the_churn_table(column, stable, reversed_, accuracy, auc):
     churn = pd.read_csv(data_file("churn/churn.csv")).assign(constant=0.5)
     for table, by_hand in ((churn, stable), (churn[::-1], reversed_)):
         done = sort_errors(table, label_column="Churn", prediction_columns=[column])
-        figures = done.result.model_dump(mode="json")["attacks"]["error_sort"]
+        figures = done.result.model_dump()["attacks"]["error_sort"]
         found = figures["row_order_accuracy"], figures["accuracy"], figures["auc"]
         assert found == pytest.approx((by_hand, accuracy, auc), abs=5e-7)
 
@@ -27,12 +27,12 @@ def test_rounding_does_not_split_a_tie():
     table = pd.DataFrame({"y": [0, 1, 0, 1], "member": [1, 0, 1, 0]})
     done = sort_errors(table.assign(p=[0.3, 0.7, 0.333333333333333, 0.666666666666667]))
     assert len(set(by_row(done))) == 2
-    assert done.result.model_dump(mode="json")["attacks"]["error_sort"]["auc"] == 0.5
+    assert done.result.model_dump()["attacks"]["error_sort"]["auc"] == 0.5
 
 
 def test_small_real_differences_are_kept():
     table = pd.DataFrame({"y": [1, 1, 0], "p": [1 - 1e-13, 1 - 3e-13, 0.5], "member": [1, 0, 0]})
-    assert sort_errors(table).result.model_dump(mode="json")["attacks"]["error_sort"]["auc"] == 1
+    assert sort_errors(table).result.model_dump()["attacks"]["error_sort"]["auc"] == 1
 
 
 def test_a_regressor_is_scored_by_its_residual():

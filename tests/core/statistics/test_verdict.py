@@ -17,7 +17,7 @@ def leaking(share, table=TABLE):
 
 
 def verdict(table, **options):
-    return sort_errors(table, **options).result.model_dump(mode="json")["verdict"]
+    return sort_errors(table, **options).result.model_dump()["verdict"]
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_the_risk_follows_the_leak(share, risk):
 
 
 def test_the_summary_counts_the_rows_named():
-    result = sort_errors(leaking(0.3)).result.model_dump(mode="json")
+    result = sort_errors(leaking(0.3)).result.model_dump()
     named = result["attacks"]["error_sort"]["named_at_1pct_fpr"]
     assert named["members"] == round(3000 * result["attacks"]["error_sort"]["tpr_at_1pct_fpr"])
     assert named["non_members"] <= 30
@@ -79,7 +79,7 @@ def shifted(kind):
 
 @pytest.mark.parametrize("kind", ["feature", "label rate", "label noise"])
 def test_a_difference_between_the_sides_is_not_called_a_leak(kind):
-    result = sort_errors(shifted(kind)).result.model_dump(mode="json")
+    result = sort_errors(shifted(kind)).result.model_dump()
     assert result["attacks"]["error_sort"]["auc"] > 0.55
     assert result["blind_baseline"]["sides_differ"]
     assert result["blind_baseline"]["columns"] == (["a"] if kind == "feature" else [])
@@ -87,13 +87,17 @@ def test_a_difference_between_the_sides_is_not_called_a_leak(kind):
 
 
 def test_a_weak_difference_does_not_excuse_a_large_leak():
-    result = sort_errors(leaking(0.8, TABLE.assign(c=TABLE.c + 0.4 * TABLE.member))).result.model_dump(mode="json")
+    result = sort_errors(
+        leaking(0.8, TABLE.assign(c=TABLE.c + 0.4 * TABLE.member))
+    ).result.model_dump()
     assert result["blind_baseline"]["columns"] == ["c"]
     assert (result["verdict"]["risk"], result["verdict"]["confounded"]) == ("high", False)
 
 
 def test_copies_on_one_side_fool_neither_the_baseline_nor_the_verdict():
-    results = [sort_errors(pd.concat([people(300, seed)] * 10)).result.model_dump(mode="json") for seed in range(10)]
+    results = [
+        sort_errors(pd.concat([people(300, seed)] * 10)).result.model_dump() for seed in range(10)
+    ]
     assert sum(result["blind_baseline"]["sides_differ"] for result in results) <= 1
     assert sum(bool(result["verdict"]["lower_bounds"]) for result in results) <= 1
     assert results[0]["duplicates"] == {
@@ -105,7 +109,7 @@ def test_copies_on_one_side_fool_neither_the_baseline_nor_the_verdict():
 
 def test_equal_predictions_are_not_taken_for_duplicates():
     table = TABLE.assign(p=TABLE.y.where(TABLE.member | (LUCK < 0.7), 1 - TABLE.y), a=TABLE.a > 0)
-    result = sort_errors(table[["a", "y", "p", "member"]]).result.model_dump(mode="json")
+    result = sort_errors(table[["a", "y", "p", "member"]]).result.model_dump()
     assert result["duplicates"] is None
     assert result["verdict"]["risk"] == "medium"
 
@@ -114,7 +118,7 @@ def test_a_leak_in_one_of_many_groups_shows_and_reaches_the_verdict():
     table = TABLE.assign(site=[f"site {n % 60}" for n in TABLE.index])
     table = memorised(table, table.member & (table.site == "site 7"))
     assert verdict(table)["risk"] in ("none_found", "low")
-    result = sort_errors(table, group_columns=["site"]).result.model_dump(mode="json")
+    result = sort_errors(table, group_columns=["site"]).result.model_dump()
     assert result["verdict"]["risk"] == "high"
     assert result["verdict"]["group"] == {"column": "site", "name": "site 7"}
     sites = result["by_group"]["site"]
@@ -136,7 +140,7 @@ def test_many_groups_do_not_invent_a_leak():
 def test_no_one_can_be_picked_out_from_the_groups():
     site = pd.Series(np.where(LUCK < 0.2, "small", "large")).mask(TABLE.index == 5, "Ada's house")
     table = TABLE.assign(site=site, key=[f"person {n}" for n in TABLE.index])
-    result = sort_errors(table, group_columns=["site", "key", "a"]).result.model_dump(mode="json")
+    result = sort_errors(table, group_columns=["site", "key", "a"]).result.model_dump()
     groups = result["by_group"]["site"]["groups"]
     assert [group["name"] for group in groups] == ["large", "small and rarer values"]
     assert sum(group["rows"] for group in groups) == len(table)
