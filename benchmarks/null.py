@@ -16,6 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 from rowleak.core import audit
+from rowleak.core.result import Result, Verdict
 from tests.data import DATA
 
 TABLES = ("churn", "german_credit", "adult", "wine_quality")
@@ -30,7 +31,7 @@ CHANCE = {"auc": 0.5, "tpr_at_1pct_fpr": 0.01, "advantage": 0.0}
 
 def null_results(
     tables: Sequence[pd.DataFrame], models: Sequence[Any], runs: int, *, members: int
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Result]:
     """Each run trains on some rows, and audits twice as many others, the first half as members."""
     for run in range(runs):
         rows = tables[run % len(tables)].sample(frac=1, random_state=run)
@@ -45,25 +46,25 @@ def null_results(
             member_column="member",
             seed=run,
             parallel_map=map,
-        ).result.model_dump()
+        ).result
 
 
-def claims_leak(verdict: dict[str, Any]) -> bool:
-    """An inconclusive verdict counts too, where it says that an attack beat chance."""
-    return bool(verdict["lower_bounds"]) and not verdict["confounded"]
+def claims_leak(verdict: Verdict) -> bool:
+    """By the attacks' bounds, before the checks, which a model that saw no row rightly fails."""
+    return bool(verdict.lower_bounds) and not verdict.confounded
 
 
-def coverage(results: Sequence[dict[str, Any]]) -> pd.DataFrame:
+def coverage(results: Sequence[Result]) -> pd.DataFrame:
     """For each attack and run, whether each interval holds chance."""
     return pd.DataFrame(
         {"attack": attack}
         | {
             metric: lower <= CHANCE[metric] <= upper
-            for metric, (lower, upper) in figures["intervals"].items()
+            for metric, (lower, upper) in figures.intervals.items()
             if metric in CHANCE
         }
         for result in results
-        for attack, figures in result["attacks"].items()
+        for attack, figures in result.attacks.items()
     )
 
 
@@ -73,11 +74,11 @@ def main() -> None:
     runs = parser.parse_args().runs
     tables = [pd.read_csv(DATA / "cases" / f"{name}.csv").drop(columns="member") for name in TABLES]
     results = list(null_results(tables, MODELS, runs, members=500))
-    verdicts = [result["verdict"] for result in results]
+    verdicts = [result.verdict for result in results]
     print(f"Verdicts that claim a leak: {sum(map(claims_leak, verdicts))} of {runs}")
-    print("Risks:", dict(Counter(verdict["risk"] for verdict in verdicts)))
-    print("Sides said to differ:", sum(r["blind_baseline"]["sides_differ"] for r in results))
-    crashes = [why for r in results for why in r["skipped"].values() if why.startswith("It failed")]
+    print("Risks:", dict(Counter(verdict.risk for verdict in verdicts)))
+    print("Sides said to differ:", sum(r.blind_baseline.sides_differ for r in results))
+    crashes = [why for r in results for why in r.skipped.values() if why.startswith("It failed")]
     print("Attacks that failed:", dict(Counter(crashes)))
     covered = coverage(results).groupby("attack", sort=False)
     print("Share of 95% intervals that hold chance:")
