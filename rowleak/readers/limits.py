@@ -15,4 +15,5 @@ class Limits:
 
     @classmethod
     def of(cls, settings: Settings) -> "Limits":
+        """The limits that the settings give."""
         return cls(settings.max_unpacked_bytes, settings.max_rows, settings.max_columns)

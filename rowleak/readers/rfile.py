@@ -11,11 +11,13 @@ import pandas as pd
 from rdata.parser import CharFlags, RObject, RObjectType, parse_data
 
 from rowleak.errors import InputError
-from rowleak.readers.decompress import decompress, plain_head
+from rowleak.readers.archives import decompress, head
 from rowleak.readers.limits import Limits
 
 _WORKSPACE = tuple(b"RD%b%d\n" % (form, v) for form in (b"X", b"A", b"B") for v in (2, 3))
 _SINGLE = (b"X\n\0\0\0", b"B\n\2\0\0", b"B\n\3\0\0", b"A\n2\n1", b"A\n3\n1", b"A\n3\n2")
+# What a session in the C locale declares, or R before 3.5. Its text is UTF-8 on all but Windows.
+_NO_LOCALE = ("ANSI_X3.4-1968", "US-ASCII", None)
 _NUMBERS = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL)
 
 
@@ -27,31 +29,36 @@ class RValue:
     attributes: dict[str, "RValue"] = field(default_factory=dict)
 
     def texts(self, attribute: str) -> list[Any]:
+        """An attribute's items, or none."""
         found = self.attributes.get(attribute)
         return [] if found is None or found.value is None else list(found.value)
 
     def inherits(self, name: str) -> bool:
+        """Whether the object is of this R class."""
         return name in self.texts("class")
 
     def named(self) -> dict[str, Any]:
+        """A list's items by name."""
         return dict(zip(self.texts("names"), self.value or (), strict=False))
 
     def matrix(self) -> Any:
+        """The numbers in their dimensions."""
         return np.asarray(self.value).reshape(self.texts("dim"), order="F")
 
 
 def is_r_file(path: Path) -> bool:
-    try:
-        return plain_head(path, 8).startswith(_WORKSPACE + _SINGLE)
-    except InputError:
-        return False
+    """Whether a file, once decompressed, is an .rds or an .RData file."""
+    return head(path, 8).startswith(_WORKSPACE + _SINGLE)
 
 
-def read_objects(path: Path, *, scratch: Path, limits: Limits) -> dict[str, object]:
+def read_objects(
+    path: Path, *, scratch: Path, limits: Limits, encoding: str | None = None
+) -> dict[str, object]:
     """Each object by name: a DataFrame for a data frame, otherwise an RValue.
 
     The one object of an .rds file is called "object". Items of a plain list are `list$item`, or
-    just `item` in an .rds file. Factors become categories of text.
+    just `item` in an .rds file. Factors become categories of text. `encoding` is that of text which
+    the file does not mark, in place of the one that it declares.
     """
     content = decompress(path, scratch=scratch, limits=limits).read_bytes()
     if not content.startswith(_WORKSPACE + _SINGLE):
@@ -60,7 +67,8 @@ def read_objects(path: Path, *, scratch: Path, limits: Limits) -> dict[str, obje
     try:
         with warnings.catch_warnings(action="ignore"):
             parsed = parse_data(content, extension=".rda" if workspace else ".rds")
-        converter = _Converter(parsed.extra.encoding or "utf-8")
+        declared = parsed.extra.encoding
+        converter = _Converter(encoding or ("utf-8" if declared in _NO_LOCALE else str(declared)))
         if workspace:
             objects = converter.pairs(parsed.object)
         else:
@@ -69,6 +77,11 @@ def read_objects(path: Path, *, scratch: Path, limits: Limits) -> dict[str, obje
         return dict(_flatten(objects))
     except MemoryError:
         raise
+    except UnicodeError:
+        raise InputError(
+            "The R file holds text in an encoding that it does not declare. Convert the text with "
+            "enc2utf8() before saving or, for a table, name it in the option encoding."
+        ) from None
     except Exception as error:
         raise InputError(
             "The R file is damaged or cut short, or holds a kind of object that cannot be read. "
@@ -122,11 +135,9 @@ class _Converter:
     def text(self, node: RObject) -> str | None:
         if node.value is None:
             return None
-        if node.info.gp & CharFlags.LATIN1:
-            return str(node.value, "cp1252", "replace")
-        # A session in the C locale leaves UTF-8 text unmarked.
-        utf8 = node.info.gp & CharFlags.UTF8 or self.encoding in ("ANSI_X3.4-1968", "US-ASCII")
-        return str(node.value, "utf-8" if utf8 else self.encoding, "replace")
+        if node.info.gp & CharFlags.UTF8:
+            return str(node.value, "utf-8")
+        return str(node.value, "cp1252" if node.info.gp & CharFlags.LATIN1 else self.encoding)
 
 
 def as_frame(value: RValue) -> pd.DataFrame:

@@ -9,9 +9,9 @@ import pandas as pd
 from rowleak.core.model import Description, Inputs, Label, Model, Predictions
 from rowleak.core.models import cells, margins
 from rowleak.errors import ModelError
+from rowleak.readers.archives import check_unpacked_size
 from rowleak.readers.models.onnx_graph import Graph
 from rowleak.readers.models.source import Source, damage_reported, optional
-from rowleak.readers.unpack import check_unpacked_size
 
 _TYPES = {
     "tensor(float)": np.float32,

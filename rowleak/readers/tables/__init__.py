@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rowleak.core.model import Bools
 from rowleak.core.models.cells import unknown_cells
 from rowleak.core.names import missing_inputs
 from rowleak.core.prepare.members import MEMBER, NON_MEMBER
 from rowleak.errors import InputError, TableError
 from rowleak.readers.limits import Limits
 from rowleak.readers.tables.columns import Column
+from rowleak.readers.tables.decoding import NAME_THE_ENCODING
 from rowleak.readers.tables.files import File
 from rowleak.readers.tables.numbers import Values
 from rowleak.readers.tables.objects import no_such_object
@@ -77,6 +79,7 @@ def read_table(
     pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(data, copy=False)
     unknown = unknown_cells(frame, hints.inputs) if hints.inputs else {}
+    _check_guessed_encoding(files, frame, unknown)
     reading = {
         "files": [file.reading() for file in files],
         "text_columns": [name for name in columns if name in texts],
@@ -114,6 +117,20 @@ def _check_objects(files: Sequence[File], *, twice: bool) -> None:
             f"The same table, {chosen[0]!r} of the same file, is given as both the members and the "
             "non-members. Name a sheet for each in members_object and non_members_object."
         )
+
+
+def _check_guessed_encoding(
+    files: Sequence[File], frame: pd.DataFrame, unknown: dict[str, Bools]
+) -> None:
+    """A wrong code page turns the model's accented categories into others that it never saw."""
+    guesses = [guess for file in files if (guess := file.guessed_encoding())]
+    for name, rows in unknown.items() if guesses else ():
+        absent = set(files[0].options.hints.categories(name)).difference(frame[name].unique())
+        if not any("".join(map(str, texts)).isascii() for texts in (absent, frame[name][rows])):
+            raise TableError(
+                f"The encoding is ambiguous: read as {guesses[0]}, column {name!r} does not spell "
+                f"the model's categories. {NAME_THE_ENCODING}"
+            )
 
 
 def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[Column]]:

@@ -16,10 +16,12 @@ NUMBER_BYTES = 8
 
 
 def batch_rows(columns: int) -> int:
+    """The length of a batch for a table of this width."""
     return max(256, BATCH_CELLS // max(columns, 1))
 
 
 def plain_array(array: pa.Array, name: str, options: ReadOptions) -> pa.Array:
+    """Any Arrow array as floats, integers, booleans or text."""
     if pa.types.is_dictionary(array.type):
         return plain_array(array.dictionary, name, options).take(array.indices)
     if pa.types.is_floating(array.type) or pa.types.is_null(array.type):
@@ -57,6 +59,7 @@ def from_python(values: Sequence[Any], *, strings: pa.DataType) -> pa.Array:
 
 
 def cell_text(value: Any) -> str:
+    """A value as a CSV file would hold it."""
     if isinstance(value, list | dict):
         return json.dumps(value)
     if isinstance(value, str | int | float | date | time | timedelta):

@@ -1,89 +1,79 @@
 """A text file's encoding, and its lines."""
 
+import codecs
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import chain, islice
 from pathlib import Path
 
 import charset_normalizer
 
 from rowleak.errors import LimitError, TableError
+from rowleak.readers.archives import chunks, head
 from rowleak.readers.tables.types import ReadOptions
 
+UTF_8, WESTERN = "utf_8", "cp1252"
+# What spreadsheets write besides UTF-8.
+LATIN = [WESTERN, "cp1250", "cp1254", "mac_roman"]
 ENCODINGS = [
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "gb18030", "cp949", "mac_roman"),
+    *("utf_16", "utf_16_le", "utf_16_be"),
+    *(*LATIN, "cp1251", "cp1253", "cp932", "gb18030", "cp949"),
 ]
-SAMPLE_BYTES = 1 << 16
+# How an accented letter or a dash in UTF-8 looks when it is read as Windows-1252.
+UTF_8_AS_WESTERN = re.compile("Ã[\xa0-\xbf]|â€")
 LONGEST_LINE = 1 << 24
 NOT_A_TABLE = (
     "The file is not a table that rowleak reads: CSV, TSV, JSON Lines, Parquet, xlsx or an R data "
     "frame."
 )
+NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding in the option encoding (--encoding)."
 
 
 def find_encoding(path: Path, options: ReadOptions) -> str:
-    """Of the encodings that the library finds possible, the one that spells the model's words."""
-    hints, sample = options.hints, _sample(path, blocks=16 if options.names_only else None)
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=ENCODINGS, threshold=1, preemptive_behaviour=False
-    )
+    """UTF-8 if the bytes are that, else the user's word, else what the library makes of them."""
+    if b"\0" not in head(path, 2) and _is_utf_8(path):
+        return UTF_8
+    if options.encoding is not None:
+        return options.encoding
+    matches = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, preemptive_behaviour=False)
     if not matches:
-        raise TableError(NOT_A_TABLE)
-    known = hints.inputs.categories.values() if hints.inputs else ()
-    categories = map(str, chain.from_iterable(known))
-    words = [
-        *islice(hints.names, 500),
-        *islice((one for one in categories if not one.isascii()), 500),
-    ]
-
-    def merit(match: charset_normalizer.CharsetMatch) -> tuple[int, ...]:
-        # A table has too little prose to tell code pages apart, and two files of one table must
-        # not be given different ones, so ties go to the usual encodings.
-        text, names = str(match), match.could_be_from_charset
-        spelt = sum(word in text for word in words) if len(matches) > 1 else 0
-        return spelt, "\0" not in text[:2], "utf_8" in names, "cp1252" in names
-
-    best = max(matches, key=merit)
-    return min(best.could_be_from_charset, key=ENCODINGS.index)
+        raise TableError(
+            f"{NOT_A_TABLE} If it is text, its encoding is unknown. {NAME_THE_ENCODING}"
+        )
+    best = matches[0].encoding
+    # A table has too little prose to tell the Latin code pages apart, so the usual one is assumed.
+    if best in LATIN and any(WESTERN in match.could_be_from_charset for match in matches):
+        return WESTERN
+    stands_out = best not in LATIN and (len(matches) == 1 or matches[0] < matches[1])
+    if stands_out or options.names_only:
+        return best
+    raise TableError(
+        "The file's encoding is ambiguous: it is not UTF-8, and its text shows no one code page. "
+        + NAME_THE_ENCODING
+    )
 
 
-@contextmanager
-def open_lines(path: Path, encoding: str) -> Iterator[Iterator[str]]:
+def read_lines(path: Path, encoding: str) -> Iterator[str]:
     """The file's lines, each with its own line end."""
     with path.open(encoding=encoding, newline="") as file:
         try:
-            yield map(_bounded, iter(lambda: file.readline(LONGEST_LINE), ""))
+            while line := file.readline(LONGEST_LINE):
+                if len(line) == LONGEST_LINE:
+                    raise LimitError(
+                        f"A row is longer than {LONGEST_LINE:,} characters. The file is not a "
+                        "table, or is far past ROWLEAK_MAX_COLUMNS."
+                    )
+                if encoding == WESTERN and UTF_8_AS_WESTERN.search(line):
+                    raise TableError("The file mixes UTF-8 with other encodings. Save it as UTF-8.")
+                yield line
         except UnicodeError:
-            raise not_in(encoding) from None
+            raise TableError(f"The file is not {encoding} text. {NAME_THE_ENCODING}") from None
 
 
-def not_in(encoding: str) -> TableError:
-    return TableError(
-        f"The file starts as {encoding} text but does not stay so: it is damaged, or mixes "
-        "encodings. Save it as UTF-8."
-    )
-
-
-def too_long() -> LimitError:
-    return LimitError(
-        f"A row is longer than {LONGEST_LINE:,} characters. The file is not a table, has a quote "
-        "that is never closed, or is far past ROWLEAK_MAX_COLUMNS."
-    )
-
-
-def _bounded(line: str) -> str:
-    if len(line) == LONGEST_LINE:
-        raise too_long()
-    return line
-
-
-def _sample(path: Path, *, blocks: int | None) -> bytes:
-    """The first whole lines that are not plain ASCII, which may come late in the file."""
+def _is_utf_8(path: Path) -> bool:
     with path.open("rb") as file:
-        every = iter(lambda: file.read(SAMPLE_BYTES) + file.readline(LONGEST_LINE), b"")
-        block = next(every, b"")
-        if block.isascii() and b"\0" not in block[:2]:
-            block = next((one for one in islice(every, blocks) if not one.isascii()), block)
-    # In UTF-16 the byte of a line feed is half a character.
-    return block.removesuffix(b"\n") if len(block) % 2 else block
+        try:
+            for _ in codecs.iterdecode(chunks(file), UTF_8):
+                pass
+        except UnicodeError:
+            return False
+    return True

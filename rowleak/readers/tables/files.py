@@ -10,6 +10,7 @@ from rowleak.core.names import MOST_LISTED, no_such_column, summarise
 from rowleak.errors import TableError
 from rowleak.readers.tables import layout
 from rowleak.readers.tables.columns import Column, read_again, settle_decimal_mark, shown_mark
+from rowleak.readers.tables.decoding import NAME_THE_ENCODING
 from rowleak.readers.tables.formats import open_table
 from rowleak.readers.tables.header import is_index, name_columns
 from rowleak.readers.tables.types import Batch, ReadOptions
@@ -26,7 +27,11 @@ class File:
         self.names = name_columns(self.source.header, hints, earlier=earlier)
         for name in hints.required:
             if name not in self.names:
-                raise no_such_column(name, self.names)
+                error = no_such_column(name, self.names)
+                if not name.isascii() and (guess := self.guessed_encoding()):
+                    note = f"The file was read as {guess}. {NAME_THE_ENCODING}"
+                    raise TableError(f"{error.message} {note}", code=error.code)
+                raise error
         # By their place in the file.
         self.columns = {
             at: Column(name, hints.kind(name))
@@ -42,6 +47,11 @@ class File:
     def by_name(self) -> dict[str, Column]:
         """The columns that are still kept."""
         return {column.name: column for column in self.columns.values()}
+
+    def guessed_encoding(self) -> str | None:
+        """The file's code page, where neither its bytes nor the user made it certain."""
+        encoding = self.source.reading.get("encoding", "utf")
+        return None if self.options.encoding or encoding.startswith("utf") else encoding
 
     def read(self, *, rows_before: int) -> None:
         """Type every batch of rows. `rows_before` count towards the limit."""

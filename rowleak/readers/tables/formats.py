@@ -5,8 +5,9 @@ from itertools import islice
 from pathlib import Path
 
 from rowleak.errors import TableError
+from rowleak.readers.archives import STANDARD, decompress, head
 from rowleak.readers.rfile import is_r_file
-from rowleak.readers.tables.decoding import find_encoding, open_lines
+from rowleak.readers.tables.decoding import find_encoding, read_lines
 from rowleak.readers.tables.delimited import open_delimited
 from rowleak.readers.tables.header import HEAD_ROWS
 from rowleak.readers.tables.json_lines import open_json_lines
@@ -14,7 +15,6 @@ from rowleak.readers.tables.parquet import open_parquet
 from rowleak.readers.tables.r_frames import open_r_frame
 from rowleak.readers.tables.types import OpenTable, ReadOptions
 from rowleak.readers.tables.workbook import open_workbook
-from rowleak.readers.unpack import gunzip
 
 READERS = {b"PAR1\x15": open_parquet, b"PK\x03\x04": open_workbook}
 REFUSED = {
@@ -27,11 +27,11 @@ JSON_START = re.compile(r'^\s*(\[\s*)?\{\s*("[^"\n]*"\s*:|\})', re.MULTILINE)
 
 
 def open_table(path: Path, options: ReadOptions) -> OpenTable:
+    """A file's header and rows, whatever its format and compression."""
+    path = decompress(path, scratch=options.scratch, limits=options.limits, kinds=STANDARD)
+    start = head(path, 8)
     if is_r_file(path):
         return open_r_frame(path, options)
-    path = gunzip(path, scratch=options.scratch, limits=options.limits)
-    with path.open("rb") as file:
-        start = file.read(8)
     for magic, reader in READERS.items():
         if start.startswith(magic):
             return reader(path, options)
@@ -39,7 +39,6 @@ def open_table(path: Path, options: ReadOptions) -> OpenTable:
         if start.startswith(magic):
             raise TableError(f"The file is {advice}.")
     encoding = find_encoding(path, options)
-    with open_lines(path, encoding) as lines:
-        text = "\n".join(line[:1000] for line in islice(lines, HEAD_ROWS // 10))
+    text = "\n".join(line[:1000] for line in islice(read_lines(path, encoding), HEAD_ROWS // 10))
     is_json = JSON_START.search(text.removeprefix("\ufeff"))
     return (open_json_lines if is_json else open_delimited)(path, encoding, options)

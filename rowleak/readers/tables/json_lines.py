@@ -9,30 +9,29 @@ from typing import Any
 import pyarrow as pa
 
 from rowleak.errors import TableError
+from rowleak.readers.archives import check_unpacked_size
 from rowleak.readers.tables.arrays import BATCH_CELLS, NUMBER_BYTES, from_python
-from rowleak.readers.tables.decoding import open_lines
+from rowleak.readers.tables.decoding import read_lines
 from rowleak.readers.tables.header import HEAD_ROWS
 from rowleak.readers.tables.types import TEXT, Batch, OpenTable, ReadOptions
-from rowleak.readers.unpack import check_unpacked_size
 
 Record = dict[str, Any]
 
 
 def open_json_lines(path: Path, encoding: str, options: ReadOptions) -> OpenTable:
+    """A table with a row for each line, and a column for each key."""
     # Any line may bring a new key, so the header is known only at the end.
     names: dict[str, None] = {}
     parts: list[tuple[int, dict[str, pa.Array]]] = []
     rows = 0
-    with open_lines(path, encoding) as lines:
-        for records in _grouped(
-            _records(islice(lines, HEAD_ROWS) if options.names_only else lines)
-        ):
-            keys = dict.fromkeys(chain.from_iterable(records))
-            names |= keys
-            rows += len(records)
-            options.check_size(rows=rows, columns=len(names))
-            check_unpacked_size(rows * len(names) * NUMBER_BYTES, options.limits)
-            parts.append((len(records), {key: _column(records, key) for key in keys}))
+    lines = islice(read_lines(path, encoding), HEAD_ROWS if options.names_only else None)
+    for records in _grouped(_records(lines)):
+        keys = dict.fromkeys(chain.from_iterable(records))
+        names |= keys
+        rows += len(records)
+        options.check_size(rows=rows, columns=len(names))
+        check_unpacked_size(rows * len(names) * NUMBER_BYTES, options.limits)
+        parts.append((len(records), {key: _column(records, key) for key in keys}))
 
     def batches() -> Iterator[Batch]:
         for length, arrays in parts:

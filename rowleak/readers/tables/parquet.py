@@ -9,14 +9,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from rowleak.errors import TableError
+from rowleak.readers.archives import check_unpacked_size
 from rowleak.readers.tables.arrays import NUMBER_BYTES, batch_rows, plain_array
 from rowleak.readers.tables.types import Batch, OpenTable, ReadOptions
-from rowleak.readers.unpack import check_unpacked_size
 
 STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def open_parquet(path: Path, options: ReadOptions) -> OpenTable:
+    """A Parquet file, which is held to the limits before its rows are loaded."""
     with _readable(), pq.ParquetFile(path) as file:
         metadata, names = file.metadata, file.schema_arrow.names
         flat = [column.path for column in file.schema if column.path == column.name]

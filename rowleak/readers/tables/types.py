@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rowleak.core.model import Inputs, Label
-from rowleak.errors import LimitError
+from rowleak.errors import InputError, LimitError
 from rowleak.readers.limits import Limits
 
 # A reader hands over int64, float64 and bool arrays, and two kinds of string array:
@@ -88,6 +88,12 @@ class ReadOptions:
     encoding: str | None = None
     # Only the column names are wanted, so a reader may stop after the first rows.
     names_only: bool = False
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "ascii")
+        except (LookupError, ValueError):
+            raise InputError(f"{self.encoding!r} is not an encoding, as cp1252 is.") from None
 
     def check_size(self, *, rows: int = 0, columns: int = 0) -> None:
         """Refuse a table that is past a limit."""

@@ -13,11 +13,11 @@ from typing import Any
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from rowleak.errors import TableError
+from rowleak.readers.archives import check_unpacked_size, check_zip, chunks
 from rowleak.readers.tables.arrays import batch_rows, cell_text, from_python
 from rowleak.readers.tables.header import HEAD_ROWS, check_header, find_header
 from rowleak.readers.tables.objects import choose_object
 from rowleak.readers.tables.types import CELLS, Batch, OpenTable, ReadOptions
-from rowleak.readers.unpack import CHUNK_BYTES, check_unpacked_size, check_zip
 
 # The reference of a cell with content. An empty cell that has only a style closes its own tag.
 FILLED_CELL = re.compile(rb"""[<:]c\s[^<>]*?\br=["']([A-Z]{1,7})(\d{1,12})["'][^<>/]*>""")
@@ -89,7 +89,7 @@ def _check_extent(path: Path, options: ReadOptions) -> None:
             rows = columns = 0
             with archive.open(member) as xml:
                 tail = b""
-                while chunk := xml.read(CHUNK_BYTES):
+                for chunk in chunks(xml):
                     found = FILLED_CELL.findall(tail + chunk)
                     tail = chunk[-1000:]
                     rows = max([rows, *map(int, {row for _, row in found})])

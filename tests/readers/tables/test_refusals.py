@@ -35,6 +35,7 @@ REFUSALS = {
     "two near names": ("x,Y,_y\n" + ROWS, "'Y', '_y' could each be 'y'"),
     "long row": (TABLE + "Secret,1,5,0\n" + ROWS, "Line 12 has 4 cells, but the header has 3"),
     "every row long": ("name,y\n" + ROWS, "Line 2 has 3 cells"),
+    "line counted as an editor does": (TABLE + '"a\nb",1,0\n\nSecret,1\n', "Line 15 has 2"),
     "cut short": (TABLE + "Secret,1", "Line 12 has 2 cells"),
     "cut in quotes": (TABLE + 'Secret,1,"ye', "quote on line 12"),
     "open quote": (TABLE + 'Secret,1,"yes\n' + ROWS, "quote on line 12"),
@@ -106,6 +107,8 @@ def test_a_word_among_the_models_numbers_is_named_by_row(read):
         ("0,1,2,y\n0,1,2,1\n3,4,5,0\n", 2),
         ("Weight, kg;Height, cm;y\n70,5;180,5;0\n", 1),
         ("x,y\n4,\n2,0\n7,1\n3,\n", 4),
+        ("x^2,y\n4,1\n", 1),
+        ('note,y\n"a, b,\nc, d",0\n"Big" Joe,1\n', 2),
         ("a;b,c,y\n1,2,0\n", 1),
     ],
 )

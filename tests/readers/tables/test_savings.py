@@ -1,7 +1,9 @@
 """However a table was saved, it reads as the same frame."""
 
+import bz2
 import gzip
 import json
+import lzma
 import unicodedata
 from csv import QUOTE_ALL, QUOTE_NONNUMERIC
 
@@ -34,6 +36,8 @@ def r_table(sep):
 SAVINGS = {
     "clean": CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
     "tabs": csv(FRAME, sep="\t"),
     "bars": csv(FRAME, sep="|"),
     "semicolons": csv(FRAME, sep=";"),

@@ -5,11 +5,12 @@ import struct
 import numpy as np
 import pandas as pd
 import pytest
+import rdata
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rowleak.core.model import Inputs
-from rowleak.errors import TableError
+from rowleak.errors import InputError, TableError
 from rowleak.readers.tables import Hints
 from tests.data import data_file
 from tests.readers.tables.samples import csv, xlsx
@@ -69,11 +70,41 @@ def test_case_is_matched_only_where_it_leaves_one_category(read):
 
 @pytest.mark.parametrize(
     ("word", "encoding"),
-    [("Łódź", "cp1250"), ("Москва", "cp1251"), ("東京都", "cp932"), ("北京市", "gb18030")],
+    [("Москва", "cp1251"), ("서울", "cp949"), ("£5 or €7", "cp1252")],
 )
-def test_known_categories_settle_the_code_page(read, word, encoding):
-    text = f"x,y\n{word},0\nOslo,1\n".encode(encoding)
-    assert cells(read(text, hints=knowing(categories={"x": (word, "Oslo")}))) == [word, "Oslo"]
+def test_a_code_page_that_stands_out_is_found(read, word, encoding):
+    text = ("x,y\n" + f"{word},0\nThe town of Oslo,1\n" * 20).encode(encoding)
+    assert cells(read(text))[:2] == [word, "The town of Oslo"]
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding", "known"),
+    [("Łódź", "cp1250", True), ("München", "mac_roman", True), ("東京都さいたま", "cp932", False)],
+)
+def test_an_ambiguous_encoding_is_named_and_the_option_settles_it(read, word, encoding, known):
+    text = ("x,y\n" + f"{word},0\nThe town of Oslo,1\n" * 20).encode(encoding)
+    hints = knowing(categories={"x": (word, "The town of Oslo")} if known else {})
+    with pytest.raises(TableError, match=r"encoding is ambiguous.*--encoding"):
+        read(text, hints=hints)
+    assert cells(read(text, hints=hints, encoding=encoding))[0] == word
+
+
+def test_the_encoding_option_is_checked_and_leaves_utf_8_alone(read):
+    text = "x,y\nŁódź,0\n"
+    assert cells(read(text, text.encode("cp1250"), encoding="cp1250")) == ["Łódź"] * 2
+    with pytest.raises(InputError, match="'zip' is not an encoding"):
+        read(text, encoding="zip")
+    with pytest.raises(TableError, match="not utf-8 text"):
+        read(text.encode("cp1250"), encoding="utf-8")
+
+
+def test_r_text_in_an_undeclared_encoding_needs_the_option(read, tmp_path):
+    frame = pd.DataFrame({"x": pd.array(["Cr_me"], "string[python]"), "y": [0.0]})
+    rdata.write_rds(tmp_path / "r", frame, compression=None)
+    content = (tmp_path / "r").read_bytes().replace(b"Cr_me", b"Cr\xe8me")
+    with pytest.raises(InputError, match="option encoding"):
+        read(content)
+    assert cells(read(content, encoding="cp1252")) == ["Crème"]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf_8"])

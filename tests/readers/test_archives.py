@@ -5,21 +5,21 @@ import zlib
 import pytest
 
 from rowleak.errors import InputError, LimitError
+from rowleak.readers.archives import check_zip, decompress
 from rowleak.readers.limits import Limits
-from rowleak.readers.unpack import check_zip, gunzip
 
 LIMITS = Limits(max_unpacked_bytes=1000, max_rows=1, max_columns=1)
 
 
-def test_gunzip_unpacks_up_to_the_limit_and_leaves_plain_files_alone(tmp_path):
+def test_a_file_unpacks_up_to_the_limit_and_leaves_plain_files_alone(tmp_path):
     path = tmp_path / "upload"
     path.write_bytes(gzip.compress(b"a" * 1000))
-    plain = gunzip(path, scratch=tmp_path, limits=LIMITS)
+    plain = decompress(path, scratch=tmp_path, limits=LIMITS)
     assert plain.read_bytes() == b"a" * 1000
-    assert gunzip(plain, scratch=tmp_path, limits=LIMITS) == plain
+    assert decompress(plain, scratch=tmp_path, limits=LIMITS) == plain
     path.write_bytes(gzip.compress(b"a" * 1001))
     with pytest.raises(LimitError, match="ROWLEAK_MAX_UNPACKED_BYTES"):
-        gunzip(path, scratch=tmp_path, limits=LIMITS)
+        decompress(path, scratch=tmp_path, limits=LIMITS)
 
 
 def test_the_members_of_a_zip_count_together(tmp_path):
