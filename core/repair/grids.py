@@ -1,0 +1,144 @@
+"""Choose the shape of each tree. No row is seen here, so choosing costs no privacy.
+
+A tree is a grid: it groups the bins of a few columns, and has a leaf for each combination. Grids
+are drawn at random, leaning towards the columns and cuts where earlier trees found most.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rowleak.core.model import Floats, Ints
+from rowleak.core.repair.columns import Column
+from rowleak.core.repair.numbers import Histogram
+
+# These were chosen on five public tables together, where halving or doubling any one of them moves
+# the mean AUC by about 0.005 or less. None is ever chosen on a user's rows.
+# Every column has this many trees of its own before any is favoured.
+OPENING_TURNS = 2
+# The share of later trees that have one column.
+ONE_COLUMN = 0.2
+# The share of the chance of being drawn that all columns have alike.
+EVEN_CHANCE = 0.13
+# A bin attracts cuts as if it held at most this share, so that a spike at 0 does not get them all.
+HEAVIEST_BIN = 0.1
+# Cuts follow the steps in a column's effect this many times as much as they follow its people.
+STEP_PULL = 1.5
+
+
+@dataclass(frozen=True)
+class Grid:
+    """For each of a few columns, by position, the group that each of its bins is in."""
+
+    groups: dict[int, Ints]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The number of groups in each column."""
+        return tuple(int(groups.max()) + 1 for groups in self.groups.values())
+
+    def leaves(self, bins: Sequence[Ints], rows: slice = slice(None)) -> Ints:
+        """The leaf of each row, given every column's bins. The last column counts fastest."""
+        strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.groups))]
+        first, *rest = (
+            (groups * stride).take(bins[position][rows])
+            for (position, groups), stride in zip(self.groups.items(), strides, strict=True)
+        )
+        return sum(rest, first)
+
+
+class Planner:
+    """Draws grids of about `leaves` leaves, and keeps what the trees so far say of each column."""
+
+    def __init__(
+        self, columns: Sequence[Column], outputs: int, leaves: float, rng: np.random.Generator
+    ) -> None:
+        self._axes = {
+            position: _Axis(column, outputs)
+            for position, column in enumerate(columns)
+            if not column.unused
+        }
+        self._leaves, self._rng = leaves, rng
+        self._opening = list(self._axes) * OPENING_TURNS
+        self.opening_rounds = len(self._opening)
+
+    def draw(self) -> Grid:
+        """The next tree's shape."""
+        order = [self._opening.pop()] if self._opening else self._by_lot()
+        if len(order) == 1 or self._rng.random() < ONE_COLUMN:
+            return Grid({order[0]: self._axes[order[0]].alone(int(self._leaves * 0.6), self._rng)})
+        groups, leaves = {}, 1
+        for position in order:
+            if leaves * 1.5 > self._leaves:
+                break
+            parts = int(self._rng.integers(2, 4)) if leaves * 2.5 <= self._leaves else 2
+            groups[position] = self._axes[position].among_others(parts, self._rng)
+            leaves *= int(groups[position].max()) + 1
+        return Grid(groups)
+
+    def learn(self, grid: Grid, values: Floats, weights: Floats) -> None:
+        """Add a tree to the effects of its columns. Both arrays are outputs by leaves."""
+        shape = (len(values), *grid.shape)
+        weighted, weights = (values * weights).reshape(shape), weights.reshape(shape)
+        for axis, (position, groups) in enumerate(grid.groups.items(), 1):
+            others = tuple(other for other in range(1, len(shape)) if other != axis)
+            self._axes[position].add((weighted.sum(others) / weights.sum(others))[:, groups])
+
+    def _by_lot(self) -> list[int]:
+        spreads = np.array([axis.spread for axis in self._axes.values()])
+        chances = EVEN_CHANCE / len(spreads) + (1 - EVEN_CHANCE) * _shares(spreads)
+        order = np.argsort(self._rng.exponential(1 / chances))
+        return [int(position) for position in np.array(list(self._axes))[order]]
+
+
+class _Axis:
+    """One column: the share of people in each bin, and the trees' average effect there."""
+
+    def __init__(self, column: Column, outputs: int) -> None:
+        counts = column.binning.counts
+        self._ordered = isinstance(column.binning, Histogram)
+        # Unlisted categories were not counted, so theirs is a guess.
+        self._shares = _shares(counts if self._ordered else np.append(counts, counts.min() / 2))
+        self._effect = np.zeros((outputs, len(self._shares)))
+        self.spread = 0.0
+
+    def add(self, effect: Floats) -> None:
+        self._effect += effect - (effect @ self._shares)[:, None]
+        self.spread = math.sqrt((self._effect**2 @ self._shares).sum())
+
+    def alone(self, parts: int, rng: np.random.Generator) -> Ints:
+        """Groups for a tree of this column only, which keeps categories and the missing apart."""
+        if not self._ordered:
+            return np.arange(len(self._shares))
+        groups = _cut(self._shares[:-1], self._effect[:, :-1], max(parts, 2), rng)
+        return np.append(groups, groups[-1] + (self._shares[-1] > 0))
+
+    def among_others(self, parts: int, rng: np.random.Generator) -> Ints:
+        """A few groups. Categories are put in the order of their effect, and cut like numbers."""
+        if self._ordered:
+            groups = _cut(self._shares[:-1], self._effect[:, :-1], parts, rng)
+            return np.append(groups, groups[-1] * rng.integers(2))
+        order = np.argsort(rng.normal(size=len(self._effect)) @ self._effect)
+        return _cut(self._shares[order], self._effect[:, order], parts, rng)[np.argsort(order)]
+
+
+def _cut(shares: Floats, effect: Floats, parts: int, rng: np.random.Generator) -> Ints:
+    """Ascending groups for bins in order: at most `parts`, with one cut in each stretch."""
+    starts = np.zeros(len(shares), np.intp)
+    filled = np.flatnonzero(shares)
+    if len(filled) > 1:
+        weights = np.minimum(shares[filled], HEAVIEST_BIN)
+        steps = np.abs(np.diff(effect[:, filled])).sum(axis=0)
+        pull = np.cumsum(_shares(weights[:-1] + weights[1:]) + STEP_PULL * _shares(steps))
+        levels = (np.arange(parts - 1) + rng.random(parts - 1)) / (parts - 1)
+        starts[filled[np.searchsorted(pull[:-1], levels * pull[-1])] + 1] = 1
+    else:
+        # One value stood out of the noise. Any others are most likely above it, as in a flag.
+        starts[min(filled.sum() + 1, len(shares) - 1)] = 1
+    return np.cumsum(starts)
+
+
+def _shares(amounts: Floats) -> Floats:
+    return amounts / (amounts.sum() or 1.0)

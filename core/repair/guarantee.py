@@ -1,0 +1,63 @@
+"""What μ-Gaussian differential privacy promises (Dong, Roth and Su), and the μ for each risk."""
+
+import math
+from typing import Literal
+
+from scipy.optimize import brentq
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from rowleak.core.result import Guarantee
+from rowleak.core.thresholds import AUC, FPR, HIGH, MEDIUM, TPR, Thresholds
+from rowleak.errors import InputError
+
+# The δ at which ε is customarily quoted.
+DELTA = 1e-5
+# The part of it for a category or class being listed because of one person.
+LISTING_DELTA = 1e-6
+# The part for the noise being discrete. docs/privacy.md shows that this is ample.
+DISCRETE_DELTA = 1e-9
+SLACK = LISTING_DELTA + DISCRETE_DELTA
+# The range of μ for which docs/privacy.md bounds the size of the noise.
+LEAST_MU, MOST_MU = 0.01, 20.0
+
+
+def guarantee_of(mu: float) -> Guarantee:
+    """The ceilings on every attack against a model trained with this μ."""
+    return Guarantee(
+        mu=mu,
+        epsilon=_epsilon(mu),
+        delta=DELTA,
+        auc=min(1.0, float(ndtr(mu / math.sqrt(2))) + SLACK),
+        tpr_at_1pct_fpr=min(1.0, float(ndtr(ndtri(FPR[TPR] + SLACK) + mu)) + SLACK),
+    )
+
+
+def mu_below(risk: str, thresholds: Thresholds) -> float:
+    """The largest μ, in hundredths, whose ceilings are both under the thresholds of `risk`."""
+    auc, tpr = getattr(thresholds, f"{risk}_auc"), getattr(thresholds, f"{risk}_tpr")
+    by_auc = math.sqrt(2) * ndtri(auc - 2 * SLACK)
+    by_tpr = ndtri(tpr - 2 * SLACK) - ndtri(FPR[TPR] + SLACK)
+    mu = math.floor(100 * min(by_auc, by_tpr)) / 100
+    if mu < LEAST_MU:
+        raise InputError(
+            f"The thresholds of {risk!r} are so close to chance that no model can be trained "
+            "below them. Raise the thresholds, or give mu."
+        )
+    return mu
+
+
+def lowest_risk_avoided(
+    guarantee: Guarantee, thresholds: Thresholds
+) -> Literal["high", "medium"] | None:
+    """The lowest risk whose thresholds are above both ceilings."""
+    level = thresholds.level({AUC: guarantee.auc, TPR: guarantee.tpr_at_1pct_fpr})
+    return None if level == HIGH else "high" if level == MEDIUM else "medium"
+
+
+def _epsilon(mu: float) -> float:
+    def excess(epsilon: float) -> float:
+        tails = ndtr(mu / 2 - epsilon / mu) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
+        return float(tails) - (DELTA - SLACK)
+
+    # Rounded up, by more than the listing's factor of 1 / (1 - SLACK) adds.
+    return math.ceil(1000 * (brentq(excess, 0, mu * (mu + 10)) + 2 * SLACK)) / 1000

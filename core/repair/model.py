@@ -1,0 +1,129 @@
+"""A repaired model as the attacks see it, and the learner as an estimator for its references."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, Self
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+
+from rowleak.core.model import Description, Floats, Inputs, Ints, Label, Model, Predictions
+from rowleak.core.models import cells
+from rowleak.core.refit import Refit, Shape
+from rowleak.core.repair.boosting import ROUNDS, train
+from rowleak.core.repair.budget import Budget
+from rowleak.core.repair.categories import Categories
+from rowleak.core.repair.grids import OPENING_TURNS
+from rowleak.core.repair.losses import probabilities
+from rowleak.core.repair.noise import insecure
+from rowleak.core.repair.text import read_legend
+from rowleak.errors import ModelError
+
+
+class RepairedModel(Model):
+    """The file, run by LightGBM itself. Its leaves hold no exact sum, so none is offered."""
+
+    description = Description(format="lightgbm", type="repaired model")
+
+    def __init__(self, text: str) -> None:
+        self.legend = read_legend(text)
+        self._booster = lightgbm.Booster(model_str=text)
+        names, lists = self.legend.columns, self._booster.pandas_categorical or []
+        classes = len(self.legend.classes)
+        if (len(names), len(self.legend.category_columns), classes if classes > 2 else 1) != (
+            self._booster.num_feature(),
+            len(lists),
+            self._booster.num_model_per_iteration(),
+        ):
+            raise ModelError("The 'rowleak:' line of this repaired model does not fit its trees.")
+        self._lists: dict[str, list[Label]] = dict(
+            zip(self.legend.category_columns, lists, strict=True)
+        )
+        texts = {name for name, values in self._lists.items() if _has_text(values)}
+        self.inputs = Inputs(
+            names=tuple(names),
+            count=len(names),
+            numbers=frozenset(names) - set(self._lists),
+            texts=frozenset(texts),
+            all_numbers=not self._lists,
+        )
+
+    def matrix(self, features: pd.DataFrame) -> pd.DataFrame:
+        return with_numbers(cells.select(features, self.inputs), self.inputs.numbers)
+
+    def predict(self, features: pd.DataFrame) -> Predictions:
+        frame = self.matrix(features)
+        # The bin of an unlisted value is a code that no split has, and goes where the missing go.
+        coded = {
+            name: Categories(tuple(values), np.zeros(len(values))).bins(frame[name])
+            for name, values in self._lists.items()
+        }
+        matrix = np.column_stack([coded.get(name, frame[name]) for name in self.legend.columns])
+        output = np.asarray(self._booster.predict(matrix.astype(np.float64), num_threads=1))
+        if not self.legend.classes:
+            return Predictions("values", output)
+        return Predictions("probabilities", _by_class(output), tuple(self.legend.classes))
+
+    def blueprint(self) -> Any:
+        return (PrivateClassifier if self.legend.classes else PrivateRegressor)(self.legend.mu)
+
+
+def with_numbers(features: pd.DataFrame, numbers: Collection[str]) -> pd.DataFrame:
+    """These columns as numbers, and the others as they are."""
+    columns = {
+        name: cells.as_numbers(column) if name in numbers else column
+        for name, column in features.items()
+    }
+    return pd.DataFrame(columns, index=features.index, copy=False)
+
+
+def _has_text(values: Sequence[Label]) -> bool:
+    return any(isinstance(value, str) for value in values)
+
+
+def _by_class(output: Floats) -> Floats:
+    output = output.reshape(len(output), -1)
+    return np.hstack([1 - output, output]) if output.shape[1] == 1 else output
+
+
+class _Reference(BaseEstimator, Refit):  # type: ignore[misc]
+    """The repair's method with seeded noise, which protects nobody. It is never written out."""
+
+    def __init__(self, mu: float, random_state: int | None = None) -> None:
+        self.mu, self.random_state = mu, random_state
+
+    def fit(self, X: pd.DataFrame, y: Any, groups: Ints | None = None) -> Self:
+        """`groups` numbers each row's person."""
+        noise, speakers, shapes = np.random.default_rng(self.random_state).spawn(3)
+        budget = Budget(self.mu, groups, insecure(noise), speakers)
+        classifies = isinstance(self, ClassifierMixin)
+        self.model_ = train(X, pd.Series(y), budget, shapes, classifies=classifies)
+        self.feature_names_in_, self.n_features_in_ = X.columns.to_numpy(object), X.shape[1]
+        if classifies:
+            self.classes_ = np.array(self.model_.classes)
+        return self
+
+    def seconds(self, estimator: Any, shape: Shape) -> float:
+        per_round = 3e-4 + shape.outputs * (3e-8 * shape.members + 1e-8 * shape.rows)
+        return (ROUNDS + OPENING_TURNS * shape.columns) * per_round
+
+
+class PrivateClassifier(ClassifierMixin, _Reference):  # type: ignore[misc]
+    """A reference for a repaired classifier."""
+
+    def predict_proba(self, X: pd.DataFrame) -> Floats:
+        """A column for each of `classes_`, which leave out any that the noise hid."""
+        return _by_class(probabilities(self.model_.scores(X)).T)
+
+    def predict(self, X: pd.DataFrame) -> Any:
+        """The likeliest class."""
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+class PrivateRegressor(RegressorMixin, _Reference):  # type: ignore[misc]
+    """A reference for a repaired regressor."""
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        """The expected label."""
+        return np.asarray(self.model_.scores(X)[0])

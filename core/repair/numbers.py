@@ -1,0 +1,101 @@
+"""Where to cut a column of numbers, found from noisy counts with no bounds given.
+
+A count over fixed powers of four finds the scale. Crowded bins are then divided evenly and counted
+again, so every edge is a point of a public grid, and none is taken from a row.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rowleak.core.model import Floats, Ints
+from rowleak.core.repair.budget import Budget
+
+# From 1e-12 to 2e19, which takes in nanoseconds since 1970. The bins at the ends hold the rest.
+_POWERS = 4.0 ** np.arange(-20, 33)
+# The last edge gives 1 a bin of its own, as 0 has, so a flag needs no second count.
+SCALES = np.sort([*-_POWERS, *_POWERS, 1 - 2.0**-20])
+# One of the empty bins among the scales passes this many deviations in 1 column of 40.
+CLEAR_OF_NOISE = 3.5
+# A bin within or beside a filled one is likely filled too, and needs less proof.
+LIKELY_FILLED = 1.5
+MOST_PIECES = 16
+MOST_BINS = 256
+# Each narrows a range 16 times, so three find one that is 1/60,000 of its distance from zero.
+MOST_RECOUNTS = 3
+# A bin with this share of the people may hide a narrow range far from zero, such as years.
+CROWDED = 0.5
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Bin i holds the numbers above edge i - 1 and up to edge i. One more holds the missing."""
+
+    edges: Floats
+    # The noisy count in each bin, or 0 where noise could explain it.
+    counts: Floats
+
+    def bins(self, numbers: Floats) -> Ints:
+        """The bin of each number."""
+        return _bins(self.edges, numbers)
+
+    def quantiles(self, levels: Floats) -> Floats:
+        """The numbers that these shares of the people between the edges are under."""
+        below = np.cumsum([0, *self.counts[1:-2]])
+        return np.interp(levels * below[-1], below, self.edges)
+
+
+def find_histogram(numbers: Floats, people: float, budget: Budget, share: float) -> Histogram:
+    """Bins that follow the numbers. `people` is their noisy count.
+
+    The usual two counts cost `share`, and all four twice that.
+    """
+    each = share / 2
+    finest = max(people / MOST_BINS, 3 * budget.deviation(each))
+    found = _count(numbers, SCALES, CLEAR_OF_NOISE, budget, each)
+    for recount in range(MOST_RECOUNTS):
+        crowded = found.counts[1:-2] * _divisible(found.edges)
+        tolerated = min(CROWDED * found.counts[:-1].sum(), 6 * finest) if recount else 0.0
+        if crowded.max(initial=0) <= tolerated:
+            break
+        found = _count(numbers, _divided(found, finest).edges, LIKELY_FILLED, budget, each)
+    return _divided(found, finest / 3)
+
+
+def _bins(edges: Floats, numbers: Floats) -> Ints:
+    return np.searchsorted(edges, numbers) + np.isnan(numbers)
+
+
+def _count(
+    numbers: Floats, edges: Floats, deviations: float, budget: Budget, share: float
+) -> Histogram:
+    release = budget.counts(share, _bins(edges, numbers), len(edges) + 2)
+    filled = release.sums > deviations * release.deviation
+    # Empty bins are joined, but for the one beside a filled bin, where a thin tail may lie.
+    near = np.convolve(filled[:-1], np.ones(3))[1:-1] > 0
+    filled[:-1] |= near & (release.sums[:-1] > LIKELY_FILLED * release.deviation)
+    counts = np.where(filled, release.sums, 0.0)
+    kept = near[:-1] | near[1:]
+    starts = np.flatnonzero([True, *kept, True])
+    return Histogram(edges[kept], np.add.reduceat(counts, starts))
+
+
+def _divisible(edges: Floats) -> Floats:
+    """1 for each bin between two edges, unless it is that of 0 or of 1."""
+    lower, upper = edges[:-1], edges[1:]
+    is_point = ((lower == -_POWERS[0]) & (upper == _POWERS[0])) | (
+        (lower == 1 - 2.0**-20) & (upper == 1)
+    )
+    return np.where(is_point, 0.0, 1.0)
+
+
+def _divided(found: Histogram, finest: float) -> Histogram:
+    """Each bin in equal pieces that would hold about `finest` people, were they spread evenly."""
+    if len(found.edges) < 2:
+        return found
+    inner = found.counts[1:-2]
+    pieces = np.clip(inner * _divisible(found.edges) / finest, 1, MOST_PIECES).astype(np.intp)
+    ends = np.cumsum([0, *pieces])
+    edges = np.interp(np.arange(ends[-1] + 1), ends, found.edges)
+    counts = [found.counts[:1], np.repeat(inner / pieces, pieces), found.counts[-2:]]
+    return Histogram(edges, np.concatenate(counts))

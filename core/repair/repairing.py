@@ -1,0 +1,178 @@
+"""One repair: audit the model, train a private one on its members, and audit that."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core.auditing import Audit, Progress, Provenance, audit
+from rowleak.core.model import Inputs, Model
+from rowleak.core.models import adapt
+from rowleak.core.options import FrameOptions, RepairOptions, build
+from rowleak.core.prepare.columns import select_features
+from rowleak.core.prepare.labels import read_numbers
+from rowleak.core.prepare.people import number_people
+from rowleak.core.prepare.table import AuditColumns, read_columns
+from rowleak.core.repair import noise
+from rowleak.core.repair.boosting import PrivateModel, train
+from rowleak.core.repair.budget import Budget
+from rowleak.core.repair.comparison import beats_constant, side, summarise
+from rowleak.core.repair.guarantee import guarantee_of, lowest_risk_avoided, mu_below
+from rowleak.core.repair.model import RepairedModel, with_numbers
+from rowleak.core.repair.text import write
+from rowleak.core.result import Repair, TrainingRecord
+from rowleak.core.thresholds import Thresholds
+from rowleak.errors import InputError
+
+# The progress shown when training starts, and when it ends.
+TRAINING_START, TRAINING_END = 0.45, 0.55
+# Options that describe the original model, and do not carry over to the audit after.
+OF_THE_ORIGINAL = {"prediction_columns", "feature_columns", "attacks"}
+
+
+@dataclass(frozen=True)
+class Repaired:
+    """A finished repair."""
+
+    # The model, in LightGBM's text format.
+    text: str
+    # Of the repaired model, with `result.repair` filled.
+    audit: Audit
+    # Identifies the training rows. It is for the service's own record, and is not private.
+    fingerprint: str
+
+
+def repair(
+    model: object | None,
+    table: pd.DataFrame,
+    *,
+    below: str | None = None,
+    mu: float | None = None,
+    thresholds: Mapping[str, float] | None = None,
+    progress: Progress | None = None,
+    provenance: Provenance | None = None,
+    **arguments: Any,
+) -> Repaired:
+    """Train a differentially private replacement for `model` on the members of `table`.
+
+    No attack on it can reach the risk `below`, which is "high" unless `mu` is given instead. The
+    other arguments are those of `audit`. Every call draws new noise and spends its μ again.
+    """
+    limits, wanted = Thresholds.of(thresholds or {}), build(RepairOptions, below=below, mu=mu)
+    guarantee = guarantee_of(wanted.mu or mu_below(wanted.below or "high", limits))
+    machine = {name: arguments.pop(name) for name in ("cores", "parallel_map") if name in arguments}
+    options = build(FrameOptions, **arguments)
+    _check(options)
+    original = None if model is None else adapt(model)
+    table = table.rename(columns=str).reset_index(drop=True)
+    provenance = provenance or Provenance()
+
+    def stages(prefix: str, start: float, end: float) -> Progress:
+        report = progress or (lambda stage, done: None)
+        return lambda stage, done: report(prefix + stage, start + (end - start) * done)
+
+    before = audit(
+        original,
+        table,
+        thresholds=thresholds,
+        progress=stages("before: ", 0, TRAINING_START),
+        provenance=provenance,
+        **machine,
+        **options.model_dump(),
+    )
+    columns = read_columns(original, table, options)
+    training = stages("training", TRAINING_START, TRAINING_END)
+    private = _train(
+        _features(original, table, options),
+        columns,
+        guarantee.mu,
+        classifies=before.result.model["task"] == "classification",
+        progress=lambda done: training("", done),
+    )
+    text = write(private)
+
+    repaired, digest = RepairedModel(text), hashlib.sha256(text.encode()).hexdigest()
+    kept = options.model_dump(exclude=OF_THE_ORIGINAL)
+    fingerprint = read_columns(repaired, table, build(FrameOptions, **kept)).fingerprint()
+    assert fingerprint is not None
+    after = audit(
+        repaired,
+        table,
+        thresholds=thresholds,
+        progress=stages("after: ", TRAINING_END, 1),
+        provenance=replace(provenance, hashes={**provenance.hashes, "repaired_model": digest}),
+        guarantee=TrainingRecord(guarantee=guarantee, fingerprint=fingerprint),
+        **machine,
+        **kept,
+    )
+    by_id = None if columns.person is None else options.id_column
+    record = Repair(
+        guarantee=guarantee,
+        below=lowest_risk_avoided(guarantee, limits),
+        person_column=options.person_column or by_id,
+        before=side(before, columns),
+        after=side(after, columns),
+        useful=beats_constant(after, columns),
+        summary="",
+        unused_columns={column.name: column.unused for column in private.columns if column.unused},
+        **repaired.legend.model_dump(exclude={"mu"}),
+    )
+    record.summary = summarise(record, before, after, columns)
+    result = after.result.model_copy(update={"repair": record, "guarantee": guarantee})
+    return Repaired(text, replace(after, result=result), fingerprint)
+
+
+def _check(options: FrameOptions) -> None:
+    if options.label_column is None:
+        raise InputError("A repair trains a model, so it needs label_column.")
+    if options.member_count is not None:
+        raise InputError(
+            "A repair trains on the members, so it must know which they are. Give member_column "
+            "in place of member_count, or the training rows as a table of their own."
+        )
+    if options.prediction_columns and not options.feature_columns:
+        raise InputError(
+            "With prediction_columns, a repair needs feature_columns. Guessing them from the rows "
+            "would void the guarantee."
+        )
+
+
+def _features(original: Model | None, table: pd.DataFrame, options: FrameOptions) -> pd.DataFrame:
+    """The original's inputs as the table has them. Only their names and types are the model's."""
+    inputs = replace(original.inputs, categories={}) if original else Inputs()
+    roles = "label_column", "member_column", "id_column", "person_column"
+    # Choosing from a table whose one row is its header shows which column each input is.
+    sources = select_features(
+        pd.DataFrame([table.columns], columns=table.columns),
+        inputs,
+        chosen=options.feature_columns,
+        claimed={getattr(options, role): role for role in roles},
+        groups=options.group_columns,
+    ).iloc[0]
+    numbers = [
+        name for title, name in sources.items() if inputs.all_numbers or title in inputs.numbers
+    ]
+    return with_numbers(table[list(sources)], numbers)
+
+
+def _train(
+    features: pd.DataFrame,
+    columns: AuditColumns,
+    mu: float,
+    *,
+    classifies: bool,
+    progress: Callable[[float], None],
+) -> PrivateModel:
+    assert columns.member is not None and columns.label is not None
+    rows = columns.member & ~columns.blank_label
+    label = columns.label if classifies else pd.Series(read_numbers(columns.label, "label"))
+    people = None if columns.person is None else number_people(columns.person[rows])
+    # Neither generator makes noise, and neither follows from the job's seed or from the other.
+    budget = Budget(mu, people, noise.secure, np.random.default_rng())
+    shapes = np.random.default_rng()
+    return train(
+        features[rows], label[rows], budget, shapes, classifies=classifies, progress=progress
+    )
