@@ -4,25 +4,30 @@ from fastapi.responses import HTMLResponse
 
 from rowleak.api.auth import Caller
 from rowleak.api.report import render_report
+from rowleak.api.report.page import EXPOSED_ROWS, ROWS_ERASED, ROWS_UNASKED, Exposed
 from rowleak.backend import Backend
-from rowleak.schemas.base import PageQuery
 from rowleak.schemas.jobs import JobRead
 from rowleak.schemas.keys import Scope
 from rowleak.store import jobs, scores
 from rowleak.wording import ROLES
 
-EXPOSED_ROWS = 10
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 
 
-def report_response(backend: Backend, caller: Caller, job_id: str) -> HTMLResponse:
+def report_response(
+    backend: Backend, caller: Caller, job_id: str, *, rows: bool = False
+) -> HTMLResponse:
+    """With `rows`, which needs the scope `scores`, it names the most exposed training rows."""
+    if rows:
+        caller.check(Scope.SCORES)
+    exposed: Exposed | str = ROWS_ERASED if rows else ROWS_UNASKED
     with backend.database.read() as session:
         stored, outcome = jobs.succeeded(session, job_id)
-        job, charts, exposed = JobRead.model_validate(stored), outcome.charts, None
-        if Scope.SCORES in caller.scopes and job.scores_available:
+        job, charts = JobRead.model_validate(stored), outcome.charts
+        if rows and job.scores_available:
             strongest = scores.find_set(session, job_id, attack=None)
-            top = scores.page(session, strongest, PageQuery(limit=EXPOSED_ROWS))
-            exposed = [score.model_dump() for score in top.items]
+            top, tied = scores.top_members(session, strongest, EXPOSED_ROWS)
+            exposed = Exposed([score.model_dump() for score in top], tied)
     assert job.result is not None
     facts = {
         **{ROLES[role]: f"{file.name} v{file.version}" for role, file in job.inputs.items()},

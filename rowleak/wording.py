@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rowleak.core.result import Result
+from rowleak.core.result import Check, Guarantee, Result
 
 ROLES = {
     "model": "Model",
+    "preprocessor": "Preprocessor",
     "dataset": "Table",
     "members_dataset": "Training rows",
     "non_members_dataset": "Other rows",
@@ -28,10 +29,40 @@ HEADLINES = {
     "inconclusive": "This audit cannot say what can be learnt from its {}.",
 }
 SOURCES = {"query": "answers", "file": "file"}
+RULINGS = {
+    "query": {
+        "high": "Do not serve this model to anyone who may not know who trained it.",
+        "medium": "Do not serve this model to anyone who may not know who trained it.",
+        "low": "Serve this model only if a small leak is acceptable for this data.",
+        "none_found": "This audit found no reason not to serve this model.",
+        "inconclusive": "Do not serve this model on the word of this audit.",
+    },
+    "file": {
+        "high": "Do not publish its file.",
+        "medium": "Do not publish its file.",
+        "low": "Publish its file only if a small leak is acceptable.",
+        "none_found": "No reason was found not to publish its file.",
+        "inconclusive": "Nothing here clears its file for publishing.",
+    },
+}
+CHECKS = {
+    "sides": "Two separate sides",
+    "trained_on_members": "Trained on these rows",
+    "control": "A leak would have shown",
+    "attacks": "Every attack ran in full",
+    "whole_file": "The whole file was read",
+}
+PERFORMANCE = {"accuracy": "accuracy", "r2": "R²"}
+TWIN = "This is the verdict on a twin, trained by the same recipe, and not on the model itself."
+UNCHECKED = (
+    "This result was made without the checks that a pass needs. A leak that it found stands, but "
+    "do not rely on a low or clear result: audit again."
+)
 GUESSES = {
     "label": "from the label alone",
     "columns": "from the values of single columns",
     "combinations": "from combinations of values",
+    "references": "from how hard each row is for reference models that never saw it",
     "error": "from how hard each row is for a simple model that never saw it",
 }
 LONGEST_VALUE = 400
@@ -69,10 +100,114 @@ def cards(result: Result) -> list[Card]:
             verdict.risk,
             RISKS[verdict.risk],
             HEADLINES[verdict.risk].format(SOURCES[access]),
-            verdict.summary,
+            _without_failures(verdict.summary, result),
         )
         for access, verdict in result.verdict.by_access.items()
     ]
+
+
+def _without_failures(summary: str, result: Result) -> str:
+    """The failed checks stand once above the cards, and not again in each."""
+    for check in failed_checks(result):
+        summary = summary.replace(check.detail, "")
+    return " ".join(summary.split())
+
+
+def failed_checks(result: Result) -> list[Check]:
+    """What leads wherever a result is shown."""
+    return [check for check in result.checks or () if not check.passed]
+
+
+def caveats(result: Result) -> list[str]:
+    """What a reader must know before reading the verdict."""
+    unchecked = result.verdict is not None and result.checks is None
+    return [TWIN] * (result.basis == "twin") + [UNCHECKED] * unchecked
+
+
+def decision(result: Result) -> str:
+    """What the verdicts mean for a release."""
+    if result.verdict is None:
+        return "This audit decides nothing about a release."
+    # An unchecked pass clears nothing, though it keeps its name.
+    unearned = ("none_found", "low") if result.checks is None else ()
+    return " ".join(
+        RULINGS[access]["inconclusive" if verdict.risk in unearned else verdict.risk]
+        for access, verdict in result.verdict.by_access.items()
+    )
+
+
+def size(result: Result) -> str:
+    """How many rows were audited."""
+    people = f" of {result.people:,} people" if result.people else ""
+    trained = "the twin" if result.basis == "twin" else "the model"
+    return f"{result.rows:,} rows{people}, of which {result.members:,} trained {trained}"
+
+
+def attack_accuracy(result: Result) -> str | None:
+    """How often the strongest attack is right, beside a guess."""
+    best = result.attacks[result.strongest_attack]
+    if best.accuracy is None or best.chance_accuracy is None:
+        return None
+    return (
+        f"Asked whether a row was used in training, the {result.strongest_attack} attack is right "
+        f"{percent(best.accuracy)} of the time. A guess is right {percent(best.chance_accuracy)} "
+        "of the time."
+    )
+
+
+def performance(result: Result) -> str | None:
+    """How well the model predicts on each side, beside a constant answer."""
+    found = result.performance
+    if found is None:
+        return None
+    sides = {
+        "on its training rows": found.members,
+        "on the others": found.non_members,
+        "for the best constant answer": found.chance,
+    }
+    figures = [f"{figure(v, found.metric)} {side}" for side, v in sides.items() if v is not None]
+    metric = PERFORMANCE.get(found.metric, found.metric)
+    return f"The {result.basis}'s {metric} is {', '.join(figures)}." if figures else None
+
+
+def ceiling(guarantee: Guarantee) -> str:
+    """What a guarantee of differential privacy rules out."""
+    return (
+        f"No attack, present or future, can get from this model an AUC above {guarantee.auc:.3f}, "
+        f"or identify more than {percent(guarantee.tpr_at_1pct_fpr)} of its training rows at 1% "
+        f"mistakes (μ = {guarantee.mu:.3g}; ε = {guarantee.epsilon:.3g} at "
+        f"δ = {guarantee.delta:g})."
+    )
+
+
+def needs_repair(result: Result) -> bool:
+    """Whether a repair is the way out: the model leaks, and is not itself a repaired one."""
+    verdicts = result.verdict.by_access.values() if result.verdict else ()
+    return result.guarantee is None and any(each.risk in ("medium", "high") for each in verdicts)
+
+
+def next_steps(result: Result) -> list[tuple[str, str]]:
+    """What to do, the most pressing first: each as a short command and its explanation."""
+    if result.verdict is None:
+        return [("Get a verdict.", "Audit again with a column that marks the training rows.")]
+    steps = []
+    if any(verdict.confounded for verdict in result.verdict.by_access.values()):
+        how = "Split one population at random, train on one part, and hold the other out."
+        steps.append(("Audit again with comparable rows.", how))
+    elif failed_checks(result):
+        how = "Until then, the leak may be larger than it looks."
+        steps.append(("Put the failed check right, and audit again.", how))
+    elif result.verdict.risk == "inconclusive":
+        how = "An inconclusive result is no clearance. The verdict says what was missing."
+        steps.append(("Close the gap before you decide.", how))
+    if needs_repair(result):
+        how = (
+            "A repair trains a replacement with a proven ceiling on every attack, and shows what "
+            "that costs in accuracy."
+        )
+        steps.append(("Repair the model.", how))
+    how = "This result is about one model and one table."
+    return [*steps, ("Audit again after every retraining.", how)]
 
 
 def rename_fields(message: str, names: Mapping[str, str]) -> str:
@@ -81,8 +216,8 @@ def rename_fields(message: str, names: Mapping[str, str]) -> str:
 
 
 def figure(value: float, metric: str) -> str:
-    """An AUC to three places, and any other figure as a percentage."""
-    return f"{value:.3f}" if metric == "auc" else percent(value)
+    """An AUC or an R² to three places, and any other figure as a percentage."""
+    return f"{value:.3f}" if metric in ("auc", "r2") else percent(value)
 
 
 def percent(rate: float) -> str:

@@ -1,5 +1,6 @@
 """`rowleak.audit` takes data frames with whatever types they have."""
 
+import re
 import uuid
 
 import numpy as np
@@ -11,6 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import rowleak
+from rowleak.client.result import Gate
+from rowleak.errors import InputError
 from tests.harness import fabricate
 
 PEOPLE = fabricate.people(200)
@@ -66,3 +69,24 @@ def test_columns_that_the_model_ignores_may_hold_anything():
 
 def test_columns_may_be_named_by_numbers():
     check(LogisticRegression(), PEOPLE[["x0", "x1", "y"]].set_axis(range(3), axis=1), label=2)
+
+
+def test_a_result_has_its_report_its_scores_and_the_gate_with_no_server(tmp_path):
+    table = fabricate.predicted(leak=0.8).assign(id=lambda rows: "=" + rows["id"])
+    result = rowleak.audit(
+        None, table, label="y", member="member", prediction_columns="p", id_column="id"
+    )
+    assert (result.gate("high"), bool(result.gate())) == (Gate.LEAKS, False)
+    with pytest.raises(InputError, match="fail_on is low"):
+        result.gate("inconclusive")
+
+    result.report(tmp_path / "report.html")
+    result.report(tmp_path / "rows.html", rows=True)
+    assert "High risk" in (tmp_path / "report.html").read_text()
+    assert not re.search(r"=\d{6}", (tmp_path / "report.html").read_text())
+    named = re.findall(r">(=\d{6})<", (tmp_path / "rows.html").read_text())
+    assert len(named) == 10
+    assert table.set_index("id").loc[named, "member"].all()
+
+    result.save_scores(tmp_path / "scores.csv")
+    assert pd.read_csv(tmp_path / "scores.csv")["row_id"].str.startswith("'=").sum() == 400

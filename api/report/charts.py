@@ -1,8 +1,9 @@
 """The report's charts."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import cycle
+from itertools import cycle, takewhile
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ def draw_charts(result: Result, data: Data, breakdowns: Sequence[Breakdown]) -> 
         pictures["roc"] = render(partial(_roc, curves), "ROC curves", size=(7.6, 2.8))
     pictures["groups"] = []
     for number, breakdown in enumerate(breakdowns, 1):
-        longest = max(len(_short(group.name)) for group in breakdown.groups)
+        longest = max(map(len, _labels(breakdown)))
         height = 0.85 + len(breakdown.groups) * max(0.3, 0.15 * len(result.attacks))
         pictures["groups"].append(
             render(
@@ -116,7 +117,7 @@ def _groups(breakdown: Breakdown, axes: Axes) -> None:
         axes.plot(aucs, heights, marker, color=colour, markersize=4, label=attack)
         lowest = min(lowest, lower.min() - 0.01)
     axes.axvline(0.5, color=MUTED, linewidth=0.7)
-    axes.set_yticks(range(len(groups)), [_short(group.name) for group in groups])
+    axes.set_yticks(range(len(groups)), _labels(breakdown))
     axes.set(
         xlabel="AUC with its 95% interval (0.5 is chance)",
         xlim=(lowest, 1.01),
@@ -129,6 +130,21 @@ def _groups(breakdown: Breakdown, axes: Axes) -> None:
         axes.axhspan(band - 0.5, band + 0.5, color=BAND, linewidth=0, zorder=0)
 
 
-def _short(name: str) -> str:
-    name = "".join(letter if letter.isprintable() else " " for letter in name)
-    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+def _labels(breakdown: Breakdown) -> list[str]:
+    """The groups' names, cut where they are alike, and numbered as in the table if they are cut."""
+    names = [
+        "".join(letter if letter.isprintable() else " " for letter in group.name)
+        for group in breakdown.groups
+    ]
+    if max(map(len, names)) <= LONGEST_NAME:
+        return names
+    # Whole words only, so that what is left can still be read.
+    words = zip(*(re.split(r"(?<=[\W_])", name)[:-1] for name in names), strict=False)
+    shared = "".join(alike[0] for alike in takewhile(lambda each: len(set(each)) == 1, words))
+    half = LONGEST_NAME // 2
+    labels = []
+    for number, name in enumerate(names, 1):
+        rest = "…" * bool(shared) + name.removeprefix(shared)
+        short = rest if len(rest) <= LONGEST_NAME else f"{rest[:half]}…{rest[-half:]}"
+        labels.append(f"{number}. {short}")
+    return labels

@@ -1,6 +1,7 @@
 """Fill the report's template."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,29 @@ from rowleak.api.report.remedies import advise
 from rowleak.core.registry import ATTACKS
 from rowleak.core.result import Breakdown, Result
 
-MOST_EXPOSED = 20
+EXPOSED_ROWS = 10
+MOST_PARTS = 40
+ROWS_UNASKED = "Left out, since they name people. The report lists them only on request."
+ROWS_ERASED = (
+    "The scores were erased, with the model or the table, or at the end of their retention period."
+)
+ROWS_OF_TWIN = "None are listed: a twin's scores say nothing about the real model's rows."
+
+
+@dataclass(frozen=True)
+class Exposed:
+    """The training rows that the strongest attack ranks highest."""
+
+    rows: Sequence[Mapping[str, Any]]
+    # How many training rows in all have the score of the last one.
+    tied: int
 
 
 def templates(*folders: Path) -> Environment:
-    """The report's templates, and those in `folders`, which may include them."""
+    """The report's templates, and those in `folders`, which may include them.
+
+    The filter `reworded` is where a site gives a message's request fields names of its own.
+    """
     found = Environment(
         loader=FileSystemLoader([*folders, Path(__file__).parent]),
         autoescape=True,
@@ -23,8 +42,8 @@ def templates(*folders: Path) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    found.globals |= {"wording": wording, "ATTACKS": ATTACKS}
-    found.filters |= {"n": "{:,}".format, "figure": wording.figure}
+    found.globals |= {"wording": wording, "ATTACKS": ATTACKS, "MOST_PARTS": MOST_PARTS}
+    found.filters |= {"n": "{:,}".format, "figure": wording.figure, "reworded": str}
     found.filters |= {"percent": wording.percent, "plain": wording.plain}
     return found
 
@@ -43,9 +62,9 @@ def render_report(
     charts: dict[str, Any],
     title: str,
     facts: Mapping[str, str],
-    exposed: Sequence[Mapping[str, Any]] | None,
+    exposed: Exposed | str = ROWS_UNASKED,
 ) -> str:
-    """`exposed` is the top few scores of the strongest attack, or None to withhold them.
+    """The report. `exposed` is the rows to name, or the reason why none are.
 
     The page has inline styles and no scripts, and loads nothing.
     """
@@ -57,7 +76,7 @@ def render_report(
         result=result,
         title=title,
         facts=facts,
-        exposed=None if exposed is None else exposed[:MOST_EXPOSED],
+        exposed=ROWS_OF_TWIN if result.basis == "twin" else exposed,
         errors=charts.get("errors"),
         breakdowns=breakdowns,
         pictures=draw_charts(result, charts, [breakdown for _, breakdown in breakdowns]),

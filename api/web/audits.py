@@ -77,8 +77,9 @@ def _progress(backend: Backend, job: JobRead) -> dict[str, object]:
 
 
 @router.get("/{job_id}/report", dependencies=signed_in(Scope.READ))
-def open_report(job_id: Id, backend: TheBackend, caller: TheCaller) -> Response:
-    return report_response(backend, caller, job_id)
+def open_report(job_id: Id, backend: TheBackend, caller: TheCaller, rows: bool = False) -> Response:
+    """The report, as the API gives it."""
+    return report_response(backend, caller, job_id, rows=rows)
 
 
 @router.get("/{job_id}/scores.{format}", dependencies=signed_in(Scope.SCORES))

@@ -49,7 +49,8 @@ def sign_in(request: Request, form: Posted, backend: TheBackend) -> Response:
         return _form(request, error)
     except AuthenticationError as error:
         return _form(request, FieldError(error.message, ["key"]))
-    with backend.database.write() as session:
+    # On a full disk, signing in is the first step to deleting something.
+    with backend.database.reserve.released(), backend.database.write() as session:
         keys.close_session(session, request.cookies.get(SESSION_COOKIE, ""))
         cookie = keys.open_session(session, key_digest)
     response = redirect(request.query_params.get("next", "/"))

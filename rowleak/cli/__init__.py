@@ -5,7 +5,7 @@ import sys
 import click
 
 from rowleak.cli import artifacts, audit, demo, jobs, keys, schedules, services
-from rowleak.cli.audit import Exit
+from rowleak.cli.options import in_flags
 from rowleak.cli.terminal import printable
 from rowleak.errors import RowleakError
 
@@ -33,8 +33,10 @@ def cli() -> None:
 
 
 def main() -> None:
+    """Run the command, and print any error that rowleak raised on purpose as one line."""
     try:
         cli(prog_name="rowleak")
     except (RowleakError, OSError) as error:
-        click.echo(f"Error: {printable(str(error))}", err=True)
-        sys.exit(Exit.COULD_NOT_RUN)
+        click.echo(f"Error: {printable(in_flags(str(error)))}", err=True)
+        # As after a crash. 2 is a mistake in the command line, and 3 and 4 are verdicts.
+        sys.exit(1)

@@ -3,7 +3,6 @@
 import signal
 import sys
 from contextlib import suppress
-from enum import IntEnum
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,12 +11,11 @@ import click
 from rowleak.cli import options
 from rowleak.cli.connection import connect
 from rowleak.cli.display import follow, show_job
-from rowleak.cli.files import save_report, save_scores
-from rowleak.cli.terminal import show_json
+from rowleak.cli.terminal import show_json, wrote
 from rowleak.client import Client
 from rowleak.core.registry import Access
 from rowleak.core.result import Result
-from rowleak.core.thresholds import SEVERITY, Threshold
+from rowleak.core.thresholds import Threshold
 from rowleak.errors import InputError, NotFoundError, RowleakError, UnavailableError
 from rowleak.schemas.artifacts import ArtifactRead
 from rowleak.schemas.jobs import JobRead
@@ -25,15 +23,6 @@ from rowleak.settings import load_settings
 
 READABLE = click.Path(exists=True, path_type=Path)
 WRITABLE = click.Path(dir_okay=False, writable=True, path_type=Path)
-
-
-class Exit(IntEnum):
-    """2 is a mistake in the command line. A crash exits with 1, so it never reads as a verdict."""
-
-    PASSED = 0
-    COULD_NOT_RUN = 1
-    LEAKS = 3
-    INCONCLUSIVE = 4
 
 
 @click.command()
@@ -54,6 +43,7 @@ class Exit(IntEnum):
     help="Let --fail-on judge only serving the model (query), or publishing it (file).",
 )
 @click.option("--report", "report_path", type=WRITABLE, help="Write the HTML report here.")
+@options.name_rows
 @click.option("--scores", "scores_path", type=WRITABLE, help="Write the scores: .csv or .parquet.")
 @options.as_json
 def audit(
@@ -66,6 +56,7 @@ def audit(
     fail_on: Threshold | None,
     access: Access | None,
     report_path: Path | None,
+    name_rows: bool,
     scores_path: Path | None,
     as_json: bool,
     **fields: Any,
@@ -77,6 +68,10 @@ def audit(
       rowleak audit model.joblib --train train.csv --test test.csv --label churned
       rowleak audit table.csv --predictions p --label churned --member in_training
     """
+    if access and not fail_on:
+        raise click.UsageError("--access says what --fail-on judges, so give --fail-on too.")
+    if name_rows and not report_path:
+        raise click.UsageError("--name-rows says what the report holds, so give --report too.")
     if (train is None) != (test is None):
         raise click.UsageError("Give both --train and --test.")
     has_model_file = not (model_name or fields["prediction_columns"])
@@ -100,13 +95,15 @@ def audit(
             show_json(job)
         elif job.result is not None:
             show_job(job)
-        result = job.require_result()
-        _check_thresholds(result)
+        result = client.result(job.id)
+        _check_thresholds(result.summary)
         if report_path:
-            save_report(client, job.id, report_path)
+            result.report(report_path, rows=name_rows)
+            wrote(report_path)
         if scores_path:
-            save_scores(client, job.id, scores_path)
-    sys.exit(gate(result, fail_on, access))
+            result.save_scores(scores_path)
+            wrote(scores_path)
+    sys.exit(result.gate(fail_on, access).value if fail_on else 0)
 
 
 def wait_or_cancel(client: Client, job: JobRead) -> JobRead:
@@ -136,15 +133,6 @@ def _check_thresholds(result: Result) -> None:
                 f"ROWLEAK_{name.upper()} is {wanted} here, but the server judged by {used[name]}. "
                 "Set it on the server's workers, or unset it here."
             )
-
-
-def gate(result: Result, fail_on: Threshold | None, access: Access | None) -> Exit:
-    if fail_on is None:
-        return Exit.PASSED
-    verdict = result.verdict.by_access.get(access) if result.verdict and access else result.verdict
-    if verdict is None or verdict.risk not in SEVERITY:
-        return Exit.INCONCLUSIVE
-    return Exit.LEAKS if SEVERITY[verdict.risk] >= SEVERITY[fail_on] else Exit.PASSED
 
 
 def _latest_model(client: Client, name: str) -> ArtifactRead:

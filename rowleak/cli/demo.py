@@ -7,8 +7,7 @@ import click
 from rowleak.cli.audit import WRITABLE, wait_or_cancel
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
-from rowleak.cli.files import save_report
-from rowleak.cli.terminal import say
+from rowleak.cli.terminal import say, wrote
 from rowleak.core.result import Result
 
 
@@ -38,7 +37,8 @@ def demo(report_path: Path) -> None:
         say()
         show_job(job)
         _compare(result)
-        save_report(client, job.id, report_path)
+        client.result(job.id).report(report_path)
+    wrote(report_path)
 
 
 def _compare(result: Result) -> None:

@@ -4,6 +4,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from rowleak import wording
+from rowleak.cli.options import in_flags
 from rowleak.cli.terminal import printable, say, show_table
 from rowleak.client import Client
 from rowleak.core.result import AttackResult, Result
@@ -37,24 +38,52 @@ def follow(client: Client, job: JobRead) -> JobRead:
 
 
 def show_job(job: JobRead) -> None:
+    """Print a job's state, and its error or its result."""
     say(f"{job.title}, job {job.id}: {job.status}", style="dim")
     if job.error is not None:
-        say(job.error.message)
+        say(in_flags(job.error.message))
     if job.result is not None:
-        _show_verdict(job.result)
-        _show_attacks(job.result)
-        _show_notes(job.result)
+        show_result(job.result)
+
+
+def show_result(result: Result) -> None:
+    """Print any failed check, then the verdict, the figures and what to do."""
+    say(f"{wording.size(result)}.", style="dim")
+    say()
+    _show_verdict(result)
+    _show_attacks(result)
+    _show_notes(result)
+    say()
+    step, how = wording.next_steps(result)[0]
+    say(f"Next: {step} {how}")
 
 
 def _show_verdict(result: Result) -> None:
-    say(f"{result.rows:,} rows, of which {result.members:,} trained the model.", style="dim")
-    say()
+    for check in wording.failed_checks(result):
+        say(f"Failed check: {wording.CHECKS[check.name].lower()}.", style="bold red")
+        say(in_flags(check.detail))
+        say()
+    for caveat in wording.caveats(result):
+        say(caveat, style="bold")
+        say()
     if result.verdict is not None:
         say(f"Risk: {result.verdict.risk.replace('_', ' ')}", style=STYLES[result.verdict.risk])
+    say(wording.decision(result))
+    say()
     for card in wording.cards(result):
         say(f"{card.title}: {card.level}", style=STYLES.get(card.risk or "", "bold"))
-        say(card.summary)
+        say(in_flags(card.summary))
     say()
+    passed = [wording.CHECKS[check.name].lower() for check in result.checks or () if check.passed]
+    facts = [
+        result.guarantee and wording.ceiling(result.guarantee),
+        passed and f"Checks passed: {'; '.join(passed)}.",
+        wording.performance(result),
+    ]
+    for fact in filter(None, facts):
+        say(str(fact))
+    if any(facts):
+        say()
 
 
 def _show_attacks(result: Result) -> None:
@@ -94,4 +123,4 @@ def _show_notes(result: Result) -> None:
     if notes:
         say()
     for note in notes:
-        say(f"- {note}")
+        say(f"- {in_flags(note)}")

@@ -10,8 +10,8 @@ from rowleak.cli import options
 from rowleak.cli.audit import WRITABLE
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
-from rowleak.cli.files import save_report, save_scores
-from rowleak.cli.terminal import say, show_json, show_table
+from rowleak.cli.terminal import say, show_json, show_table, wrote
+from rowleak.client.files import format_of, replacing
 from rowleak.core.registry import AttackName
 from rowleak.core.thresholds import Risk
 from rowleak.schemas.jobs import Status
@@ -82,8 +82,9 @@ def show(job_id: str, as_json: bool) -> None:
 @click.option("--attack", type=click.Choice(get_args(AttackName)), help="Default: the strongest.")
 def scores(job_id: str, path: Path, attack: str | None) -> None:
     """Write every row's score to PATH, as .csv or .parquet."""
-    with connect() as client:
-        save_scores(client, job_id, path, attack=attack)
+    with connect() as client, replacing(path) as file:
+        client.download_scores(job_id, file, format=format_of(path), attack=attack)
+    wrote(path)
 
 
 @jobs.command()
@@ -105,10 +106,13 @@ def delete(job_id: str) -> None:
 @click.command()
 @click.argument("job_id", required=False)
 @click.option("-o", "--output", type=WRITABLE, default="rowleak-report.html", show_default=True)
-def report(job_id: str | None, output: Path) -> None:
+@options.name_rows
+def report(job_id: str | None, output: Path, name_rows: bool) -> None:
     """Write an audit's HTML report. By default, that of the latest one that succeeded."""
     with connect() as client:
         job_id = job_id or next((job.id for job in client.jobs(status="succeeded", limit=1)), None)
         if job_id is None:
             raise click.ClickException("No audit has succeeded yet.")
-        save_report(client, job_id, output)
+        with replacing(output) as file:
+            file.write(client.report(job_id, rows=name_rows).encode())
+    wrote(output)

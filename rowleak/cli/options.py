@@ -25,6 +25,9 @@ FLAGS = {name: f"--{name.replace('_', '-')}" for name in AuditOptions.model_fiel
 }
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+name_rows = click.option(
+    "--name-rows", is_flag=True, help="Let the report list the most exposed training rows."
+)
 
 
 def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:

@@ -24,6 +24,11 @@ def say(text: str = "", *, style: str = "") -> None:
     console.print(Text(printable(text), style=style), soft_wrap=not console.is_terminal)
 
 
+def wrote(path: object) -> None:
+    """Say on standard error that a file was saved."""
+    click.echo(f"Wrote {printable(str(path))}", err=True)
+
+
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:

@@ -1,15 +1,16 @@
 """A typed client for the HTTP API."""
 
-import io
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self
+from typing import Any, BinaryIO, Literal, Self
 from urllib.parse import quote
 
 from rowleak.client import inputs
 from rowleak.client.connection import Connection, given, same_server
+from rowleak.client.files import Format
 from rowleak.client.inputs import TableLike
 from rowleak.client.result import AuditResult
 from rowleak.core.options import build
@@ -22,9 +23,6 @@ from rowleak.schemas.history import RecordAudit, RiskPoint
 from rowleak.schemas.jobs import JobRead, JobRequest
 from rowleak.schemas.schedules import AlertRead, ScheduleChange, ScheduleCreate, ScheduleRead
 from rowleak.settings import load_settings
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # A job outlives a restart of the server, so waiting for one does too.
 OUTAGE_PATIENCE_SECONDS = 60
@@ -120,6 +118,7 @@ class Client:
         return self._upload("model", model, name, one_off)
 
     def register_endpoint(self, **fields: Any) -> ArtifactRead:
+        """Store a deployed model's address, so that it can be audited like a file."""
         body = build(EndpointCreate, **fields).model_dump(mode="json")
         return self._server.call("POST", "/v1/models/endpoints", ArtifactRead, json=body)
 
@@ -128,20 +127,25 @@ class Client:
         return self._server.each(f"/v1/{kind}s", Page[ArtifactRead], name=name)
 
     def delete(self, kind: Kind | Literal["job", "schedule"], id: str) -> None:
+        """Erase a dataset, a model, a job or a schedule."""
         self._server.send("DELETE", _path(kind, id))
 
     def submit(self, *, idempotency_key: str | None = None, **fields: Any) -> JobRead:
+        """Queue an audit of stored files. The fields are those of a job request."""
         body = build(JobRequest, **fields).model_dump(mode="json")
         headers = given({"Idempotency-Key": idempotency_key})
         return self._server.call("POST", "/v1/jobs", JobRead, json=body, headers=headers)
 
     def job(self, id: str, *, wait: float = 0) -> JobRead:
+        """A job as it stands, after up to `wait` seconds for it to end."""
         return self._server.call("GET", _path("job", id), JobRead, params={"wait": wait})
 
     def jobs(self, **filters: Any) -> Iterator[JobRead]:
+        """The jobs that match, newest first."""
         return self._server.each("/v1/jobs", Page[JobRead], **filters)
 
     def cancel(self, id: str) -> JobRead:
+        """Stop a queued or running job."""
         return self._server.call("POST", f"{_path('job', id)}/cancel", JobRead)
 
     def wait(self, id: str, *, on_progress: Callable[[JobRead], object] | None = None) -> JobRead:
@@ -171,42 +175,52 @@ class Client:
 
     def result(self, id: str) -> AuditResult:
         """Wait for a job. Raises AuditFailedError unless it succeeds."""
-        summary = self.wait(id).require_result()
-        return AuditResult(summary, lambda attack: self._scores(id, attack), id)
+        return AuditResult(self.wait(id).require_result(), _JobOutputs(self, id), id)
 
     def download_scores(
         self, id: str, target: BinaryIO, *, format: str = "csv", attack: str | None = None
     ) -> None:
+        """Stream a job's scores, by default the strongest attack's, into `target`."""
         self._server.download(f"{_path('job', id)}/scores.{format}", target, attack=attack)
 
-    def report(self, id: str) -> str:
-        """The job's report, as HTML."""
-        return self._server.send("GET", f"{_path('job', id)}/report").decode()
+    def report(self, id: str, *, rows: bool = False) -> str:
+        """The job's report, as HTML. With `rows`, it names the most exposed training rows."""
+        return self._server.send(
+            "GET", f"{_path('job', id)}/report", params={"rows": rows}
+        ).decode()
 
     def risk_over_time(self, **filters: Any) -> Iterator[RiskPoint]:
+        """One point for each audit that matches, newest first."""
         return self._server.each("/v1/history/risk", Page[RiskPoint], **filters)
 
     def record_audits(self, row_id: str, **filters: Any) -> Iterator[RecordAudit]:
+        """One record's scores in every audit that had an id column."""
         return self._server.each("/v1/history/record", Page[RecordAudit], row_id=row_id, **filters)
 
     def create_schedule(self, **fields: Any) -> ScheduleRead:
+        """Repeat a job request at the times of a cron expression."""
         body = build(ScheduleCreate, **fields).model_dump(mode="json")
         return self._server.call("POST", "/v1/schedules", ScheduleRead, json=body)
 
     def change_schedule(self, id: str, **fields: Any) -> ScheduleRead:
+        """Change the fields given, and leave the rest."""
         body = build(ScheduleChange, **fields).model_dump(mode="json", exclude_unset=True)
         return self._server.call("PATCH", _path("schedule", id), ScheduleRead, json=body)
 
     def schedule(self, id: str) -> ScheduleRead:
+        """One schedule."""
         return self._server.call("GET", _path("schedule", id), ScheduleRead)
 
     def schedules(self) -> Iterator[ScheduleRead]:
+        """Every schedule, newest first."""
         return self._server.each("/v1/schedules", Page[ScheduleRead])
 
     def run_schedule(self, id: str) -> JobRead:
+        """Queue a schedule's audit now."""
         return self._server.call("POST", f"{_path('schedule', id)}/run", JobRead)
 
     def alerts(self, *, schedule_id: str | None = None) -> Iterator[AlertRead]:
+        """The alerts of one schedule or of all, newest first."""
         return self._server.each("/v1/alerts", Page[AlertRead], schedule_id=schedule_id)
 
     def _upload(self, kind: Kind, source: Any, name: str | None, one_off: bool) -> ArtifactRead:
@@ -231,12 +245,17 @@ class Client:
             return error.code != "no_worker"
         return True
 
-    def _scores(self, id: str, attack: str) -> "pd.DataFrame":
-        import pandas as pd
 
-        file = io.BytesIO()
-        self.download_scores(id, file, format="parquet", attack=attack)
-        return pd.read_parquet(file)
+@dataclass(frozen=True)
+class _JobOutputs:
+    client: Client
+    id: str
+
+    def write_scores(self, target: BinaryIO, attack: str, format: Format) -> None:
+        self.client.download_scores(self.id, target, format=format, attack=attack)
+
+    def report(self, *, rows: bool) -> str:
+        return self.client.report(self.id, rows=rows)
 
 
 def _path(kind: str, id: str) -> str:

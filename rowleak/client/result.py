@@ -1,12 +1,16 @@
 """A finished audit, whether a server or this process ran it."""
 
-from collections.abc import Callable
+import io
+import os
+from enum import Enum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO, Protocol, get_args
 
+from rowleak.client.files import Format, format_of, replacing
+from rowleak.core.registry import Access
 from rowleak.core.result import AttackResult, OverallVerdict, Result
-from rowleak.core.thresholds import Risk
-from rowleak.errors import NotFoundError
+from rowleak.core.thresholds import SEVERITY, Risk, Threshold
+from rowleak.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,14 +27,35 @@ SCORE_TYPES = {
 }
 
 
+class Gate(Enum):
+    """A release gate's decision. Only PASSED is true, and each value is the command's exit code."""
+
+    PASSED = 0
+    LEAKS = 3
+    INCONCLUSIVE = 4
+
+    def __bool__(self) -> bool:
+        return self is Gate.PASSED
+
+
+class Outputs(Protocol):
+    """What an audit made besides its summary, on a server or in this process."""
+
+    def write_scores(self, target: BinaryIO, attack: str, format: Format) -> None:
+        """One attack's scores."""
+
+    def report(self, *, rows: bool) -> str:
+        """The report, as HTML."""
+
+
 class AuditResult:
-    def __init__(
-        self, summary: Result, read_scores: "Callable[[str], pd.DataFrame]", job_id: str | None
-    ) -> None:
+    """What `rowleak.audit` and `Client.audit` return."""
+
+    def __init__(self, summary: Result, outputs: Outputs, job_id: str | None) -> None:
         self.summary = summary
         # None for an audit that ran in this process.
         self.job_id = job_id
-        self._read_scores = read_scores
+        self._outputs = outputs
 
     @property
     def verdict(self) -> OverallVerdict | None:
@@ -39,11 +64,27 @@ class AuditResult:
 
     @property
     def risk(self) -> Risk | None:
+        """The worse of serving the model and publishing its file."""
         return self.verdict.risk if self.verdict else None
 
     @property
     def attacks(self) -> dict[str, AttackResult]:
+        """The figures of each attack that ran."""
         return self.summary.attacks
+
+    @property
+    def model_sha256(self) -> str | None:
+        """Of the model's file, or of its pickle if it was given as an object."""
+        return self.summary.hashes.get("model")
+
+    def gate(self, fail_on: Threshold = "medium", access: Access | None = None) -> Gate:
+        """Whether the risk is shown to be below `fail_on`: overall, or for one access."""
+        if fail_on not in get_args(Threshold) or access not in (None, *get_args(Access)):
+            raise InputError("fail_on is low, medium or high, and access is query or file.")
+        verdict = self.verdict.by_access.get(access) if self.verdict and access else self.verdict
+        if verdict is None or verdict.risk not in SEVERITY:
+            return Gate.INCONCLUSIVE
+        return Gate.LEAKS if SEVERITY[verdict.risk] >= SEVERITY[fail_on] else Gate.PASSED
 
     @cached_property
     def scores(self) -> "pd.DataFrame":
@@ -51,10 +92,23 @@ class AuditResult:
         return self.scores_of(self.summary.strongest_attack)
 
     def scores_of(self, attack: str) -> "pd.DataFrame":
-        if attack not in self.attacks:
-            reason = self.summary.skipped.get(attack, "There is no such attack.")
-            raise NotFoundError(f"{attack} did not run. {reason}", code="attack_not_run")
-        return self._read_scores(attack)[list(SCORE_TYPES)].astype(SCORE_TYPES)
+        """As `scores`, for any attack that ran."""
+        import pandas as pd
+
+        file = io.BytesIO()
+        self._outputs.write_scores(file, self._ran(attack), "parquet")
+        return pd.read_parquet(file)[list(SCORE_TYPES)].astype(SCORE_TYPES)
+
+    def save_scores(self, path: str | os.PathLike[str], attack: str | None = None) -> None:
+        """Write the scores as Parquet if `path` ends in .parquet, and otherwise as CSV."""
+        attack = self._ran(attack or self.summary.strongest_attack)
+        with replacing(path) as file:
+            self._outputs.write_scores(file, attack, format_of(path))
+
+    def report(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
+        """Write the HTML report. With `rows`, it names the most exposed training rows."""
+        with replacing(path) as file:
+            file.write(self._outputs.report(rows=rows).encode())
 
     def figures(self) -> "pd.DataFrame":
         """The main figures, one row for each attack."""
@@ -63,8 +117,18 @@ class AuditResult:
         rows = {name: found.model_dump(include=FIGURES) for name, found in self.attacks.items()}
         return pd.DataFrame.from_dict(rows, orient="index")
 
+    def _ran(self, attack: str) -> str:
+        if attack not in self.attacks:
+            reason = self.summary.skipped.get(attack, "There is no such attack.")
+            raise NotFoundError(f"{attack} did not run. {reason}", code="attack_not_run")
+        return attack
+
     def __repr__(self) -> str:
-        return f"<AuditResult risk={self.risk} rows={self.summary.rows} {list(self.attacks)}>"
+        failed = [check.name for check in self.summary.checks or () if not check.passed]
+        doubts = f" failed_checks={failed}" * bool(failed)
+        twin = " basis=twin" * (self.summary.basis == "twin")
+        size = f"rows={self.summary.rows} {list(self.attacks)}"
+        return f"<AuditResult{doubts} risk={self.risk}{twin} {size}>"
 
     def _repr_html_(self) -> str:
         from rowleak.api.report import render_for_notebook

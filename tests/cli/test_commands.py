@@ -24,6 +24,9 @@ def test_an_audit_is_printed_saved_and_found_again(rowleak, files):
     assert rowleak(f"jobs {job['id']}").out == audit.out
     assert rowleak(f"report {job['id']} -o again.html").code == 0
     assert (files / "again.html").read_text() == (files / "r.html").read_text()
+    assert "about individuals" not in (files / "r.html").read_text()
+    assert rowleak(f"report {job['id']} -o rows.html --name-rows").code == 0
+    assert "about individuals" in (files / "rows.html").read_text()
     assert rowleak(f"jobs delete {job['id']}").code == 0
     assert "There is no job" in rowleak(f"jobs show {job['id']}").err
 
@@ -48,6 +51,7 @@ def test_two_files_give_the_result_of_one(rowleak):
         (3000, 0, "--member absent --fail-on medium", 1),
         (3000, 0, "--member member --train train.csv", 2),
         (3000, 0, "--fail-on medium", 2),
+        (3000, 0, "--member member --access query", 2),
     ],
 )
 def test_the_release_gate(rowleak, rows, leak, options, code):

@@ -106,7 +106,7 @@ def test_from_signing_in_to_a_report_and_a_schedule(open_page, server, tmp_path)
     assert sorted(scores["row_id"]) == list(people["person"])
     click(page, "link", "Open the report")
     expect(page).to_have_title("churn v1 · rowleak report")
-    expect(page.get_by_role("heading", name="Most exposed rows")).to_be_visible()
+    expect(page.get_by_text("Left out, since they name people")).to_be_visible()
     page.go_back()
 
     click(page, "link", "Repeat on a schedule")

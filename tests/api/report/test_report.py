@@ -5,8 +5,10 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from rowleak.api.report import render_report
+from rowleak.api.report import render_for_notebook, render_report
+from rowleak.api.report.page import ROWS_UNASKED, Exposed
 from rowleak.api.report.remedies import Exposure, advise
+from rowleak.cli.display import show_result
 from rowleak.core.result import Result
 from tests.core.audits import memorised, people, sort_errors
 
@@ -28,15 +30,28 @@ class Page(HTMLParser):
         self.parts.append(data)
 
 
-def render(done, *, title="A title", exposed=None, **changes):
-    result = Result.model_validate(done.result | changes)
+def changed(done, **changes):
+    return Result.model_validate(dict(done.result) | changes)
+
+
+def render(done, *, title="A title", exposed=ROWS_UNASKED, **changes):
+    result = changed(done, **changes)
     return render_report(
         result=result, charts=done.charts, title=title, facts={"Job": title}, exposed=exposed
     )
 
 
-def top_rows(done):
-    return done.scores["error_sort"].to_dict("records")
+def top_rows(done, tied=1):
+    return Exposed(done.scores["error_sort"].head(10).to_dict("records"), tied)
+
+
+def everywhere(done, capsys, **changes):
+    """The text of the report, the notebook's card and the command's output."""
+    result = changed(done, **changes)
+    show_result(result)
+    pages = render(done, **changes), render_for_notebook(result)
+    texts = [Page(re.sub("<style>.*?</style>", "", page, flags=re.DOTALL)).text for page in pages]
+    return [*texts, capsys.readouterr().out]
 
 
 def leaky_audit(rows):
@@ -75,8 +90,56 @@ def test_it_loads_nothing_and_its_pictures_do_not_clash(leaky):
 def test_rows_appear_only_when_they_are_given(leaky):
     assert "person-" not in render(leaky)
     html = render(leaky, exposed=top_rows(leaky))
-    assert html.count("person-") == 20
-    assert f">{top_rows(leaky)[0]['row_id']}<" in html
+    assert html.count("person-") == 10
+    assert f">{top_rows(leaky).rows[0]['row_id']}<" in html
+    assert "tie on the last score" not in html
+    assert "334 of them tie on the last" in Page(render(leaky, exposed=top_rows(leaky, 334))).text
+    assert "person-" not in render(leaky, exposed=top_rows(leaky), basis="twin")
+
+
+def test_a_failed_check_leads_everywhere(leaky, capsys):
+    detail = "The others trained it too. Audit the model that was fitted before the refit."
+    checks = [
+        {"name": "sides", "passed": True, "detail": "No row is on both."},
+        {"name": "control", "passed": False, "detail": detail},
+    ]
+    performance = {"metric": "accuracy", "members": 0.99, "non_members": 0.75, "chance": 0.5}
+    for text in everywhere(leaky, capsys, checks=checks, performance=performance):
+        assert text.index(detail) < text.index("High risk")
+        assert "two separate sides" in text.lower()
+        assert "accuracy is 99.0% on its training rows, 75.0% on the others, 50.0% for" in text
+        assert "without the checks" not in text
+
+
+def test_a_twin_and_an_unchecked_result_say_so_before_the_verdict(leaky, capsys):
+    for changes, words in (({"checks": None}, "without the checks"), ({"basis": "twin"}, "a twin")):
+        for text in everywhere(leaky, capsys, **changes):
+            assert text.index(words) < text.index("High risk")
+
+
+def test_a_pass_without_the_checks_clears_nothing(leaky):
+    verdict = changed(leaky).verdict.model_dump()
+    verdict["by_access"]["query"]["risk"] = "none_found"
+    assert "found no reason not to serve" in render(leaky, verdict=verdict, checks=[])
+    assert "on the word of this audit" in render(leaky, verdict=verdict, checks=None)
+
+
+def test_it_says_what_the_file_holds_and_what_is_proven_of_privacy(leaky):
+    read = {"name": "scale", "type": "StandardScaler", "keeps": {"sums": 1200}, "read_by": ["sums"]}
+    parts = [read | {"accounted_for": True}] * 50
+    parts.append({"name": "mine", "type": "Odd", "accounted_for": False})
+    privacy = {"mu": 1.234, "epsilon": 4.5, "delta": 1e-5, "attack": "error_sort"}
+    text = Page(render(leaky, file_parts=parts, privacy=privacy)).text
+    assert "mine Odd Unknown No attack scale StandardScaler sums: 1,200 sums" in text
+    assert "lists all 51" in text
+    assert "μ of at least 1.23, and ε of at least 4.50" in text
+    assert "chance alone decided" in text
+
+
+def test_long_group_names_can_be_told_apart_in_the_chart():
+    names = [f"Hospital trust of the northern region, {place} ward" for place in ("east", "west")]
+    done = sort_errors(people().assign(site=np.resize(names, 600)), group_columns=["site"])
+    assert {"1. …east ward", "2. …west ward"} <= set(Page(render(done)).parts)
 
 
 def test_its_size_does_not_grow_with_the_table(leaky):
@@ -92,7 +155,7 @@ def test_users_text_stays_text():
     page = Page(render(done, title=HOSTILE, exposed=top_rows(done), table={HOSTILE: HOSTILE}))
     assert not {"script", "i"} & set(page.tags)
     assert HOSTILE in page.parts
-    assert "$\\frac{$ 患者 " in page.parts
+    assert any(re.fullmatch(r"\d\. \$\\frac\{\$ 患者 ", part) for part in page.parts)
 
 
 @pytest.mark.filterwarnings("error")
@@ -138,8 +201,10 @@ def test_no_remedy_is_said_to_protect_a_file_that_holds_the_rows(leaky):
     assert "Round the probabilities" in [trial.change for trial in outcomes["Did not help enough"]]
 
 
-def test_nothing_is_recommended_where_nothing_was_measured(leaky):
-    assert "we recommend none" in render(leaky, model={"type": "LinearSVC"})
+def test_next_steps_lead_to_repair_and_to_no_remedy_that_was_not_measured(leaky):
+    text = Page(render(leaky, model={"type": "LinearSVC"})).text
+    assert "Repair the model." in text
+    assert "Remedies measured" not in text
 
 
 def test_a_remedy_must_lower_both_figures():

@@ -21,6 +21,11 @@ def no_waiting(monkeypatch):
     monkeypatch.setattr(column_step, "WAIT_SECONDS", 0)
 
 
+@pytest.fixture(autouse=True)
+def signing_secret(monkeypatch):
+    monkeypatch.setenv("ROWLEAK_SECRET_WEBHOOK", "whsec_c2VjcmV0")
+
+
 @pytest.fixture
 def app(backend, caplog):
     # As when serving, so that the access log is written for every route.

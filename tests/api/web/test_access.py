@@ -216,8 +216,11 @@ def test_pages_offer_only_what_the_key_may_do(sign_in, finished, schedule, scope
     paths = ["/audits", f"/audits/{finished.id}", "/models", f"/schedules/{schedule.id}"]
     offered = set().union(*(browser.open(path).controls() for path in paths))
     assert offered & set().union(*offers.values()) == offers.get(scope, set())
-    report = browser.get(f"/audits/{finished.id}/report").text
-    assert ("This list is about individuals" in report) == (scope == Scope.SCORES)
+    report = f"/audits/{finished.id}/report"
+    assert "This list is about individuals" not in browser.get(report).text
+    named = browser.get(report, params={"rows": True})
+    assert named.status_code == (200 if scope == Scope.SCORES else 403)
+    assert ("This list is about individuals" in named.text) == (scope == Scope.SCORES)
 
 
 def test_a_key_that_may_not_read_sees_no_stored_names_or_past_requests(sign_in, job):
