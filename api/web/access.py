@@ -14,6 +14,8 @@ from rowleak.schemas.keys import Scope
 from rowleak.store import keys
 
 SESSION_COOKIE = "rowleak_session"
+# Longer than a session, so that the page can tell someone who comes back that theirs has expired.
+COOKIE_SECONDS = 30 * 86_400
 FORGED = "This form is out of date, or came from another site. Open the page again and resend it."
 
 
@@ -32,11 +34,12 @@ def form_token(cookie: str) -> str:
 
 
 def identify(request: Request) -> Visitor:
+    """Find who holds the session cookie, and note it on the request."""
     cookie = request.cookies.get(SESSION_COOKIE, "")
     with request.app.state.backend.database.read() as session:
         key_digest = keys.key_digest_of_session(session, cookie)
     if key_digest is None:
-        raise AuthenticationError("Sign in first.")
+        raise AuthenticationError("Sign in first.", code="expired" if cookie else "no_session")
     request.state.caller = request.app.state.authenticator.by_digest(key_digest)
     visitor = request.state.visitor = Visitor(request.state.caller, form_token(cookie))
     return visitor
@@ -49,6 +52,7 @@ def check_site(request: Request) -> None:
 
 
 def check_token(form: Fields, expected: str) -> None:
+    """Refuse a form that does not carry the token of its cookie."""
     if not hmac.compare_digest(form.get("token", "").encode(), expected.encode()):
         raise ForbiddenError(FORGED, code="forged_form")
 
@@ -72,7 +76,7 @@ def set_cookie(request: Request, response: Response, name: str, value: str | Non
     """None removes the cookie."""
     # Behind a proxy that ends TLS, only the browser's Origin may tell that the page is https.
     https = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
-    seconds = 0 if value is None else int(keys.SESSION_LIFETIME.total_seconds())
+    seconds = 0 if value is None else COOKIE_SECONDS
     response.set_cookie(name, value or "", seconds, secure=https, httponly=True, samesite="lax")
 
 

@@ -11,39 +11,45 @@ from rowleak.api.job_report import report_response
 from rowleak.api.web import words
 from rowleak.api.web.access import signed_in
 from rowleak.api.web.forms import filled, validated
-from rowleak.api.web.rendering import PAGE_SIZE, done, render
+from rowleak.api.web.rendering import PAGE_SIZE, done, if_stored, render
 from rowleak.backend import Backend
 from rowleak.core.options import Request as Schema
-from rowleak.errors import InputError
+from rowleak.errors import ConflictError, InputError
 from rowleak.schemas.base import Id
 from rowleak.schemas.jobs import AttackQuery, JobQuery, JobRead
 from rowleak.schemas.keys import Scope
-from rowleak.store import jobs, lifecycle, removal, slots
+from rowleak.store import jobs, lifecycle, removal, schedules, slots
 
-FILTERS = ("model_name", "schedule_id", "status", "risk", "since", "until")
+FILTERS = ("title", "kind", "model_name", "schedule_id", "status", "risk", "since", "until")
 
 router = APIRouter(prefix="/audits")
 
 
 class Days(Schema):
+    """The first and the last day of a filter."""
+
     since: date | None = None
     until: date | None = None
 
 
 @router.get("", dependencies=signed_in(Scope.READ))
 def list_audits(request: Request, backend: TheBackend) -> Response:
-    page, error = None, None
-    try:
-        with backend.database.read() as session:
+    """The audits and repairs that match the filters, newest first."""
+    page, error, filters = None, None, filled(request.query_params, FILTERS)
+    with backend.database.read() as session:
+        try:
             page = jobs.page(session, _query(request))
-    except InputError as fault:
-        error = fault
-    filters = filled(request.query_params, FILTERS)
-    return render(request, "audits.html", error=error, page=page, form=filters)
+        except InputError as fault:
+            error = fault
+        titles = jobs.titles(session)
+        schedule = if_stored(schedules.read, session, filters.get("schedule_id"))
+    context = {"page": page, "form": filters, "titles": titles, "schedule": schedule}
+    return render(request, "audits.html", error=error, **context)
 
 
 def _query(request: Request) -> JobQuery:
     values = filled(request.query_params, [*FILTERS, "cursor"])
+    values["title"] = values.get("title", "").strip() or None
     days = validated(Days, filled(values, Days.model_fields))
     # People mean both days to count.
     values["since"] = days.since and datetime.combine(days.since, time.min)
@@ -53,9 +59,13 @@ def _query(request: Request) -> JobQuery:
 
 @router.get("/{job_id}", dependencies=signed_in(Scope.READ))
 def show_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
+    """A job's progress, its result, or why it failed."""
     with backend.database.read() as session:
         job = jobs.read(session, job_id)
-    return render(request, "audit.html", job=job, progress=_progress(backend, job))
+        schedule = if_stored(schedules.read, session, job.schedule_id)
+        previous = if_stored(jobs.read, session, job.comparison and job.comparison.previous_job_id)
+    context = {"job": job, "schedule": schedule, "previous": previous}
+    return render(request, "audit.html", progress=_progress(backend, job), **context)
 
 
 @router.get("/{job_id}/progress", dependencies=signed_in(Scope.READ))
@@ -86,17 +96,23 @@ def open_report(job_id: Id, backend: TheBackend, caller: TheCaller, rows: bool =
 def download_scores(
     job_id: Id, format: Format, query: Annotated[AttackQuery, Query()], backend: TheBackend
 ) -> Response:
+    """One attack's scores, as the API gives them."""
     return export(backend, job_id, query.attack, format)
 
 
 @router.post("/{job_id}/cancel", dependencies=signed_in(Scope.SUBMIT))
 def cancel_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
-    with backend.database.write() as session:
-        lifecycle.cancel(session, job_id)
+    """Stop a job, or show how it ended if it already has."""
+    try:
+        with backend.database.write() as session:
+            lifecycle.cancel(session, job_id)
+    except ConflictError:
+        return done(request, f"/audits/{job_id}", "already_finished")
     return done(request, f"/audits/{job_id}", "cancelled")
 
 
 @router.post("/{job_id}/delete", dependencies=signed_in(Scope.ADMIN))
 def delete_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
+    """Erase a job, its result and its scores."""
     removal.delete_job(backend.database, job_id)
     return done(request, "/audits", "audit_deleted")

@@ -1,7 +1,14 @@
-"""The second step of a new audit or schedule: choosing among the table's columns."""
+"""The second step of a new audit or schedule: choosing among the table's columns.
 
+Every way out of this step is a button of its form, so that nothing filled in is lost.
+"""
+
+import secrets
 from collections.abc import Collection
+from functools import cache
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
+from zoneinfo import available_timezones
 
 from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -10,25 +17,33 @@ from rowleak.api.waiting import dataset_columns
 from rowleak.api.web import draft, file_step
 from rowleak.api.web.access import visitor_of
 from rowleak.api.web.forms import FieldError, Fields, filled, validated
-from rowleak.api.web.rendering import link, render
+from rowleak.api.web.rendering import link, redirect, render
 from rowleak.backend import Backend
 from rowleak.core.options import AuditOptions
 from rowleak.core.options import Request as Schema
 from rowleak.errors import InputError, NotFoundError, QueueFullError
 from rowleak.schemas.artifacts import ArtifactRead, Columns
 from rowleak.schemas.base import Id
-from rowleak.schemas.jobs import Role
+from rowleak.schemas.jobs import JobRead, Role
 from rowleak.schemas.keys import Scope
-from rowleak.store import jobs
+from rowleak.store import jobs, keys
+from rowleak.wording import failed_checks
 
 WAIT_SECONDS = 10
 # A wider table's columns are quicker to type than to find in a list.
 MOST_LISTED = 500
 # What shows the form again with all that was typed, and not an error page.
 REFUSALS = (InputError, NotFoundError, QueueFullError)
+# The columns are listed as if none of these were given, so with one they may be the wrong ones.
+READING_OPTIONS = ("dataset_object", "members_object", "encoding")
+# What belongs to one sending of the form, and is not carried to the next.
+TRANSIENT = ("token", "once", "go")
+DEFAULTS = {name: field.default for name, field in AuditOptions.model_fields.items()}
 
 
 class Start(Schema):
+    """The audit whose files and options a form starts from."""
+
     like: Id | None = None
 
 
@@ -42,41 +57,84 @@ def starting_fields(request: Request, backend: Backend) -> Fields:
     with backend.database.read() as session:
         job = jobs.read(session, like)
     used: dict[str, str] = {role: f"id:{file.id}" for role, file in job.inputs.items()}
-    return draft.with_files(draft.to_fields(job.request), {"like": like, **(files or used)})
+    form = draft.with_files(draft.to_fields(job.request), {"like": like, **(files or used)})
+    # With other files, what went wrong with the last ones is no longer about this form.
+    faults = [] if files and files != used else _faults(job)
+    return Fields([*form.multi_items(), *(("earlier", fault) for fault in faults)])
+
+
+def _faults(job: JobRead) -> list[str]:
+    if job.error:
+        return [job.error.message]
+    return [check.detail for check in failed_checks(job.result)] if job.result else []
+
+
+async def take_files(request: Request, backend: Backend, section: str) -> Response:
+    """Finish the first step, and go on to this one."""
+    form = await file_step.receive(request, backend, section)
+    if isinstance(form, Response):
+        return form
+    files = filled(form, draft.ROLES)
+    if not form.get("carried"):
+        return redirect(link(f"/{section}/columns", **files, like=form.get("like")))
+    # Not a redirect: what is carried can hold a webhook's address, which belongs in no log.
+    before = Fields(parse_qsl(form["carried"], keep_blank_values=True))
+    form = draft.with_files(before, files)
+    if section == "schedules":
+        changed = [role for role in files if files[role] != before.get(role)]
+        form = await run_in_threadpool(follow_latest, backend, form, changed)
+    return await show(request, backend, section, form)
+
+
+def follow_latest(backend: Backend, form: Fields, roles: Collection[str] = draft.ROLES) -> Fields:
+    """The form with each of these files named by its name, if it is that name's latest version."""
+    with backend.database.read() as session:
+        return draft.following_latest(session, form, roles)
+
+
+async def detour(request: Request, backend: Backend, section: str, form: Fields) -> Response:
+    """Answer a button that leaves the form unsent: `go` is "files", "type" or "list"."""
+    if form["go"] == "files":
+        return await run_in_threadpool(_back_to_files, request, backend, section, form)
+    items = [item for item in form.multi_items() if item[0] != "typing"]
+    typing = "1" if form["go"] == "type" else ""
+    return await show(request, backend, section, Fields([*items, ("typing", typing)]))
+
+
+def once_key(request: Request, form: Fields, wanted: Schema) -> str:
+    """An idempotency key, by which the same form sent twice, as by a double click, acts once."""
+    sent = form.get("once", "") + wanted.model_dump_json()
+    return f"{visitor_of(request).caller.key_id}:{keys.digest(sent)}"
 
 
 async def show(
-    request: Request,
-    backend: Backend,
-    section: str,
-    form: Fields,
-    error: Exception | None = None,
-    **context: Any,
+    request: Request, backend: Backend, section: str, form: Fields, error: Exception | None = None
 ) -> Response:
     """Goes back to the first step if the files are not all there."""
 
-    context["stored"] = {}
-
     def look_up() -> dict[Role, ArtifactRead]:
         with backend.database.read() as session:
-            if section == "schedules" and visitor_of(request).may("read"):
-                context["stored"] = draft.stored_files(session)
             return draft.chosen_files(session, form)
 
     try:
         files = await run_in_threadpool(look_up)
-        _check_tables(files)
+        if ("dataset" in files) == ("members_dataset" in files):
+            raise FieldError("Choose the files first.", [])
     except FieldError as fault:
-        return await run_in_threadpool(file_step.show, request, backend, section, form, fault)
-    columns, typing = Columns(), bool(request.query_params.get("typed"))
+        return await run_in_threadpool(_back_to_files, request, backend, section, form, fault)
+    form, columns = draft.as_ticked(form), Columns()
+    typing = bool(form.get("typing", filled(form, READING_OPTIONS)))
     if not typing:
         table = files.get("dataset") or files["members_dataset"]
         columns = await dataset_columns(backend, table.id, 0 if error else WAIT_SECONDS)
     listed = columns.names if len(columns.names or ()) <= MOST_LISTED else None
-    context |= {"form": form, "files": files, "columns": columns, "listed": listed}
+    context: dict[str, Any] = {"form": form, "files": files, "columns": columns, "listed": listed}
     context |= {
-        "defaults": {name: field.default for name, field in AuditOptions.model_fields.items()},
-        "other_files": link(f"/{section}/new", **filled(form, [*draft.ROLES, "like"])),
+        "absent": draft.absent_columns(form, listed) if listed else [],
+        "earlier": form.getlist("earlier") if section == "audits" else [],
+        "once": secrets.token_urlsafe(16),
+        "defaults": DEFAULTS,
+        "zones": _zones,
     }
     template = "choose_columns.html" if section == "audits" else "schedule_form.html"
     return await run_in_threadpool(
@@ -84,6 +142,16 @@ async def show(
     )
 
 
-def _check_tables(roles: Collection[Role]) -> None:
-    if set(roles) - {"model"} not in ({"dataset"}, {"members_dataset", "non_members_dataset"}):
-        raise FieldError("Choose the files first.", [])
+def _back_to_files(
+    request: Request, backend: Backend, section: str, form: Fields, error: Exception | None = None
+) -> Response:
+    kept = [item for item in form.multi_items() if item[0] not in (*TRANSIENT, "earlier")]
+    fields = filled(form, draft.ROLES)
+    if set(form) - set(draft.ROLES):
+        fields["carried"] = urlencode(kept)
+    return file_step.show(request, backend, section, Fields(fields), error)
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(available_timezones())

@@ -3,12 +3,15 @@
 Each file is a field named after its role: `id:<id>` for one version, `name:<name>` for the latest.
 """
 
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy.orm import Session
 
-from rowleak.api.web.forms import FieldError, Fields, filled, validated
+from rowleak import wording
+from rowleak.api.web.forms import FieldError, Fields, filled, typed_lines, validated
 from rowleak.api.web.words import LABELS
 from rowleak.core.options import AuditOptions, Name
 from rowleak.errors import NotFoundError
@@ -17,13 +20,15 @@ from rowleak.schemas.jobs import KIND_OF_ROLE, JobRequest, Role
 from rowleak.store import artifacts
 
 LISTS = ("prediction_columns", "feature_columns", "group_columns", "attacks")
+COLUMN_FIELDS = tuple(name for name in AuditOptions.model_fields if "_column" in name)
 SINGLES = tuple(name for name in AuditOptions.model_fields if name not in LISTS)
 # The model first, as the pages show them.
-ROLES: tuple[Role, ...] = ("model", "dataset", "members_dataset", "non_members_dataset")
+ROLES = tuple(role for named in wording.ROLES for role in KIND_OF_ROLE if role == named)
 MOST_STORED = 200
 
 
 def to_fields(request: JobRequest) -> Fields:
+    """The form that would send this request."""
     items: list[tuple[str, str]] = [
         (role, f"id:{id}" if id else f"name:{name}") for role, (id, name) in request.files().items()
     ]
@@ -36,16 +41,33 @@ def to_fields(request: JobRequest) -> Fields:
 
 
 def with_files(form: Fields, files: dict[str, str]) -> Fields:
+    """The same options on other files."""
     options = [(name, value) for name, value in form.multi_items() if name not in ROLES]
     return Fields([*files.items(), *options])
 
 
+def as_ticked(form: Fields) -> Fields:
+    """The form with each list that was typed, one name to a line, as if it had been ticked."""
+    items = []
+    for name, text in form.multi_items():
+        if name.endswith("_typed"):
+            items += [(name.removesuffix("_typed"), line) for line in typed_lines(text)]
+        else:
+            items.append((name, text))
+    return Fields(items)
+
+
+def absent_columns(form: Fields, names: Collection[str]) -> list[tuple[str, str]]:
+    """Each choice of a column that the table does not have, as its field and its value."""
+    chosen = [(field, value) for field, value in form.multi_items() if field in COLUMN_FIELDS]
+    return [(field, value) for field, value in chosen if value and value not in names]
+
+
 def to_request(form: Fields) -> JobRequest:
+    """The request that a form stands for, or a FieldError."""
     values: dict[str, Any] = filled(form, SINGLES)
     for name in LISTS:
-        # Ticked, or else typed one to a line.
-        typed = [line.strip() for line in form.get(f"{name}_typed", "").split("\n")]
-        if chosen := [value for value in [*form.getlist(name), *typed] if value]:
+        if chosen := [value for value in as_ticked(form).getlist(name) if value]:
             values[name] = chosen
     files = filled(form, ROLES)
     for role, reference in files.items():
@@ -63,7 +85,19 @@ def to_request(form: Fields) -> JobRequest:
 
 
 def chosen_files(session: Session, form: Fields) -> dict[Role, ArtifactRead]:
+    """The version that each of the form's files means now."""
     return {role: _find(session, role, form[role]) for role in ROLES if form.get(role)}
+
+
+def following_latest(session: Session, form: Fields, roles: Collection[str]) -> Fields:
+    """Whoever schedules the latest version of a file most likely wants the next one audited too."""
+    references = filled(form, ROLES)
+    with suppress(FieldError):
+        for role, file in chosen_files(session, form).items():
+            latest = artifacts.latest(session, KIND_OF_ROLE[role], file.name)
+            if role in roles and latest.id == file.id:
+                references[role] = f"name:{file.name}"
+    return with_files(form, references)
 
 
 def stored_files(session: Session) -> dict[Kind, list[ArtifactRead]]:

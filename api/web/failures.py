@@ -15,6 +15,7 @@ FOR_PROGRAMS = ("v1", "metrics", "healthz", "readyz", "openapi.json")
 
 
 def install(app: FastAPI) -> None:
+    """Put a page in place of each problem document."""
     for kind, handler in list(app.exception_handlers.items()):
         if handler is problem_response:
             app.add_exception_handler(kind, _respond)
@@ -27,7 +28,8 @@ def _respond(request: Request, error: Exception) -> Response:
     if isinstance(error, AuthenticationError):
         asked = _with_query(quote(path), request.scope["query_string"].decode("latin-1"))
         target = asked if request.method == "GET" else _came_from(request)
-        return redirect(link("/sign-in", next=target if target != "/" else None))
+        why = {"no_session": None, "expired": "expired"}.get(error.code, "revoked")
+        return redirect(link("/sign-in", next=target if target != "/" else None, done=why))
     headers = getattr(error, "headers", None) or {}
     if isinstance(error, HTTPException) and error.status_code in (404, 405):
         # No route ran, so none has found out who is here, which the menu needs.

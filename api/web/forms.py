@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 
 from rowleak.api.web.words import EXPECTED, LABELS
 from rowleak.errors import InputError, describe_invalid
+from rowleak.wording import FIELD_OR_QUOTED
 
 Fields = ImmutableMultiDict[str, str]
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -26,6 +27,7 @@ class FieldError(InputError):
 
 
 async def read_form(request: Request) -> Fields:
+    """The fields of a form that has no files."""
     try:
         return text_fields(await request.form(max_files=0, max_fields=MAX_FIELDS))
     except ClientDisconnect:
@@ -33,6 +35,8 @@ async def read_form(request: Request) -> Fields:
 
 
 def text_fields(form: FormData) -> Fields:
+    """A form's fields without its files."""
+
     def clean(text: str) -> str:
         # Browsers send every line break as CRLF, even one in the name of a column. Half of a
         # surrogate pair could be neither stored nor shown again.
@@ -48,7 +52,21 @@ def filled(form: Mapping[str, str], names: Collection[str]) -> dict[str, Any]:
     return {name: form[name] for name in names if form.get(name)}
 
 
+def typed_lines(text: str) -> list[str]:
+    """What was typed one to a line."""
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
+def fields_named(message: str, form: Fields) -> list[str]:
+    """The fields that a message is about: it names them, or quotes a column chosen in them."""
+    named = FIELD_OR_QUOTED.findall(message)
+    return [name for name in LABELS if name in named] + [
+        name for name, value in form.multi_items() if "_column" in name and repr(value) in named
+    ]
+
+
 def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
+    """The request, or a FieldError in the words of the form."""
     try:
         return schema.model_validate(values)
     except ValidationError as error:

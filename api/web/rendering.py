@@ -1,17 +1,23 @@
 """Filling a template, and sending the browser on."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
+from sqlalchemy.orm import Session
 
 from rowleak.api.errors import to_problem
 from rowleak.api.report.page import templates
 from rowleak.api.web import words
 from rowleak.api.web.access import visitor_of
+from rowleak.api.web.forms import Fields, fields_named
+from rowleak.errors import NotFoundError
+
+Item = TypeVar("Item")
 
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -23,13 +29,14 @@ LOCAL_PATH = re.compile(r"/(?!/)[\x21-\x5b\x5d-\x7e]*")
 
 
 def link(path: str, **query: object) -> str:
+    """An address, without the parts of the query that are empty."""
     given = {name: value for name, value in query.items() if value}
     return f"{path}?{urlencode(given)}" if given else path
 
 
 TEMPLATES = templates(Path(__file__).parent / "templates")
 TEMPLATES.globals |= {"words": words, "link": link}
-TEMPLATES.filters["moment"] = words.moment
+TEMPLATES.filters |= {"moment": words.moment, "reworded": words.in_labels}
 
 
 def render(
@@ -37,13 +44,18 @@ def render(
 ) -> HTMLResponse:
     """With an `error`, the page leads with its message and answers with its status."""
     problem = None if error is None else to_problem(error)
+    # What a message is about, on this form. `earlier` is why the last attempt at it went wrong.
+    messages = " ".join([problem.detail] if problem else context.setdefault("earlier", []))
+    invalid = getattr(error, "fields", None) or fields_named(
+        messages, Fields(context.get("form", {}))
+    )
     page = TEMPLATES.get_template(template).render(
         path=request.scope["path"],
         query=request.query_params,
         visitor=getattr(request.state, "visitor", None),
         notice=words.NOTICES.get(request.query_params.get("done", "")),
         problem=problem,
-        invalid=getattr(error, "fields", ()),
+        invalid=invalid,
         **context,
     )
     status = problem.status if problem else 200
@@ -56,6 +68,7 @@ def redirect(target: str) -> RedirectResponse:
 
 
 def local_path(target: str) -> str:
+    """`target` if it is on this site, and otherwise the start."""
     return target if LOCAL_PATH.fullmatch(target) else "/"
 
 
@@ -65,6 +78,17 @@ def done(request: Request, path: str, notice: str) -> RedirectResponse:
 
 
 def started(request: Request, job_id: str) -> RedirectResponse:
+    """To a new job's page, if the key may read it."""
     if visitor_of(request).may("read"):
         return redirect(f"/audits/{job_id}")
     return done(request, "/", "started")
+
+
+def if_stored(
+    read: Callable[[Session, str], Item], session: Session, id: str | None
+) -> Item | None:
+    """What a page would link to, unless it has been deleted."""
+    try:
+        return read(session, id) if id and id.isprintable() else None
+    except NotFoundError:
+        return None

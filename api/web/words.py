@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 from rowleak.core.registry import ATTACKS
-from rowleak.wording import ROLES
+from rowleak.wording import ROLES, rename_fields
 
 LABELS = {
     **ROLES,
@@ -16,19 +16,34 @@ LABELS = {
     "prediction_columns": "Prediction columns",
     "feature_columns": "Feature columns",
     "id_column": "Id column",
+    "person_column": "Person column",
     "group_columns": "Group columns",
     "attacks": "Attacks",
     "seed": "Seed",
     "time_budget_seconds": "Time budget in seconds",
-    "model_object": "Model in an R file",
+    "model_object": "Model’s name in its file",  # noqa: RUF001
     "dataset_object": "Sheet or R data frame",
+    "members_object": "Sheet of the training rows",
+    "non_members_object": "Sheet of the other rows",
+    "encoding": "Text encoding",
     "name": "Name",
     "cron": "Cron expression",
     "timezone": "Time zone",
     "alert_threshold": "Alert from",
     "webhook_url": "Webhook URL",
     "webhook_secret": "Variable with the signing secret",
-    "model_name": "Model name",
+    "url": "Address",
+    "protocol": "Protocol",
+    "classes": "Classes",
+    "credential": "Variable with the credential",
+    "credential_header": "Header for the credential",
+    "batch_size": "Rows in a request",
+    "concurrency": "Requests at once",
+    "timeout_seconds": "Timeout in seconds",
+    "below": "Ceiling",
+    "mu": "Own value of μ",
+    "title": "Name",
+    "kind": "Kind",
     "status": "Status",
     "risk": "Overall risk",
     "since": "From",
@@ -36,8 +51,19 @@ LABELS = {
     "row_id": "Record id",
 }
 EXPECTED = {
-    "webhook_url": "give an address that starts with http:// or https://",
-    "webhook_secret": "give the name of a variable that starts with ROWLEAK_SECRET_",
+    **dict.fromkeys(("url", "webhook_url"), "give an address that starts with http:// or https://"),
+    **dict.fromkeys(
+        ("credential", "webhook_secret"),
+        "give the name of a variable that starts with ROWLEAK_SECRET_",
+    ),
+}
+KINDS = {"audit": "Audit", "repair": "Repair"}
+AUDITS = {"before": "before the repair", "after": "after the repair", "twin": "on a twin"}
+PROTOCOLS = {
+    "mlflow": "MLflow",
+    "kserve-v1": "KServe V1",
+    "kserve-v2": "KServe V2, Triton",
+    "tf-serving": "TensorFlow Serving",
 }
 STATUSES = {
     "queued": "Waiting",
@@ -50,7 +76,9 @@ METRICS = {"auc": "AUC", "tpr_at_1pct_fpr": "Identified at 1% mistakes"}
 REASONS = {
     "threshold_reached": "The risk reached the threshold.",
     "leakage_grew": "The leak grew since the run before.",
+    "inconclusive": "The audit turned inconclusive.",
     "audit_failed": "The audit failed.",
+    "test": "A test.",
 }
 DELIVERIES = {
     "no_webhook": "None set",
@@ -61,6 +89,14 @@ DELIVERIES = {
 # A redirect names one of these, so that a link cannot put words of its own on a page.
 NOTICES = {
     "signed_out": "You have signed out.",
+    "expired": "Your sign-in has expired. Sign in again to carry on.",
+    "revoked": "The key that you signed in with is no longer valid.",
+    "already_running": "This run of the schedule was already under way, so no other was started.",
+    "already_finished": "It had already ended, so there was nothing to cancel.",
+    "version_added": "The new version is stored. Schedules that follow its name now use it.",
+    "registered": "The deployed model is registered.",
+    "tested": "A test alert is on its way. The list below shows how it fares.",
+    "resent": "The alert will be sent again.",
     "started": "The audit has started.",
     "cancelled": "The audit was cancelled.",
     "audit_deleted": "The audit, its result and its scores were deleted.",
@@ -83,11 +119,18 @@ ERROR_TITLES = {
 COMMON_TIMES = ("0 3 * * *", "0 3 * * mon", "0 3 1 * *")
 
 
+def in_labels(message: str) -> str:
+    """A message, with each field that it names replaced by that field's label on the form."""
+    return rename_fields(message, {name: f"“{label}”" for name, label in LABELS.items()})
+
+
 def moment(time: datetime, zone: str = "UTC") -> str:
+    """A time to the minute, with its zone."""
     return f"{time.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M %Z}"
 
 
 def cron_in_words(cron: str) -> str:
+    """Such as "At 03:00 on Monday"."""
     return CronSim(cron, datetime.now(UTC)).explain()
 
 
@@ -95,4 +138,7 @@ def stage_in_words(stage: str | None) -> str:
     """A stage is an attack's name, or a phrase such as "reading the table"."""
     if stage is None:
         return "Waiting for a free worker"
-    return f"Running the {stage} attack" if stage in ATTACKS else stage.capitalize()
+    # A job that runs several audits puts which one in front of each stage.
+    *audits, step = stage.split(": ")
+    text = f"Running the {step} attack" if step in ATTACKS else step.capitalize()
+    return ", ".join([text, *(AUDITS.get(audit, audit) for audit in audits)])

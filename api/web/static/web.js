@@ -25,8 +25,14 @@ async function follow(card) {
 document.querySelectorAll("[data-follow]").forEach(follow);
 
 for (const form of document.querySelectorAll("form[data-sending]")) {
+  let sentAt = -Infinity;
   const status = form.querySelector("[role=status]");
-  form.addEventListener("submit", () => (status.textContent = form.dataset.sending));
+  form.addEventListener("submit", (event) => {
+    // The second half of a double click would store every file again.
+    if (event.timeStamp - sentAt < 1000) event.preventDefault();
+    sentAt = event.timeStamp;
+    status.textContent = form.dataset.sending;
+  });
   addEventListener("pageshow", () => (status.textContent = ""));
 
   // An upload and a stored file exclude each other, so the last one chosen clears the other.
@@ -35,5 +41,22 @@ for (const form of document.querySelectorAll("form[data-sending]")) {
     if (target.value && [...choices].includes(target)) {
       for (const other of choices) if (other !== target) other.value = "";
     }
+  });
+}
+
+// A browser sends boxes in the order of the page. These are sent in the order of ticking.
+for (const list of document.querySelectorAll(".ticks.ordered")) {
+  const boxes = [...list.querySelectorAll("input")];
+  let ticked = [];
+  const renumber = () => {
+    ticked = [...new Set([...ticked, ...boxes])].filter((box) => box.checked);
+    ticked.forEach((box, place) => (box.parentElement.dataset.place = place + 1));
+  };
+  list.addEventListener("change", renumber);
+  addEventListener("pageshow", renumber);
+  list.closest("form").addEventListener("formdata", ({ formData }) => {
+    renumber();
+    formData.delete(boxes[0].name);
+    for (const box of ticked) formData.append(box.name, box.value);
   });
 }

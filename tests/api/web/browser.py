@@ -76,7 +76,10 @@ class Page:
                 )
             elif control.tag == "textarea":
                 value = control.text or ""
-            elif control.get("type") in ("checkbox", "radio") and "checked" not in control.attrib:
+            elif (
+                control.get("type") in ("checkbox", "radio", "file")
+                and "checked" not in control.attrib
+            ):
                 continue
             if control.get("name") and (control.tag != "button" or control is pressed):
                 sent = value.replace("\n", "\r\n")

@@ -27,6 +27,12 @@ SCOPES = {
     "POST /audits/{job_id}/delete": "admin",
     "GET /models": "read",
     "POST /models/{id}/delete": "admin",
+    "GET /models/upload": "submit",
+    "POST /models/upload": "submit",
+    "GET /models/register": "submit",
+    "POST /models/register": "submit",
+    "GET /tables/upload": "submit",
+    "POST /tables/upload": "submit",
     "GET /tables": "read",
     "POST /tables/{id}/delete": "admin",
     "GET /risk": "read",
@@ -44,6 +50,8 @@ SCOPES = {
     "POST /schedules/{schedule_id}/pause": "submit",
     "POST /schedules/{schedule_id}/resume": "submit",
     "POST /schedules/{schedule_id}/run": "submit",
+    "POST /schedules/{schedule_id}/test": "submit",
+    "POST /schedules/alerts/{id}/resend": "submit",
     "POST /schedules/{schedule_id}/delete": "admin",
 }
 FORMS = [route for route in SCOPES if route.startswith("POST")]
@@ -105,7 +113,7 @@ def test_the_right_key_signs_nobody_in_without_the_sign_in_cookie(app, backend):
     assert SESSION_COOKIE not in browser.cookies
 
 
-@pytest.mark.parametrize("path", ["/audits/new", "/schedules/new"])
+@pytest.mark.parametrize("path", ["/audits/new", "/schedules/new", "/tables/upload?name=t"])
 def test_an_upload_is_not_read_before_the_session_and_scope_pass(app, sign_in, path):
     read = []
 
@@ -135,9 +143,9 @@ def test_a_wrong_key_is_told_so_and_not_shown_again(app):
 
 
 def test_signing_in_leads_to_the_page_that_was_asked_for(app, backend):
-    asked = Browser(app).open("/audits", model_name="a b&c")
+    asked = Browser(app).open("/audits", title="a b&c")
     page = asked.press("Sign in", key="wrong").press("Sign in", key=backend.settings.owner_key())
-    assert (page.path, page.values("Filter")["model_name"]) == ("/audits", ["a b&c"])
+    assert (page.path, page.values("Filter")["title"]) == ("/audits", ["a b&c"])
 
 
 def test_signing_in_never_leads_to_another_site(app, backend):
@@ -182,10 +190,13 @@ def test_a_session_ends_with_signing_out_or_in_revocation_or_time(app, backend, 
         later = keys.utc_now() + keys.SESSION_LIFETIME + timedelta(seconds=1)
         patch.setattr(keys, "utc_now", lambda: later)
         assert not works(cookie)
+        assert "Your sign-in has expired" in browser.open("/audits").text
     assert works(cookie)
     with backend.database.write() as session:
         keys.revoke(session, key.id)
     assert not works(cookie)
+    assert "is no longer valid" in browser.open("/audits").text
+    assert "expired" not in Browser(app).open("/audits").text
 
 
 def test_the_cookie_does_not_open_the_api(browser):
@@ -201,14 +212,14 @@ def test_the_access_log_names_the_key(app, backend, caplog):
     caplog.clear()
     browser.open("/records").press("Look up", row_id="000007")
     logged = [record for record in caplog.records if record.name == "rowleak.api.gate"]
-    assert [(record.route, record.key_id) for record in logged] == [("/records", key.id)] * 2
+    assert [(record.route, record.key_id) for record in logged] == [("/records", key.id)] * 3
     assert "000007" not in repr([vars(record) for record in logged])
 
 
 @pytest.mark.parametrize("scope", Scope)
 def test_pages_offer_only_what_the_key_may_do(sign_in, finished, schedule, scope):
     offers = {
-        Scope.SUBMIT: {"New audit", "Audit", "Audit again", "Run now", "Pause", "Change"},
+        Scope.SUBMIT: {"New audit", "Audit", "Run now", "Pause", "Change", "Upload a new version"},
         Scope.SCORES: {"Records", "CSV", "Parquet"},
         Scope.ADMIN: {"Delete"},
     }

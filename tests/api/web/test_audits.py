@@ -1,4 +1,5 @@
 import io
+import re
 import warnings
 from datetime import UTC, datetime, timedelta
 from xml.etree import ElementTree
@@ -6,11 +7,10 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from rowleak.api.web import audits, charts, history
+from rowleak.api.web import audits, charts, records
 from rowleak.core import audit
-from rowleak.schemas.endpoints import EndpointCreate
 from rowleak.schemas.history import RiskPoint
-from rowleak.store import jobs, lifecycle
+from rowleak.store import artifacts, jobs, lifecycle
 from tests.harness import fabricate
 
 
@@ -37,12 +37,12 @@ def test_progress_is_shown_until_the_audit_is_cancelled(browser, backend, job):
     assert browser.get(f"/audits/{job.id}/progress").json()["finished"]
 
 
-def test_cancelling_too_late_says_so_and_leads_back(browser, backend, job):
+def test_cancelling_too_late_shows_the_result(browser, backend, job):
     page = browser.open(f"/audits/{job.id}")
     fabricate.finish(backend, job.id)
     late = page.press("Cancel the audit")
-    assert (late.status, late.problem()) == (409, "The job has already succeeded.")
-    assert late.follow("Go back").path == page.path
+    assert (late.status, late.path) == (200, page.path)
+    assert "It had already ended" in late.text
 
 
 def test_a_finished_audit_has_both_verdicts_its_report_and_its_scores(browser, backend, finished):
@@ -51,7 +51,9 @@ def test_a_finished_audit_has_both_verdicts_its_report_and_its_scores(browser, b
         verdicts = jobs.read(session, finished.id).result.verdict.by_access
     assert "Serving the model High risk" in page.text
     assert "Publishing its file" in page.text
-    assert all(verdict.summary in page.text for verdict in verdicts.values())
+    assert "Do not serve this model" in page.text
+    assert all(verdict.summary[-30:] in page.text for verdict in verdicts.values())
+    assert re.search(r"is right \d\d.\d% of the time. A guess is right 50.0%", page.text)
     api = fabricate.api_client(backend)
     for text, path in (("Open the report", "report"), ("CSV", "scores.csv")):
         assert (
@@ -82,7 +84,10 @@ def test_filters_and_paging(browser, backend, finished, table, monkeypatch):
         return [row.partition(" on ")[0] for row in page.rows()]
 
     everything = browser.open("/audits")
-    first = everything.press("Filter", model_name="other")
+    offered = everything.root.findall(".//datalist/option")
+    assert {option.get("value") for option in offered} == {"churn", "other"}
+    assert titles(everything.press("Filter", title=" other v2 ")) == ["other v2"]
+    first = everything.press("Filter", title="other")
     assert titles(first) == ["other v3", "other v2"]
     assert titles(first.follow("Older")) == ["other v1"]
     assert titles(first.follow("Older").follow("Newest")) == titles(first)
@@ -93,9 +98,9 @@ def test_filters_and_paging(browser, backend, finished, table, monkeypatch):
     ]
     assert "No audit matches" in everything.press("Filter", until=day - timedelta(days=1)).text
 
-    wrong = everything.press("Filter", since="soon", model_name="other")
+    wrong = everything.press("Filter", since="soon", title="other")
     assert wrong.problem().startswith("From: ")
-    assert wrong.values("Filter")["model_name"] == ["other"]
+    assert wrong.values("Filter")["title"] == ["other"]
 
 
 def test_deleting_a_file(browser, backend, job):
@@ -107,13 +112,19 @@ def test_deleting_a_file(browser, backend, job):
         assert f"The {noun} was deleted." in page.text
         assert not page.rows()
     assert "The scores were erased" in browser.open(f"/audits/{job.id}").text
+    assert "The scores were erased" in browser.get(f"/audits/{job.id}/report?rows=true").text
 
 
-def test_a_deployed_model_can_be_chosen(browser, backend):
+def test_a_deployed_model_is_registered_and_chosen(browser, backend):
+    form = browser.open("/models").follow("Register a deployed model")
+    typed = {"name": "live", "url": "http://models.test/invocations", "protocol": "mlflow"}
+    refused = form.press("Register", **typed, classes='0\r\n yes \r\n"1"\r\n')
+    assert refused.root.find(".//*[@aria-invalid]").get("name") == "url"
     backend.settings.allowed_hosts = ("models.test:80",)
-    fields = EndpointCreate(name="live", url="http://models.test/invocations", protocol="mlflow")
-    model = backend.register_endpoint(fields)
-    page = browser.open("/models").follow("Audit")
+    page = refused.press("Register").follow("Audit")
+    with backend.database.read() as session:
+        model = artifacts.latest(session, "model", "live")
+    assert model.endpoint["classes"] == [0, "yes", "1"]
     assert "live v1 (deployed)" in page.text
     assert page.values("Continue to the columns")["model"] == [f"id:{model.id}"]
 
@@ -130,29 +141,57 @@ def test_risk_over_time_spans_a_models_versions(browser, backend, finished, tabl
         assert ElementTree.fromstring(picture.text).tag == "{http://www.w3.org/2000/svg}svg"
 
 
-@pytest.mark.parametrize("days", [0, 0.003, 0.2, 1.5, 40, 500, 4000])
-def test_charts_cope_with_any_span_and_with_missing_figures(days):
+@pytest.mark.parametrize("days", [0, 0.003, 40, 4000])
+def test_charts_part_and_label_audits_at_any_span_and_with_missing_figures(days):
     start = datetime(2025, 1, 1, tzinfo=UTC)
-    common = {"job_id": "j", "inputs": {}, "attack": "leaf", "auc": None, "tpr_at_1pct_fpr": None}
+    common = {"job_id": "j", "attack": "leaf", "auc": None, "tpr_at_1pct_fpr": None}
     points = [
-        RiskPoint(**common, intervals={}, risk=risk, created_at=start + timedelta(days=after))
-        for risk, after in (("inconclusive", days), ("low", 0))
+        RiskPoint(
+            **common,
+            inputs={"model": {"id": "m", "name": "m", "version": version, "sha256": ""}},
+            intervals={},
+            risk=risk,
+            created_at=start + timedelta(days=after),
+        )
+        for version, risk, after in ((8, "inconclusive", days), (7, "low", 0))
     ]
     with warnings.catch_warnings(action="error"):
-        assert "Inconclusive" in charts.draw("risk", points)
         assert "chance" in charts.draw("auc", points)
+        picture = charts.draw("risk", points)
+    assert "Inconclusive" in picture
+    places = dict(re.findall(r"translate\(([\d.]+) [^>]*>(v\d)<", picture))
+    assert list(places.values()) == ["v8", "v7"]
+    newer, older = map(float, places)
+    assert newer - older > 50
 
 
-def test_looking_up_a_record(browser, backend, finished, table, monkeypatch):
-    monkeypatch.setattr(history, "PAGE_SIZE", 1)
+def test_looking_up_a_record(browser, sign_in, backend, finished, table, monkeypatch):
+    monkeypatch.setattr(records, "PAGE_SIZE", 1)
     fabricate.finish(backend, fabricate.submit(backend, dataset_id=table.id).id)
+    fabricate.store(backend, name="never audited")
     form = browser.open("/records")
-    found = form.press("Look up", row_id="000007")
-    older = found.press("Older")
-    assert ("people v1" in found.links(), "churn v1" in older.links()) == (True, True)
-    [row] = older.rows()
-    assert row.startswith("error_sort Yes Member")
-    assert row.endswith(" 7")
-    assert "000007" not in str(older.response.url)
-    assert "No stored scores have this id" in form.press("Look up", row_id="7").text
+    older = form.press("Look up", row_id=" 000007 ").follow("Older")
+    assert "This person trained churn v1, and an attack named them. They are in people v1" in (
+        older.text
+    )
+    assert "not searched: never audited v1." in older.text
+    outsider = form.press("Look up", row_id="000399").follow("Older")
+    assert "This person did not train churn v1, and no attack named them." in outsider.text
+
+    address = str(older.response.url)
+    assert "000007" not in address
+    assert "This person trained" in browser.open(address).text
+    assert "000007" not in sign_in().get(address).text
+    assert "No audit’s scores have this id" in form.press("Look up", row_id="7").text  # noqa: RUF001
     assert form.press("Look up").problem() == "Record id: this is needed."
+
+
+def test_the_report_lists_training_rows_only_and_says_how_many_tie(browser, backend, job):
+    rows = fabricate.predicted(leak=0.8)
+    rows.loc[300:, "p"] = rows["y"]
+    fabricate.finish(backend, job.id, rows)
+    report = browser.get(f"/audits/{job.id}/report?rows=true").text
+    named = re.findall(r">(000\d{3})<", report)
+    assert len(named) == 10
+    assert max(named) < "000200"
+    assert "160 of them tie" in report

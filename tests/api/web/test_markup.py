@@ -44,14 +44,16 @@ def crawl(browser):
             found = {each.get(name) for each in page.root.iter() for name in ("href", "src")}
             found -= {None, "#main"}
             assert all(target[0] == "/" != target[1:2] for target in found)
-            # The report has tests of its own.
-            waiting |= {target for target in found - seen if not target.endswith("/report")}
+            # The report and the API's viewer have tests of their own.
+            waiting |= {target for target in found - seen - {"/docs"} if "/report" not in target}
 
 
 def test_every_page_keeps_text_as_text_and_labels_its_controls(browser, hostile):
     pages = list(crawl(browser))
     pages.append(browser.open("/records").press("Look up", row_id=HOSTILE))
-    pages.append(browser.open("/audits", model_name=HOSTILE, since=HOSTILE, done=HOSTILE))
+    pages.append(
+        browser.open("/audits", title=HOSTILE, model_name=HOSTILE, since=HOSTILE, done=HOSTILE)
+    )
     pages.append(browser.open("/sign-in", next=HOSTILE))
     assert sum(HOSTILE in page.text for page in pages) > 20
     for page in pages:

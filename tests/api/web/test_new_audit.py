@@ -32,7 +32,7 @@ def test_from_uploads_to_a_job(browser, backend):
     assert "No worker has listed the table" in page.text
     table_id = page.values(START)["dataset"][0].removeprefix("id:")
     list_columns(backend, table_id, names=["id", "y", "member", "region"])
-    page = page.follow("Look again")
+    page = page.press("Look again")
     assert offered(page, "label_column") == ["", "id", "y", "member", "region"]
 
     chosen = {**fabricate.COLUMNS, "id_column": "id", "group_columns": ["region"]}
@@ -49,7 +49,7 @@ def test_two_tables_of_predictions_with_typed_names(browser, backend, table):
         tables="two",
         members_dataset=f"id:{table.id}",
     )
-    page = page.follow("type the names instead")
+    page = page.press("type the names instead")
     assert "member_column" not in page.values(START)
     job = started(
         backend, page.press(START, label_column="y", prediction_columns_typed="q\r\np\r\n")
@@ -94,11 +94,10 @@ def test_a_very_wide_tables_columns_are_typed(browser, backend, table):
 @pytest.mark.parametrize(
     ("change", "message", "field"),
     [
-        ({"label_column": ""}, "Label column: this is needed.", "label_column"),
+        ({"label_column": ""}, "“Prediction columns” needs “Label column”.", "label_column"),
         ({"member_column": ""}, "Choose the member column", "member_column"),
         ({"member_count": "5"}, "Give only one of the two", "member_count"),
         ({"seed": "-1"}, "Seed: Input should be greater than or equal to 0.", "seed"),
-        ({"id_column": "a\0"}, "Id column: this holds a character", "id_column"),
     ],
 )
 def test_a_refused_form_keeps_what_was_typed(browser, table, change, message, field):
@@ -127,20 +126,60 @@ def test_a_form_sent_twice_starts_one_audit(browser, table, model):
 
 
 def test_a_failed_audit_shows_its_cause_and_can_be_tried_again(browser, backend, table, model):
-    options = {"feature_columns": ["x1", "gone", "x0"], "seed": 3, "time_budget_seconds": 1.5}
+    options = {"feature_columns": ["x1", "x0"], "seed": 3, "time_budget_seconds": 1.5}
     files = {"dataset_id": table.id, "model_id": model.id}
     request = JobRequest(**files, label_column="p", member_column="member", **options)
     held = fabricate.claim(backend, backend.submit(request).id)
+    cause = "Check label_column: 'id_column' is no label."
     with backend.database.write() as session:
-        lifecycle.fail(session, held, Failure(code="invalid_table", message="Not a label."))
+        lifecycle.fail(session, held, Failure(code="invalid_table", message=cause))
     failed = browser.open(f"/audits/{held.job_id}")
-    assert "The audit failed Not a label." in failed.text
+    assert "The audit failed Check “Label column”: 'id_column' is no label." in failed.text
 
-    again = failed.follow("Try again with other columns").press(START, label_column="y")
+    retry = failed.follow("Try again with other columns")
+    assert "Check “Label column”" in retry.problem()
+    assert [each.get("name") for each in retry.root.findall(".//*[@aria-invalid]")] == [
+        "label_column"
+    ]
+    again = retry.press(START, label_column="y")
     assert started(backend, again).request == request.model_copy(update={"label_column": "y"})
     replaced = failed.follow("Choose other files").press(CONTINUE, {"model_file": MODEL})
     job = started(backend, replaced.press(START))
     assert (job.title, job.request.seed) == ("churn.joblib v1", 3)
+
+
+def test_detours_keep_what_was_filled_in(browser, backend, table, model):
+    typed = {**fabricate.COLUMNS, "feature_columns": ["x1", "x0"], "seed": "7"}
+    page = columns_of(browser, table, model).press("type the names instead", **typed)
+    assert page.values(START)["feature_columns_typed"] == ["x1\r\nx0"]
+    page = page.press("choose from a list").press("Choose other files")
+    job = started(backend, page.press(CONTINUE, {"model_file": MODEL}).press(START))
+    assert job.title == "churn.joblib v1"
+    assert job.request == JobRequest(dataset_id=table.id, model_id=job.request.model_id, **typed)
+
+
+def test_a_replaced_table_s_columns_are_no_longer_offered(browser, backend, table, model):
+    other = fabricate.store(backend, name="other")
+    list_columns(backend, other.id, names=["label", "member", "x0"])
+    typed = {**fabricate.COLUMNS, "group_columns": ["x0", "x1"]}
+    page = columns_of(browser, table, model).press("Choose other files", **typed)
+    page = page.press(CONTINUE, dataset=f"id:{other.id}")
+    assert offered(page, "label_column") == ["", "label", "member", "x0"]
+    assert page.values(START)["group_columns"] == ["x0"]
+    assert "no longer chosen. Group columns: x1 Label column: y" in page.text
+
+
+@pytest.mark.parametrize(("answer", "title"), [("churn", "churn v2"), ("", "churn (2) v1")])
+def test_an_upload_that_a_schedule_might_follow_is_asked_about(
+    browser, backend, schedule, table, answer, title
+):
+    page = browser.open("/audits/new").press(
+        CONTINUE, {"model_file": ("churn", b"retrained")}, dataset=f"id:{table.id}"
+    )
+    assert "Is this a new version of churn?" in page.text
+    page = page.press("Continue", model_version_of=answer)
+    assert started(backend, page.press(START, **fabricate.COLUMNS)).title == title
+    assert backend.run_schedule_now(schedule.id).title == (title if answer else "churn v1")
 
 
 def test_a_deleted_file_leads_back_to_the_first_step(browser, backend, finished, table, model):

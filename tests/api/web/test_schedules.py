@@ -1,11 +1,20 @@
+import re
+
 import pytest
 
 from rowleak.schemas.jobs import JobRequest
 from rowleak.schemas.schedules import ScheduleChange
 from rowleak.store import schedules
+from tests.api.web.browser import list_columns
 from tests.harness import fabricate
 
 SAVE = "Save the schedule"
+
+
+@pytest.fixture
+def hooked(backend, schedule):
+    backend.settings.allowed_hosts = ("hooks.test:443",)
+    return backend.change_schedule(schedule.id, ScheduleChange(webhook_url="https://hooks.test/a"))
 
 
 def stored(backend, page):
@@ -39,18 +48,19 @@ def test_a_change_leaves_every_other_setting_as_it_was(browser, backend, schedul
         label_column="y",
         member_count=10,
         prediction_columns=["q", "p"],
-        feature_columns=["x1", "X1", "x0"],
-        group_columns=["not listed"],
+        feature_columns=["x1", "x0"],
+        group_columns=["q"],
         id_column="id",
         attacks=["reference", "error_sort"],
         seed=2**31 - 1,
         time_budget_seconds=12.25,
-        dataset_object="Sheet 2.0",
+        dataset_object="Sheet 2.0" if typing else None,
     )
     settings = {"cron": "5 4 * * *", "paused": True, "webhook_url": "https://hooks.test/a"}
     before = backend.change_schedule(schedule.id, ScheduleChange(job=job, **settings))
     form = browser.open(f"/schedules/{schedule.id}").follow("Change")
-    form = form.follow("type the names instead") if typing else form
+    assert ("Type each name" in form.text) == typing
+    form = form.press("Choose other files").press("Continue to the columns")
     page = form.press(SAVE, name="renamed")
     assert stored(backend, page) == before.model_copy(update={"name": "renamed"})
     assert stored(backend, form.press(SAVE, webhook_url="")).webhook_url is None
@@ -73,7 +83,7 @@ def test_a_refused_schedule_keeps_what_was_typed(browser, schedule, field, value
     page = form.press(SAVE, **typed)
     assert message in page.problem()
     assert page.root.find(".//*[@aria-invalid]").get("name") == field
-    assert page.values(SAVE) == form.values(SAVE) | typed
+    assert page.values(SAVE) | {"once": None} == form.values(SAVE) | typed | {"once": None}
 
 
 def test_pausing_running_alerting_and_deleting(browser, backend, schedule):
@@ -84,13 +94,51 @@ def test_pausing_running_alerting_and_deleting(browser, backend, schedule):
 
     for leak in (0, 0.9):
         run = page.press("Run now")
-        assert "is still queued" in page.press("Run now").problem()
+        again = page.press("Run now")
+        assert (again.status, again.path) == (200, run.path)
         fabricate.finish(backend, run.path.removeprefix("/audits/"), fabricate.predicted(leak=leak))
     page = browser.open(page.path)
     alert = page.follow("The risk reached the threshold. The leak grew since the run before.")
     assert "error_sort: AUC rose from" in alert.text
     assert len(page.follow("All runs").rows()) == len(page.follow("Risk over time").rows()) == 2
-    assert "High risk" in browser.open("/schedules").rows()[0]
+    assert re.search("High risk .* \\d raised", browser.open("/schedules").rows()[0])
 
     assert "No schedules yet" in page.press("Delete for good").text
     assert len(browser.open("/audits").rows()) == 2
+    for left in (browser.open(alert.path), page.follow("All runs"), page.follow("Risk over time")):
+        assert (left.status, "deleted" in left.text) == (200, True)
+        assert page.path not in left.links().values()
+
+
+def test_a_form_sent_twice_makes_one_schedule(browser, finished):
+    form = browser.open("/schedules/columns", like=finished.id)
+    assert form.press(SAVE, name="once").path == form.press(SAVE, name="once").path
+    assert len(browser.open("/schedules").rows()) == 1
+
+
+def test_a_schedule_gets_a_new_table_and_its_columns(browser, backend, schedule):
+    other = fabricate.store(backend, name="other")
+    list_columns(backend, other.id, names=["label", "member"])
+    form = browser.open(f"/schedules/{schedule.id}/change").press("Choose other files", name="new")
+    form = form.press("Continue to the columns", dataset=f"id:{other.id}")
+    assert "Label column: y" in form.text
+    changed = stored(backend, form.press(SAVE, label_column="label"))
+    assert (changed.id, changed.name) == (schedule.id, "new")
+    assert (changed.job.dataset_name, changed.job.model_name) == ("other", "churn")
+
+
+def test_a_new_version_is_uploaded_from_a_schedule_or_a_list(browser, schedule):
+    form = browser.open(f"/schedules/{schedule.id}").follow("Upload a new version")
+    assert "file is empty" in form.press("Upload", {"file": ("any", b"")}).problem()
+    assert "churn, latest version (now v2)" in form.press("Upload", {"file": ("any", b"x")}).text
+    form = browser.open("/tables").follow("Upload a new version")
+    assert "people v2" in form.press("Upload", {"file": ("any.csv", b"x")}).rows()[0]
+
+
+def test_an_undelivered_alert_shows_in_the_list_and_is_sent_again(browser, backend, hooked):
+    page = browser.open(f"/schedules/{hooked.id}")
+    run = page.press("Run now").path.removeprefix("/audits/")
+    fabricate.finish(backend, run, fabricate.predicted(leak=0.9))
+    assert "1 raised 1 not delivered" in browser.open("/schedules").rows()[0]
+    assert "will be sent again" in browser.open(page.path).press("Send again").text
+    assert "A test alert is on its way" in page.press("Send a test").text
