@@ -11,7 +11,7 @@ from tests.harness.processes import frozen
 from tests.harness.service import ROWLEAK, clean_environment, run_cli
 
 FOREST = "audit forest.joblib table.csv --label y --member member"
-PREDICTED = "audit p.csv --predictions p --label y --attack error_sort"
+PREDICTED = "audit p.csv --predictions p --label y"
 
 
 def test_an_audit_is_printed_saved_and_found_again(rowleak, files):
@@ -41,13 +41,14 @@ def test_two_files_give_the_result_of_one(rowleak):
     ("rows", "leak", "options", "code"),
     [
         (3000, 0, "--member member --fail-on low", 0),
-        (3000, 1, "--member member", 0),
-        (3000, 1, "--member member --fail-on medium", 3),
+        (3000, 0, "--member member --fail-on low --attack error_sort", 4),
+        (300, 1, "--member member", 0),
+        (300, 1, "--member member --fail-on medium", 3),
         (3000, 0.08, "--member member --fail-on medium", 3),
         (3000, 0.08, "--member member --fail-on high", 0),
         (12, 0, "--member member --fail-on medium", 4),
-        (3000, 0, "--member-count 1500 --fail-on medium", 4),
-        (3000, 0, "--member member --fail-on medium --access file", 4),
+        (300, 0, "--member-count 150 --fail-on medium", 4),
+        (3000, 0, "--member member --fail-on medium --access file --attack error_sort", 4),
         (3000, 0, "--member absent --fail-on medium", 1),
         (3000, 0, "--member member --train train.csv", 2),
         (3000, 0, "--fail-on medium", 2),
@@ -61,8 +62,8 @@ def test_the_release_gate(rowleak, rows, leak, options, code):
 
 def test_users_text_cannot_drive_the_terminal(rowleak):
     hostile = "[red]x\x1b[2J\x9b\u202e"
-    fabricate.predicted().rename(columns={"x0": hostile}).to_csv("p.csv", index=False)
-    refusal = rowleak(f"{PREDICTED} --member absent")
+    fabricate.predicted().to_csv("p.csv", index=False)
+    refusal = rowleak(f"{PREDICTED} --member", hostile)
     listed = rowleak("datasets upload p.csv --name", hostile.replace("\x1b", ""))
     for text in (refusal.err, listed.out, rowleak("datasets list --json").out):
         assert "[red]x" in text and not set(text) & set("\x1b\x9b\u202e")
