@@ -1,6 +1,5 @@
 """Settings, each read from the environment variable `ROWLEAK_<NAME>`."""
 
-import os
 import re
 import secrets
 import tempfile
@@ -31,12 +30,6 @@ THRESHOLDS = [field.name for field in fields(Thresholds)]
 CommaSeparated = Annotated[tuple[str, ...], NoDecode]
 
 
-def _available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 class Settings(BaseSettings):
     """Every setting. docs/settings.md says what each is for."""
 
@@ -52,6 +45,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     allowed_hosts: CommaSeparated = ()
     extra_model_types: CommaSeparated = ()
+    accept_weak_confinement: bool = False
 
     max_upload_bytes: PositiveInt = 8 * GIB
     max_unpacked_bytes: PositiveInt = 16 * GIB
@@ -63,7 +57,8 @@ class Settings(BaseSettings):
     job_timeout_seconds: PositiveFloat = 3600
     max_queued_jobs: PositiveInt = 1000
 
-    cores: PositiveInt = Field(default_factory=_available_cores)
+    # By default, all that the worker may use.
+    cores: PositiveInt | None = None
     # Each slot keeps a warm process of about 200 MB.
     max_slots: PositiveInt = 4
     heartbeat_timeout_seconds: PositiveFloat = 20
@@ -108,11 +103,6 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
-
-    @property
-    def slots(self) -> int:
-        """How many jobs a worker runs at once."""
-        return min(self.cores, self.max_slots)
 
     @property
     def thresholds(self) -> dict[str, float]:

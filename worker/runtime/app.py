@@ -19,6 +19,7 @@ from rowleak.backend import Backend
 from rowleak.queue import READ_COLUMNS, RUN_JOB
 from rowleak.settings import Settings
 from rowleak.worker.runtime.slot import Board, Slot
+from rowleak.worker.sandbox.confinement import require_confinement
 
 STOP_SECONDS = 10
 # A slot that cannot start is tried again no faster than this.
@@ -31,6 +32,8 @@ def run_worker(settings: Settings, alive_file: Path | None) -> None:
     """Run until SIGTERM or SIGINT, which hand running jobs back to the queue."""
     # This refuses bad settings at once. It opens no connection, so none crosses a fork.
     Backend.connect(settings)
+    if not settings.accept_weak_confinement:
+        require_confinement(settings.folder("scratch"))
     board = Board(settings)
 
     def start(index: int) -> BaseProcess:
@@ -42,8 +45,8 @@ def run_worker(settings: Settings, alive_file: Path | None) -> None:
     slots: dict[int, BaseProcess] = {}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        slots.update((index, start(index)) for index in range(settings.slots))
-        log.info("worker started", extra={"slots": settings.slots, "cores": settings.cores})
+        slots.update((index, start(index)) for index in range(board.slots))
+        log.info("worker started", extra={"slots": board.slots, "cores": board.cores})
         while True:
             time.sleep(REPLACE_SECONDS)
             for index, process in slots.items():

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import joblib
+
 from rowleak.backend import Backend
 from rowleak.settings import Settings
 from rowleak.store import lifecycle, slots
@@ -25,17 +27,23 @@ SWEEP_SECONDS = 1
 log = logging.getLogger(__name__)
 
 
+def cores_of(settings: Settings) -> int:
+    """How many cores a worker shares among its jobs. joblib follows a container's quota."""
+    return settings.cores or int(joblib.cpu_count())
+
+
 class Board:
     """Which of a worker's slots are busy, in memory that they share."""
 
     def __init__(self, settings: Settings) -> None:
-        self._cores = settings.cores
-        self.busy = multiprocessing.RawArray(ctypes.c_bool, settings.slots)
+        self.cores = cores_of(settings)
+        self.slots = min(self.cores, settings.max_slots)
+        self.busy = multiprocessing.RawArray(ctypes.c_bool, self.slots)
 
     def cores_for(self, index: int) -> int:
         """The busy slots divide the cores, and together never use more than there are."""
         busy = [slot for slot, flag in enumerate(self.busy[:]) if flag or slot == index]
-        return len(range(busy.index(index), self._cores, len(busy)))
+        return len(range(busy.index(index), self.cores, len(busy)))
 
 
 class Slot:

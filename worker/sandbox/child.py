@@ -33,11 +33,8 @@ def carry_out(folder: Path) -> None:
     scratch.mkdir()
     os.chdir(scratch)
     tempfile.tempdir = str(scratch)
-    protections = confine(
-        inputs=[*order.tables, *([order.model] if order.model else [])],
-        scratch=folder,
-        max_memory_bytes=order.max_memory_bytes,
-    )
+    inputs = [*order.tables, *([order.model] if order.model else [])]
+    protections = ["memory_limit", *confine(inputs=inputs, scratch=folder)]
     log = BufferingHandler(capacity=1000)
     logging.getLogger("rowleak").addHandler(log)
     try:

@@ -1,6 +1,7 @@
 """Taking from the child everything that an audit does not need."""
 
 import errno
+import multiprocessing
 import os
 import resource
 import signal
@@ -8,6 +9,7 @@ import sys
 import sysconfig
 import zoneinfo
 from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,6 +19,7 @@ from celery.platforms import set_pdeathsig
 
 import rowleak.core
 import rowleak.worker
+from rowleak.errors import RowleakError
 
 # Shared libraries, and what numerical libraries read to size themselves.
 SYSTEM_PATHS = (
@@ -36,30 +39,40 @@ DENIED_CALLS = (
     *("chmod", "fchmodat", "chown", "lchown", "fchownat", "setxattr", "lsetxattr", "truncate"),
     *("mount", "unshare", "setns", "bpf", "keyctl", "add_key", "setrlimit"),
 )
+# What provides each protection that a machine can lack.
+PROVIDERS = {"landlock": "Linux 5.13+ with Landlock enabled", "seccomp": "Linux with libseccomp"}
 
 
-def confine(*, inputs: Iterable[Path], scratch: Path, max_memory_bytes: int) -> list[str]:
+def confine(*, inputs: Iterable[Path], scratch: Path) -> list[str]:
     """Limit this process for good. Returns the names of the protections that hold."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform != "linux":
         return []
-    _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
-    if ceiling != resource.RLIM_INFINITY:
-        max_memory_bytes = min(max_memory_bytes, ceiling)
-    resource.setrlimit(resource.RLIMIT_DATA, (max_memory_bytes, max_memory_bytes))
     with suppress(OSError):
         # If the machine runs out of memory, the kernel should end this and not the service.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    applied = ["memory_limit"]
-    if _restrict_files(inputs, scratch):
-        applied.append("landlock")
+    applied = ["landlock"] if _restrict_files(inputs, scratch) else []
     if (calls := call_filter()) is not None:
-        calls.load()
-        applied.append("seccomp")
+        with suppress(OSError):
+            calls.load()
+            applied.append("seccomp")
     return applied
 
 
+def require_confinement(scratch: Path) -> None:
+    """Confine a trial process, and refuse to go on unless every protection holds."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as trial:
+        held = trial.submit(confine, inputs=(), scratch=scratch).result()
+    if missing := [needs for name, needs in PROVIDERS.items() if name not in held]:
+        raise RowleakError(
+            f"Uploaded files cannot be fully confined here: that needs {' and '.join(missing)}. "
+            "If you trust everyone who can upload, set ROWLEAK_ACCEPT_WEAK_CONFINEMENT=true.",
+            code="weak_confinement",
+        )
+
+
 def die_with_parent() -> None:
+    """Have Linux end this process when its parent ends."""
     set_pdeathsig(signal.SIGKILL.name)
 
 

@@ -1,5 +1,6 @@
 """The worker's end of the sandbox."""
 
+import errno
 import multiprocessing
 import os
 import signal
@@ -14,6 +15,8 @@ from rowleak.worker.sandbox.exchange import Answer, Exchange
 
 READY, STOP = b"ready", b"stop"
 TICK_SECONDS = 0.1
+# An exit code.
+OUT_OF_MEMORY = errno.ENOMEM
 # A child ended by one of these was ended from outside, and another attempt may well work.
 OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 KILLED = "The audit's process was killed, by an operator or for lack of memory."
@@ -67,6 +70,10 @@ class Sandbox:
             raise UnavailableError(KILLED, code="process_killed") from error
         if answer := exchange.peek(Answer):
             return answer
+        if exit_code == OUT_OF_MEMORY:
+            raise LimitError(
+                "The job needed more memory than ROWLEAK_MAX_MEMORY_BYTES.", code="out_of_memory"
+            )
         if -exit_code in OUTSIDE_SIGNALS:
             raise UnavailableError(KILLED, code="process_killed")
         how = signal.Signals(-exit_code).name if exit_code < 0 else f"exit code {exit_code}"

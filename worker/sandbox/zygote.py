@@ -14,11 +14,13 @@ from threadpoolctl import ThreadpoolController
 
 from rowleak.worker.sandbox.child import carry_out
 from rowleak.worker.sandbox.confinement import call_filter, die_with_parent
-from rowleak.worker.sandbox.host import READY, STOP
+from rowleak.worker.sandbox.exchange import Exchange, Order
+from rowleak.worker.sandbox.host import OUT_OF_MEMORY, READY, STOP
+from rowleak.worker.sandbox.memory import uses_more_than
 
 # Imported lazily elsewhere, which here would mean once for every job.
 PRELOADED = ("landlock", "lightgbm", "xgboost")
-WAKE_SECONDS = 5
+WATCH_SECONDS = 0.2
 
 
 def serve(worker: Connection) -> None:
@@ -51,11 +53,15 @@ def _run_child(folder: Path, worker: Connection) -> int | None:
         # An ordinary exit would wait for any fork whose work was given up half way.
         os._exit(0)
 
+    order = Exchange(folder).peek(Order)
+    assert order is not None
     child = multiprocessing.get_context("fork").Process(target=start)
     child.start()
     assert child.pid is not None
+    too_large = False
     # The worker speaks now only to stop the child, or by dying.
-    while not wait([child.sentinel, worker], timeout=WAKE_SECONDS):
+    while not too_large and not wait([child.sentinel, worker], timeout=WATCH_SECONDS):
+        too_large = uses_more_than(order.max_memory_bytes, process_group=child.pid)
         # A stopped process would hold its job until the time limit, with the heartbeat going.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGCONT)
@@ -63,7 +69,7 @@ def _run_child(folder: Path, worker: Connection) -> int | None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGKILL)
     child.join()
-    return child.exitcode
+    return OUT_OF_MEMORY if too_large else child.exitcode
 
 
 if __name__ == "__main__":
