@@ -13,7 +13,6 @@ from sklearn.tree import DecisionTreeClassifier
 from sqlalchemy import func, select
 
 from rowleak.errors import UnavailableError
-from rowleak.queue import RUN_JOB
 from rowleak.store import removal
 from rowleak.store.tables import ScoreRow
 from tests.harness import fabricate
@@ -37,16 +36,19 @@ def kill_slot(service, _):
         process.kill()
 
 
+def end_worker(service, end):
+    for main in service.workers()[:1]:
+        family = [main, *main.children(recursive=True)]
+        end(main)
+        eventually(lambda family=family: all(map(is_gone, family)))
+
+
 def kill_worker(service, _):
-    for process in service.workers()[:1]:
-        process.kill()
-        eventually(lambda main=process: is_gone(main))
+    end_worker(service, psutil.Process.kill)
 
 
 def terminate_worker(service, _):
-    for process in service.workers()[:1]:
-        process.terminate()
-        eventually(lambda main=process: is_gone(main))
+    end_worker(service, psutil.Process.terminate)
 
 
 def kill_everything(service, _):
@@ -60,7 +62,7 @@ def freeze_slot(service, _):
 
 def deliver_twice(service, job_ids):
     for job_id in job_ids:
-        service.backend.queue.ring(RUN_JOB, job_id)
+        service.backend.queue.publish(job_id)
 
 
 def flush_redis(service, _):

@@ -8,6 +8,8 @@ import traceback
 from pythonjsonlogger.core import RESERVED_ATTRS
 from pythonjsonlogger.json import JsonFormatter
 
+from rowleak.errors import RowleakError
+
 # Our own messages hold no cell, and the queue's libraries and the HTTP server see none.
 QUOTED_LOGGERS = ("rowleak", "celery", "kombu", "uvicorn")
 
@@ -38,10 +40,11 @@ def log_crash(error: BaseException | None) -> None:
 
 
 def describe_exception(error: BaseException) -> dict[str, object]:
-    """Its type and where it was raised. Its text is left out, as libraries quote cells in it."""
+    """Its type and where it was raised. Only our own errors' text is given: others quote cells."""
     frames = traceback.extract_tb(error.__traceback__)
     return {
         "exception": type(error).__name__,
+        **({"error": error.message} if isinstance(error, RowleakError) else {}),
         "stack": [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames[-12:]],
     }
 

@@ -19,6 +19,12 @@ RUN_JOB = "rowleak.run_job"
 READ_COLUMNS = "rowleak.read_columns"
 # Without these, a frozen Redis holds up a submit for most of a minute.
 REDIS_OPTIONS = {"socket_timeout": 2, "socket_connect_timeout": 2, "socket_keepalive": True}
+PRIVATE_BROKER = {
+    "broker_url": "memory://",
+    "broker_transport_options": {"polling_interval": 0.02},
+    # It has one consumer, which need not wait for an acknowledgement before its next message.
+    "worker_prefetch_multiplier": 0,
+}
 PAUSE_AFTER_FAILURE_SECONDS = 2
 
 log = logging.getLogger(__name__)
@@ -44,14 +50,15 @@ class EmbeddedTransport(sql_transport.Transport):
 
 
 class Queue:
-    def __init__(self, settings: Settings) -> None:
-        self.embedded = settings.broker_url is None
+    """The configured broker, or with `private` one in memory that no other process hears."""
+
+    def __init__(self, settings: Settings, *, private: bool = False) -> None:
+        self.embedded = settings.broker_url is None and not private
         # These are meant for some other application, and Celery lets them override our settings.
         for name in [name for name in os.environ if name.startswith("CELERY_")]:
             del os.environ[name]
         self.celery = Celery("rowleak", set_as_current=False)
         self.celery.conf.update(
-            **_broker(settings),
             task_default_queue="rowleak",
             accept_content=["json"],
             task_ignore_result=True,
@@ -64,6 +71,7 @@ class Queue:
             worker_cancel_long_running_tasks_on_connection_loss=False,
             worker_enable_remote_control=False,
         )
+        self.celery.conf.update(PRIVATE_BROKER if private else _broker(settings))
         self._paused_until = 0.0
 
     def publish(self, job_id: str) -> bool:
@@ -88,9 +96,14 @@ class Queue:
     def prepare(self) -> None:
         """Make the embedded broker's tables, before several processes race to."""
         if self.embedded:
-            self.is_reachable()
+            with self.celery.connection_for_write() as connection:
+                engine = connection.default_channel.session.bind
+                connection.default_channel.queue_declare(self.celery.conf.task_default_queue)
+            # A connection to SQLite must not cross a fork.
+            engine.dispose()
 
     def is_reachable(self) -> bool:
+        """Whether the broker answers now."""
         try:
             with self.celery.connection_for_write() as connection:
                 _connect(connection)

@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 
 from rowleak.cli.services import migrated_backend
-from rowleak.cli.supervision import supervised
 from rowleak.client import Client
 from rowleak.discovery import running_server
 from rowleak.logs import configure_logging
@@ -19,13 +19,23 @@ def connect(*, with_worker: bool = False) -> Iterator[Client]:
     with ExitStack() as stack:
         url, key = settings.url or running_server(settings), None
         if url is None:
-            configure_logging(logging.ERROR)
-            backend = migrated_backend()
-            if with_worker:
-                stack.enter_context(supervised("worker", "--quiet"))
-            # Imported now, so that the worker warms up meanwhile.
-            from rowleak.cli.http import background_api
-
-            url = stack.enter_context(background_api(backend))
-            key = settings.owner_key()
+            url, key = _start_embedded(stack, with_worker), settings.owner_key()
         yield stack.enter_context(Client(url, key))
+
+
+def _start_embedded(stack: ExitStack, with_worker: bool) -> str:
+    from rowleak.worker.sandbox.host import Sandbox
+
+    configure_logging(logging.ERROR)
+    # First, so that it warms up during the other imports.
+    sandbox = stack.enter_context(closing(Sandbox())) if with_worker else None
+    backend = migrated_backend()
+    if sandbox is not None:
+        from rowleak.queue import Queue
+        from rowleak.worker.runtime.consumers import command_worker
+
+        backend = replace(backend, queue=Queue(backend.settings, private=True))
+        stack.enter_context(command_worker(backend, sandbox))
+    from rowleak.cli.http import background_api
+
+    return stack.enter_context(background_api(backend))

@@ -1,7 +1,6 @@
 """Running the API in this process."""
 
 import gc
-import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,23 +9,11 @@ import uvicorn
 
 from rowleak.api.app import create_app
 from rowleak.backend import Backend
-from rowleak.errors import UnavailableError
-
-
-def listen(host: str, port: int) -> tuple[socket.socket, str]:
-    """A listening socket, and the URL at which this machine reaches it."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=1024)
-    except OSError as error:
-        raise UnavailableError(f"Cannot listen on {host} port {port}: {error}") from error
-    # Accepted sockets inherit this. Without it, each reply on a reused connection waits 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return listener, f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+from rowleak.discovery import listen
 
 
 def http_server(backend: Backend) -> uvicorn.Server:
+    """The API and the pages, ready to run on a listening socket."""
     config = uvicorn.Config(
         create_app(backend),
         log_config=None,

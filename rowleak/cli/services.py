@@ -2,8 +2,10 @@
 
 import logging
 import signal
+import socket
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +13,7 @@ import click
 
 from rowleak.cli.options import combine
 from rowleak.cli.terminal import say
-from rowleak.discovery import announce
+from rowleak.discovery import announce, listen
 from rowleak.logs import configure_logging
 from rowleak.settings import Settings, load_settings
 
@@ -29,17 +31,16 @@ as_part = combine(
         help="Touch this every few seconds while all is well, for a health check.",
     ),
     click.option("--quiet", is_flag=True, help="Log only errors."),
-    click.option("--supervised", is_flag=True, hidden=True),
 )
 
 
 def migrated_backend() -> "Backend":
+    """The configured backend, with its database brought up to date."""
     from rowleak.backend import Backend
     from rowleak.migrations import upgrade
 
     backend = Backend.connect(load_settings())
     upgrade(backend.database)
-    backend.queue.prepare()
     return backend
 
 
@@ -47,70 +48,79 @@ def migrated_backend() -> "Backend":
 @address
 def serve(host: str, port: int) -> None:
     """Run the API, the web pages, a worker and the scheduler."""
-    _run_api(migrated_backend(), host, port, beside=("worker", "scheduler"))
+    from rowleak.worker.runtime.consumers import worker_parts
+    from rowleak.worker.runtime.supervision import supervise
+    from rowleak.worker.scheduling.scheduler import run_scheduler
+
+    configure_logging()
+    backend = migrated_backend()
+    backend.queue.prepare()
+    backend.database.engine.dispose()
+    settings = backend.settings
+    others = {**worker_parts(settings, None), "scheduler": partial(run_scheduler, settings, None)}
+    listener, url = _listen(settings, host, port)
+
+    def without_port(part: Callable[[], None]) -> None:
+        listener.close()
+        part()
+
+    parts = {name: partial(without_port, part) for name, part in others.items()}
+    supervise({**parts, "api": partial(_run_api, settings, listener, url)})
 
 
 @click.command()
 @address
 def api(host: str, port: int) -> None:
     """Run only the API and the web pages."""
-    from rowleak.backend import Backend
-
-    _run_api(Backend.connect(load_settings()), host, port, beside=())
+    configure_logging()
+    settings = load_settings()
+    _run_api(settings, *_listen(settings, host, port))
 
 
 @click.command()
 @as_part
-def worker(alive_file: Path | None, quiet: bool, supervised: bool) -> None:
+def worker(alive_file: Path | None, quiet: bool) -> None:
     """Run only a worker."""
-    from rowleak.worker.runtime.app import run_worker
+    from rowleak.worker.runtime.consumers import worker_parts
+    from rowleak.worker.runtime.supervision import supervise
 
-    run_worker(_start_part(quiet, supervised), alive_file)
+    configure_logging(logging.ERROR if quiet else logging.INFO)
+    supervise(worker_parts(load_settings(), alive_file))
 
 
 @click.command()
 @as_part
-def scheduler(alive_file: Path | None, quiet: bool, supervised: bool) -> None:
+def scheduler(alive_file: Path | None, quiet: bool) -> None:
     """Run only the scheduler, which also sends webhooks and prunes."""
     from rowleak.worker.scheduling.scheduler import run_scheduler
 
-    run_scheduler(_start_part(quiet, supervised), alive_file)
+    configure_logging(logging.ERROR if quiet else logging.INFO)
+    run_scheduler(load_settings(), alive_file)
 
 
 @click.command()
 def migrate() -> None:
     """Bring the database up to date."""
-    migrated_backend()
+    migrated_backend().queue.prepare()
     say("The database is up to date.")
 
 
-def _start_part(quiet: bool, supervised: bool) -> Settings:
-    from rowleak.cli.supervision import stop_with_supervisor
-
-    configure_logging(logging.ERROR if quiet else logging.INFO)
-    if supervised:
-        stop_with_supervisor()
-    return load_settings()
-
-
-def _run_api(backend: "Backend", host: str, port: int, *, beside: tuple[str, ...]) -> None:
-    from rowleak.cli.http import http_server, listen
-    from rowleak.cli.supervision import supervised
-
-    configure_logging()
+def _listen(settings: Settings, host: str, port: int) -> tuple[socket.socket, str]:
     listener, url = listen(host, port)
-    # Uvicorn raises the signal again once it has stopped. Exiting lets the other parts stop first.
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda *_: sys.exit(0))
-    with ExitStack() as stack:
-        for part in beside:
-            stack.enter_context(supervised(part))
-        server = http_server(backend)
-        stack.enter_context(announce(backend.settings, url))
-        say(f"rowleak is at {url}")
-        # Standard output often goes to a log, so it says where the key is and not what it is.
-        if backend.settings.api_key is None:
-            say(f"Sign in with the key in {backend.settings.owner_key_path}")
-        else:
-            say("Sign in with the key in ROWLEAK_API_KEY.")
-        server.run([listener])
+    settings.owner_key()
+    say(f"rowleak is at {url}")
+    # Standard output often goes to a log, so it says where the key is and not what it is.
+    place = settings.owner_key_path if settings.api_key is None else "ROWLEAK_API_KEY."
+    say(f"Sign in with the key in {place}")
+    return listener, url
+
+
+def _run_api(settings: Settings, listener: socket.socket, url: str) -> None:
+    with announce(settings, url):
+        from rowleak.backend import Backend
+        from rowleak.cli.http import http_server
+
+        # Uvicorn raises the signal again once it has stopped, which would look like a crash.
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, lambda *_: sys.exit(0))
+        http_server(Backend.connect(settings)).run([listener])

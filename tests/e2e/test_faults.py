@@ -8,7 +8,6 @@ from sqlalchemy import func, select
 
 import rowleak
 from rowleak.errors import UnavailableError
-from rowleak.queue import RUN_JOB
 from rowleak.store import removal
 from rowleak.store.tables import Job, ScoreRow, ScoreSet
 from tests.harness import fabricate
@@ -147,9 +146,9 @@ def test_a_frozen_worker_is_replaced_and_changes_nothing_when_it_wakes(service, 
 
 def test_a_message_delivered_twice_runs_the_job_once(service, model):
     job_id = model.start_job(service.client)
-    assert service.backend.queue.ring(RUN_JOB, job_id)
+    assert service.backend.queue.publish(job_id)
     assert_undisturbed(service, model, job_id)
-    assert service.backend.queue.ring(RUN_JOB, job_id)
+    assert service.backend.queue.publish(job_id)
     service.client.wait(quick_job(service))
     assert len(service.events("job started", job_id=job_id)) == 1
 
@@ -210,6 +209,15 @@ def test_killing_serve_alone_leaves_no_process_behind(service):
     family[0].kill()
     assert len(family) >= 5
     assert eventually(lambda: all(map(is_gone, family)))
+
+
+@pytest.mark.parametrize("started_service", ["embedded"], indirect=True)
+def test_serve_restarts_its_api_and_its_scheduler(service):
+    for name in ("api", "scheduler"):
+        killed = service.process(name)
+        killed.kill()
+        eventually(lambda name=name, killed=killed: set(service.supervised(name)) - {killed})
+    assert service.is_ready()
 
 
 @only_distributed

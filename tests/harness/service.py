@@ -123,9 +123,19 @@ class Service:
                     found.append(process)
         return found
 
+    def supervised(self, name):
+        """The living processes of the supervised parts whose name starts like this."""
+        started = {e["pid"] for e in self.events("part started") if e["part"].startswith(name)}
+        return [process for process in self.processes() if process.pid in started]
+
+    def process(self, name):
+        """The process of "api" or "scheduler", on either stack."""
+        return self.parts[name].process if name in self.parts else self.supervised(name)[0]
+
     def workers(self):
-        """Each worker's main process, then its slots."""
-        return self.processes("rowleak", "worker")
+        """The supervisor of each worker, and then the slots."""
+        supervisors = [self.parts[name] for name in self.parts if name not in ("api", "scheduler")]
+        return [part.process for part in supervisors if part.running] + self.supervised("slot")
 
     def children(self):
         """The confined processes that are running jobs."""

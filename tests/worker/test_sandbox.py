@@ -15,8 +15,8 @@ from rowleak.core.options import AuditOptions
 from rowleak.errors import RowleakError
 from rowleak.readers.limits import Limits
 from rowleak.settings import Settings
+from rowleak.worker.runtime.cores import CoreShares
 from rowleak.worker.runtime.scratch import prune_scratch, scratch_folder
-from rowleak.worker.runtime.slot import Board
 from rowleak.worker.sandbox.exchange import Exchange, Order
 from rowleak.worker.sandbox.host import Sandbox
 from tests.harness import fabricate
@@ -184,10 +184,10 @@ def test_a_broken_installation_is_named_as_the_cause(tmp_path, monkeypatch, capf
 
 @pytest.mark.parametrize("busy", [[0], [1, 3], [0, 1, 2], [0, 1, 2, 3]])
 def test_busy_slots_use_every_core_and_no_more(busy):
-    board = Board(Settings(cores=7))
+    shares = CoreShares(Settings(cores=7))
     for index in busy:
-        board.busy[index] = True
-    assert sum(map(board.cores_for, busy)) == 7
+        shares.busy[index] = True
+    assert sum(map(shares.cores_for, busy)) == 7
 
 
 def test_only_the_scratch_folders_of_dead_workers_are_pruned(tmp_path):

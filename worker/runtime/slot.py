@@ -1,24 +1,20 @@
 """One process of a worker, which runs one job at a time and sweeps beside it."""
 
-import ctypes
-import gc
 import logging
-import multiprocessing
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import joblib
-
 from rowleak.backend import Backend
-from rowleak.settings import Settings
 from rowleak.store import lifecycle, slots
 from rowleak.store.tables import new_id
-from rowleak.worker.runner import Runner
+from rowleak.worker.runtime.cores import CoreShares
 from rowleak.worker.runtime.periodic import attempt, every
+from rowleak.worker.runtime.runner import Runner
 from rowleak.worker.runtime.scratch import prune_scratch
+from rowleak.worker.runtime.supervision import stop_this_part
 from rowleak.worker.sandbox.host import Sandbox
 from rowleak.worker.scheduling.upkeep import requeue_abandoned, resend_overdue
 
@@ -27,82 +23,56 @@ SWEEP_SECONDS = 1
 log = logging.getLogger(__name__)
 
 
-def cores_of(settings: Settings) -> int:
-    """How many cores a worker shares among its jobs. joblib follows a container's quota."""
-    return settings.cores or int(joblib.cpu_count())
-
-
-class Board:
-    """Which of a worker's slots are busy, in memory that they share."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.cores = cores_of(settings)
-        self.slots = min(self.cores, settings.max_slots)
-        self.busy = multiprocessing.RawArray(ctypes.c_bool, self.slots)
-
-    def cores_for(self, index: int) -> int:
-        """The busy slots divide the cores, and together never use more than there are."""
-        busy = [slot for slot, flag in enumerate(self.busy[:]) if flag or slot == index]
-        return len(range(busy.index(index), self.cores, len(busy)))
-
-
 class Slot:
+    """Starts its sandbox and its recurring duties at once."""
+
     def __init__(
-        self,
-        backend: Backend,
-        board: Board,
-        index: int,
-        *,
-        alive_file: Path | None,
-        restart: Callable[[], None],
+        self, backend: Backend, shares: CoreShares, index: int, alive_file: Path | None
     ) -> None:
-        self._backend, self._board, self._index = backend, board, index
-        self._id, self._alive_file, self._restart = new_id(), alive_file, restart
+        self._backend, self._shares, self._index = backend, shares, index
+        self._id, self._alive_file = new_id(), alive_file
         self._in_use, self._stopping = threading.Lock(), threading.Event()
         self._runner = Runner(
-            backend, Sandbox(), cores=lambda: board.cores_for(index), stopping=self._stopping.is_set
+            backend,
+            Sandbox(),
+            cores=lambda: shares.cores_for(index),
+            stopping=self._stopping.is_set,
         )
         # When the broker last delivered anything.
         self._last_heard = time.monotonic()
-        self._patience = backend.settings.heartbeat_timeout_seconds
-        board.busy[index] = False
-        # Writing scores sets off collections, which need not walk over all that was imported.
-        gc.freeze()
-        every(self._patience / 5, self._check_in, until=self._stopping)
+        self._silence_seconds = backend.settings.heartbeat_timeout_seconds
+        shares.busy[index] = False
+        every(self._silence_seconds / 5, self._check_in, until=self._stopping)
         every(SWEEP_SECONDS, self._sweep, until=self._stopping)
-        every(SWEEP_SECONDS, self._work_unprompted, until=self._stopping)
+        every(SWEEP_SECONDS, self._poll_database, until=self._stopping)
         every(60, lambda: prune_scratch(backend.settings), until=self._stopping)
 
     def run_job(self, job_id: str) -> None:
-        self._on_message(lambda: self._runner.run_job(job_id, via="broker"))
-
-    def read_columns(self, dataset_id: str) -> None:
-        self._on_message(lambda: self._runner.read_columns(dataset_id))
+        """Run a job that the broker has delivered."""
+        self._last_heard = time.monotonic()
+        with self._occupied():
+            attempt(lambda: self._runner.run_job(job_id, via="broker"))
+            self._last_heard = time.monotonic()
 
     def stop(self) -> None:
         """Have the running job handed back, and take no other."""
         self._stopping.set()
 
     def close(self) -> None:
+        """Wait for the job to be handed back, and leave."""
         self.stop()
         with self._in_use:
             self._runner.sandbox.close()
         attempt(self._check_out)
 
-    def _on_message(self, work: Callable[[], None]) -> None:
-        self._last_heard = time.monotonic()
-        with self._occupied():
-            attempt(work)
-            self._last_heard = time.monotonic()
-
     @contextmanager
     def _occupied(self) -> Iterator[None]:
         with self._in_use:
-            self._board.busy[self._index] = True
+            self._shares.busy[self._index] = True
             try:
                 yield
             finally:
-                self._board.busy[self._index] = False
+                self._shares.busy[self._index] = False
 
     def _is_free(self) -> bool:
         return not self._in_use.locked() and not self._stopping.is_set()
@@ -133,18 +103,18 @@ class Slot:
         if self._is_free():
             resend_overdue(self._backend)
 
-    def _work_unprompted(self) -> None:
+    def _poll_database(self) -> None:
         """Take jobs straight from the database while the broker delivers none."""
-        while self._is_free() and time.monotonic() - self._last_heard > self._patience:
+        while self._is_free() and time.monotonic() - self._last_heard > self._silence_seconds:
             with self._backend.database.read() as session:
-                job_id = lifecycle.longest_waiting(session, at_least_seconds=self._patience)
+                job_id = lifecycle.longest_waiting(session, at_least_seconds=self._silence_seconds)
             if job_id is None:
                 return
             # A consumer can look connected and hear nothing. Only a new one cures that.
-            deaf = self._backend.queue.is_reachable()
+            reachable = self._backend.queue.is_reachable()
             heard = self._last_heard
             with self._occupied():
                 self._runner.run_job(job_id, via="database")
-            if deaf and heard == self._last_heard:
+            if reachable and heard == self._last_heard:
                 log.warning("the broker answers but delivers nothing, so this slot restarts")
-                self._restart()
+                stop_this_part()

@@ -11,7 +11,6 @@ from typing import Any
 from celery import beat
 
 from rowleak.backend import Backend
-from rowleak.queue import RUN_JOB
 from rowleak.settings import Settings
 from rowleak.store import schedules
 from rowleak.store.tables import utc_now
@@ -37,7 +36,7 @@ def _start_audit(backend: Backend, schedule_id: str, now: datetime) -> None:
         job = schedules.tick(session, schedule_id, now)
     if job is not None:
         log.info("scheduled job queued", extra={"job_id": job.id, "schedule_id": schedule_id})
-        backend.queue.ring(RUN_JOB, job.id)
+        backend.queue.publish(job.id)
 
 
 class DatabaseScheduler(beat.Scheduler):  # type: ignore[misc]

@@ -4,7 +4,6 @@ import logging
 from datetime import datetime, timedelta
 
 from rowleak.backend import Backend
-from rowleak.queue import RUN_JOB
 from rowleak.store import lifecycle, removal, slots
 from rowleak.worker.runtime.periodic import attempt
 
@@ -32,7 +31,7 @@ def resend_overdue(backend: Backend) -> None:
             limit=RESEND_LIMIT,
         )
     for job_id in job_ids:
-        backend.queue.ring(RUN_JOB, job_id)
+        backend.queue.publish(job_id)
 
 
 def prune(backend: Backend, now: datetime) -> None:

@@ -1,0 +1,97 @@
+"""The Celery consumers that feed jobs to a runner: a service's slots, or one command's own.
+
+Each consumer runs its tasks itself. In Celery's prefork pool, a process that is killed while idle
+takes the pool's queue lock with it, and the worker then looks alive but runs nothing.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from celery import signals
+
+from rowleak.backend import Backend
+from rowleak.queue import RUN_JOB, Queue
+from rowleak.settings import Settings
+from rowleak.worker.runtime.cores import CoreShares, cores_of
+from rowleak.worker.runtime.periodic import attempt, every
+from rowleak.worker.runtime.runner import Runner
+from rowleak.worker.runtime.scratch import prune_scratch
+from rowleak.worker.runtime.slot import SWEEP_SECONDS, Slot
+from rowleak.worker.runtime.supervision import Parts
+from rowleak.worker.sandbox.confinement import require_confinement
+from rowleak.worker.sandbox.host import Sandbox
+from rowleak.worker.scheduling.upkeep import requeue_abandoned
+
+
+def worker_parts(settings: Settings, alive_file: Path | None) -> Parts:
+    """A worker's slots, for `supervise`. Refuses bad settings and weak confinement at once."""
+    Backend.connect(settings)
+    if not settings.accept_weak_confinement:
+        require_confinement(settings.folder("scratch"))
+    shares = CoreShares(settings)
+
+    def run_slot(index: int) -> None:
+        backend = Backend.connect(settings)
+        with closing(Slot(backend, shares, index, alive_file)) as slot:
+            # Having a receiver keeps Celery from replacing our logging.
+            signals.setup_logging.connect(lambda **_: None, weak=False)
+            signals.worker_shutting_down.connect(lambda **_: slot.stop(), weak=False)
+            _consume(backend.queue, slot.run_job, backend.queue.celery.Worker)
+
+    return {f"slot {index}": partial(run_slot, index) for index in range(shares.slots)}
+
+
+@contextmanager
+def command_worker(backend: Backend, sandbox: Sandbox) -> Iterator[None]:
+    """A worker in this process, for the length of one command.
+
+    With a private queue it hears only of that command's jobs. So it never takes a job of another
+    command on the same home, which it would abandon on leaving.
+    """
+    own_jobs: set[str] = set()
+    in_use, stopping = threading.Lock(), threading.Event()
+    cores = cores_of(backend.settings)
+    runner = Runner(backend, sandbox, cores=lambda: cores, stopping=stopping.is_set)
+
+    def run_job(job_id: str) -> None:
+        own_jobs.add(job_id)
+        with in_use:
+            attempt(lambda: runner.run_job(job_id, via="broker"))
+
+    def retry_own_jobs() -> None:
+        if not in_use.locked():
+            requeue_abandoned(backend)
+            for job_id in list(own_jobs):
+                backend.queue.publish(job_id)
+
+    arguments = backend.queue, run_job, backend.queue.celery.WorkController
+    threading.Thread(target=_consume, args=arguments, daemon=True).start()
+    every(SWEEP_SECONDS, retry_own_jobs, until=stopping, at_once=False)
+    attempt(lambda: prune_scratch(backend.settings))
+    try:
+        yield
+    finally:
+        stopping.set()
+        with in_use:
+            pass
+
+
+def _consume(queue: Queue, run: Callable[[str], None], worker_class: Callable[..., Any]) -> None:
+    def run_job(job_id: str) -> None:
+        run(job_id)
+
+    queue.celery.task(run_job, name=RUN_JOB, shared=False)
+    queue.celery.set_current()
+    worker_class(
+        pool_cls="solo",
+        concurrency=1,
+        quiet=True,
+        redirect_stdouts=False,
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+    ).start()
