@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 
 from pythonjsonlogger.core import RESERVED_ATTRS
 from pythonjsonlogger.json import JsonFormatter
@@ -47,6 +48,13 @@ def describe_exception(error: BaseException) -> dict[str, object]:
         **({"error": error.message} if isinstance(error, RowleakError) else {}),
         "stack": [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames[-12:]],
     }
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An exception, and then each that led to it."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def _redact(record: logging.LogRecord) -> bool:

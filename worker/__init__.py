@@ -1,1 +1,1 @@
-"""The Celery worker and scheduler, and the limited child process that runs each audit."""
+"""The Celery worker and scheduler, and the confined child process that runs each job."""

@@ -20,6 +20,7 @@ import tenacity
 
 from rowleak.errors import EndpointError, MismatchError
 from rowleak.hosts import allowed_url
+from rowleak.logs import causes
 from rowleak.schemas.endpoints import Endpoint
 from rowleak.worker.outgoing import http_client, retry_after_seconds
 
@@ -101,7 +102,7 @@ class Transport:
         except TimeoutError:
             problem = f"gave no whole reply within {self.timeout_seconds:g} s (timeout_seconds)"
         except (httpx.TransportError, OSError) as error:
-            if _caused_by(error, ssl.SSLCertVerificationError):
+            if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes(error)):
                 raise EndpointError(
                     "The endpoint's TLS certificate is not trusted. For a private authority, set "
                     "SSL_CERT_FILE for the worker."
@@ -178,9 +179,3 @@ def _parse(content: bytes) -> Any:
         return json.loads(content)
     except (ValueError, RecursionError):
         raise EndpointError("The reply is not valid JSON. Check the protocol and URL.") from None
-
-
-def _caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
-    while error is not None and not isinstance(error, kind):
-        error = error.__cause__ or error.__context__
-    return error is not None

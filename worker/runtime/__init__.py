@@ -1,1 +1,1 @@
-"""A worker's slots, their heartbeats and their supervision."""
+"""What every job runs on: slots, attempts, heartbeats and supervision."""

@@ -17,7 +17,7 @@ from rowleak.backend import Backend
 from rowleak.queue import RUN_JOB, Queue
 from rowleak.settings import Settings
 from rowleak.worker.runtime.cores import CoreShares, cores_of
-from rowleak.worker.runtime.periodic import attempt, every
+from rowleak.worker.runtime.periodic import every, try_duty
 from rowleak.worker.runtime.runner import Runner
 from rowleak.worker.runtime.scratch import prune_scratch
 from rowleak.worker.runtime.slot import SWEEP_SECONDS, Slot
@@ -60,7 +60,7 @@ def command_worker(backend: Backend, sandbox: Sandbox) -> Iterator[None]:
     def run_job(job_id: str) -> None:
         own_jobs.add(job_id)
         with in_use:
-            attempt(lambda: runner.run_job(job_id, via="broker"))
+            try_duty(lambda: runner.run_job(job_id, via="broker"))
 
     def retry_own_jobs() -> None:
         if not in_use.locked():
@@ -71,7 +71,7 @@ def command_worker(backend: Backend, sandbox: Sandbox) -> Iterator[None]:
     arguments = backend.queue, run_job, backend.queue.celery.WorkController
     threading.Thread(target=_consume, args=arguments, daemon=True).start()
     every(SWEEP_SECONDS, retry_own_jobs, until=stopping, at_once=False)
-    attempt(lambda: prune_scratch(backend.settings))
+    try_duty(lambda: prune_scratch(backend.settings))
     try:
         yield
     finally:

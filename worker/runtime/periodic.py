@@ -7,7 +7,7 @@ from collections.abc import Callable
 log = logging.getLogger(__name__)
 
 
-def attempt(duty: Callable[[], object]) -> None:
+def try_duty(duty: Callable[[], object]) -> None:
     """A duty that fails is logged, and gets another chance at its next turn."""
     try:
         duty()
@@ -22,8 +22,8 @@ def every(
 
     def repeat() -> None:
         if at_once:
-            attempt(duty)
+            try_duty(duty)
         while not until.wait(seconds):
-            attempt(duty)
+            try_duty(duty)
 
     threading.Thread(target=repeat, daemon=True).start()

@@ -11,7 +11,7 @@ from rowleak.backend import Backend
 from rowleak.store import lifecycle, slots
 from rowleak.store.tables import new_id
 from rowleak.worker.runtime.cores import CoreShares
-from rowleak.worker.runtime.periodic import attempt, every
+from rowleak.worker.runtime.periodic import every, try_duty
 from rowleak.worker.runtime.runner import Runner
 from rowleak.worker.runtime.scratch import prune_scratch
 from rowleak.worker.runtime.supervision import stop_this_part
@@ -51,7 +51,7 @@ class Slot:
         """Run a job that the broker has delivered."""
         self._last_heard = time.monotonic()
         with self._occupied():
-            attempt(lambda: self._runner.run_job(job_id, via="broker"))
+            try_duty(lambda: self._runner.run_job(job_id, via="broker"))
             self._last_heard = time.monotonic()
 
     def stop(self) -> None:
@@ -63,7 +63,7 @@ class Slot:
         self.stop()
         with self._in_use:
             self._runner.sandbox.close()
-        attempt(self._check_out)
+        try_duty(self._check_out)
 
     @contextmanager
     def _occupied(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""The limited child process, which is the only place where an uploaded file is opened.
+"""The confined child process, which is the only place where an uploaded file is opened.
 
     worker slot --(socket: folder, exit code)-- zygote --(fork)-- child --(fork)-- refits
 

@@ -7,44 +7,38 @@ from typing import Any, TypeVar
 import pyarrow as pa
 from pydantic import BaseModel
 
-from rowleak.core.options import AuditOptions
-from rowleak.core.registry import AttackName
-from rowleak.core.result import Result
 from rowleak.readers.limits import Limits
-from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.base import Failure
 
 Message = TypeVar("Message", bound=BaseModel)
 
 
 class Order(BaseModel):
-    """With no `options`, the child only lists the table's columns."""
+    """What the child of any kind of job is told. A kind's own messages are in its module."""
 
-    tables: list[Path]
-    options: AuditOptions | None = None
-    model: Path | None = None
+    kind: str
+    # By role.
+    files: dict[str, Path]
     limits: Limits
     max_memory_bytes: int
-    extra_model_types: tuple[str, ...]
-    thresholds: dict[str, float]
 
 
 class Progress(BaseModel):
+    """How far the child has come."""
+
     stage: str
     done: float
 
 
-class Share(BaseModel):
+class CoreCount(BaseModel):
     """How many cores the child may use now."""
 
     cores: int
 
 
-class Answer(BaseModel):
-    result: Result | None = None
-    charts: dict[str, Any] = {}
-    scored: list[AttackName] = []
-    columns: Columns | None = None
+class Ending(BaseModel):
+    """The child's last message."""
+
     failure: Failure | None = None
     # Where something broke, for the worker's log. It never holds a cell's value.
     faults: list[Any] = []
@@ -52,6 +46,8 @@ class Answer(BaseModel):
 
 @dataclass(frozen=True)
 class Exchange:
+    """A folder that holds the latest message of each type, and tables by name."""
+
     folder: Path
 
     def post(self, message: BaseModel) -> None:
@@ -60,16 +56,20 @@ class Exchange:
         draft.write_text(message.model_dump_json(), encoding="utf-8")
         draft.replace(self._path(type(message)))
 
+    def read(self, kind: type[Message]) -> Message:
+        """The message of this type, which must have been posted."""
+        return kind.model_validate_json(self._path(kind).read_bytes())
+
     def peek(self, kind: type[Message]) -> Message | None:
-        try:
-            return kind.model_validate_json(self._path(kind).read_bytes())
-        except FileNotFoundError:
-            return None
+        """The message of this type, if there is one."""
+        return self.read(kind) if self._path(kind).exists() else None
 
     def withdraw(self, kind: type[BaseModel]) -> None:
+        """Remove a message that has been acted on."""
         self._path(kind).unlink()
 
     def write_table(self, name: str, table: pa.Table) -> None:
+        """Leave a table for the other side, in one step."""
         draft = self.folder / f"{name}.draft"
         with pa.ipc.new_file(str(draft), table.schema) as writer:
             writer.write_table(table)

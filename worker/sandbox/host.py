@@ -6,20 +6,19 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from rowleak.errors import LimitError, RowleakError, UnavailableError
-from rowleak.worker.sandbox.exchange import Answer, Exchange
 
 READY, STOP = b"ready", b"stop"
 TICK_SECONDS = 0.1
-# An exit code.
-OUT_OF_MEMORY = errno.ENOMEM
+# Exit codes of the child.
+OUT_OF_MEMORY, NO_SPACE = errno.ENOMEM, errno.ENOSPC
 # A child ended by one of these was ended from outside, and another attempt may well work.
 OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-KILLED = "The audit's process was killed, by an operator or for lack of memory."
+KILLED = "The job's process was killed, by an operator or for lack of memory."
 CANNOT_START = "The worker cannot load the libraries that an audit needs. Its log shows why."
 
 INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "LANG")
@@ -37,6 +36,7 @@ class Sandbox:
         self._start()
 
     def is_warm(self, *, wait_seconds: float = 0) -> bool:
+        """Whether the zygote is ready to fork. One that has died is replaced."""
         if self._zygote.poll() is not None and self._warm:
             self._start()
         if not self._warm and self._pipe.poll(wait_seconds):
@@ -49,50 +49,31 @@ class Sandbox:
                     raise UnavailableError(CANNOT_START, code="worker_broken") from None
         return self._warm
 
-    def run(
-        self, exchange: Exchange, *, timeout_seconds: float, tick: Callable[[], None]
-    ) -> Answer:
-        """Have the posted order carried out. `tick` is called meanwhile, and may raise to stop."""
-        started = time.monotonic()
+    def run(self, folder: Path, tick: Callable[[], None]) -> RowleakError | None:
+        """Have the folder's order carried out. `tick` is called meanwhile, and may raise to stop.
 
-        def check() -> None:
-            tick()
-            check_deadline(started, timeout_seconds)
-
+        Returns what went wrong, if the child did not live to say how its work ended.
+        """
         try:
             while not self.is_warm(wait_seconds=TICK_SECONDS):
-                check()
-            exit_code = self._supervise(exchange, check)
-        except (EOFError, ConnectionError) as error:
-            self._zygote.kill()
-            self._zygote.wait()
+                tick()
+            return _exit_error(self._await_child(folder, tick))
+        except (EOFError, ConnectionError):
+            self.close()
             self._start()
-            raise UnavailableError(KILLED, code="process_killed") from error
-        if answer := exchange.peek(Answer):
-            return answer
-        if exit_code == OUT_OF_MEMORY:
-            raise LimitError(
-                "The job needed more memory than ROWLEAK_MAX_MEMORY_BYTES.", code="out_of_memory"
-            )
-        if -exit_code in OUTSIDE_SIGNALS:
-            raise UnavailableError(KILLED, code="process_killed")
-        how = signal.Signals(-exit_code).name if exit_code < 0 else f"exit code {exit_code}"
-        raise RowleakError(
-            f"The audit's process crashed ({how}). The model file is probably damaged, or the job "
-            "needs more than ROWLEAK_MAX_MEMORY_BYTES.",
-            code="process_crashed",
-        )
+            return UnavailableError(KILLED, code="process_killed")
 
     def close(self) -> None:
+        """End the zygote, and with it any child."""
         self._pipe.close()
         self._zygote.kill()
         self._zygote.wait()
 
-    def _supervise(self, exchange: Exchange, check: Callable[[], None]) -> int:
-        self._pipe.send_bytes(os.fsencode(exchange.folder))
+    def _await_child(self, folder: Path, tick: Callable[[], None]) -> int:
+        self._pipe.send_bytes(os.fsencode(folder))
         try:
             while not self._pipe.poll(TICK_SECONDS):
-                check()
+                tick()
         except BaseException:
             with suppress(EOFError, ConnectionError):
                 self._pipe.send_bytes(STOP)
@@ -115,12 +96,19 @@ class Sandbox:
             )
 
 
-def check_deadline(started: float, timeout_seconds: float) -> None:
-    if time.monotonic() - started > timeout_seconds:
-        raise LimitError(
-            f"The job ran for more than {timeout_seconds:g} s (ROWLEAK_JOB_TIMEOUT_SECONDS).",
-            code="timed_out",
-        )
+def _exit_error(exit_code: int) -> RowleakError | None:
+    if exit_code == 0:
+        return None
+    if exit_code == OUT_OF_MEMORY:
+        message = "The job needed more memory than ROWLEAK_MAX_MEMORY_BYTES."
+        return LimitError(message, code="out_of_memory")
+    if exit_code == NO_SPACE:
+        return UnavailableError("The worker's disk is full.", code="disk_full")
+    if -exit_code in OUTSIDE_SIGNALS:
+        return UnavailableError(KILLED, code="process_killed")
+    how = signal.Signals(-exit_code).name if exit_code < 0 else f"exit code {exit_code}"
+    message = f"The job's process crashed ({how}). One of its files is probably damaged."
+    return RowleakError(message, code="process_crashed")
 
 
 def _environment() -> dict[str, str]:

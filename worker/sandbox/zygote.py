@@ -12,6 +12,8 @@ from pathlib import Path
 
 from threadpoolctl import ThreadpoolController
 
+from rowleak.core.registry import ATTACKS
+from rowleak.worker.jobs import KINDS
 from rowleak.worker.sandbox.child import carry_out
 from rowleak.worker.sandbox.confinement import call_filter, die_with_parent
 from rowleak.worker.sandbox.exchange import Exchange, Order
@@ -19,12 +21,19 @@ from rowleak.worker.sandbox.host import OUT_OF_MEMORY, READY, STOP
 from rowleak.worker.sandbox.memory import uses_more_than
 
 # Imported lazily elsewhere, which here would mean once for every job.
-PRELOADED = ("landlock", "lightgbm", "xgboost")
+PRELOADED = (
+    *("rowleak.examine", "rowleak.readers.models", "rowleak.worker.sandbox.remote"),
+    *(f"rowleak.core.attacks.{name}" for name in ATTACKS),
+)
+PRELOADED_IF_INSTALLED = ("landlock", "lightgbm", "xgboost")
 WATCH_SECONDS = 0.2
 
 
 def serve(worker: Connection) -> None:
+    """Warm up, and then run a child for each folder until the worker is gone."""
     for name in PRELOADED:
+        importlib.import_module(name)
+    for name in PRELOADED_IF_INSTALLED:
         # A missing or broken optional library is reported by the job that needs it.
         with suppress(Exception):
             importlib.import_module(name)
@@ -45,16 +54,16 @@ def serve(worker: Connection) -> None:
 
 
 def _run_child(folder: Path, worker: Connection) -> int | None:
+    exchange = Exchange(folder)
+    order = exchange.read(Order)
+
     def start() -> None:
         die_with_parent()
         worker.close()
         os.setpgid(0, 0)
-        carry_out(folder)
-        # An ordinary exit would wait for any fork whose work was given up half way.
-        os._exit(0)
+        # An ordinary exit would wait for any thread whose work was given up half way.
+        os._exit(carry_out(order, exchange, KINDS[order.kind].work))
 
-    order = Exchange(folder).peek(Order)
-    assert order is not None
     child = multiprocessing.get_context("fork").Process(target=start)
     child.start()
     assert child.pid is not None

@@ -14,7 +14,7 @@ from rowleak.backend import Backend
 from rowleak.settings import Settings
 from rowleak.store import schedules
 from rowleak.store.tables import utc_now
-from rowleak.worker.runtime.periodic import attempt, every
+from rowleak.worker.runtime.periodic import every, try_duty
 from rowleak.worker.scheduling.upkeep import prune, requeue_abandoned
 from rowleak.worker.scheduling.webhooks import deliver_due
 
@@ -28,7 +28,7 @@ def start_due_audits(backend: Backend, now: datetime) -> None:
     with backend.database.read() as session:
         due = schedules.due(session, now)
     for schedule_id in due:
-        attempt(partial(_start_audit, backend, schedule_id, now))
+        try_duty(partial(_start_audit, backend, schedule_id, now))
 
 
 def _start_audit(backend: Backend, schedule_id: str, now: datetime) -> None:
@@ -50,7 +50,7 @@ class DatabaseScheduler(beat.Scheduler):  # type: ignore[misc]
         """Leaves out Celery's own entries, which tend a result backend."""
 
     def tick(self) -> float:
-        attempt(self._tick)
+        try_duty(self._tick)
         return TICK_SECONDS
 
     def _tick(self) -> None:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from rowleak.backend import Backend
 from rowleak.store import lifecycle, removal, slots
-from rowleak.worker.runtime.periodic import attempt
+from rowleak.worker.runtime.periodic import try_duty
 
 RESEND_LIMIT = 200
 
@@ -36,9 +36,9 @@ def resend_overdue(backend: Backend) -> None:
 
 def prune(backend: Backend, now: datetime) -> None:
     """Each part goes ahead even if another cannot."""
-    attempt(lambda: _prune_database(backend, now))
-    attempt(lambda: removal.prune_files(backend.database, backend.blobs, now=now))
-    attempt(backend.queue.prune_delivered)
+    try_duty(lambda: _prune_database(backend, now))
+    try_duty(lambda: removal.prune_files(backend.database, backend.blobs, now=now))
+    try_duty(backend.queue.prune_delivered)
 
 
 def _prune_database(backend: Backend, now: datetime) -> None:

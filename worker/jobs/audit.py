@@ -1,0 +1,120 @@
+"""Auditing a model: its file, its endpoint, or the predictions in a table."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from rowleak.core.options import AuditOptions
+from rowleak.core.registry import AttackName
+from rowleak.core.result import Result
+from rowleak.worker.sandbox.child import Child
+
+if TYPE_CHECKING:
+    from rowleak.core.auditing import Audit
+    from rowleak.worker.runtime.attempt import Attempt
+
+# In the order that `examine` takes them.
+TABLE_ROLES = ("dataset", "members_dataset", "non_members_dataset")
+
+
+class AuditTask(BaseModel):
+    """What the child needs beside the files."""
+
+    options: AuditOptions
+    hashes: dict[str, str]
+    thresholds: dict[str, float]
+    extra_model_types: tuple[str, ...]
+
+
+class Findings(BaseModel):
+    """The child's answer. The scores of each attack in `scored` travel as a table."""
+
+    result: Result
+    charts: dict[str, Any]
+    scored: list[AttackName]
+
+
+def run(attempt: "Attempt") -> bool:
+    """Store the scores, and then make them and the result visible together."""
+    from rowleak.store import lifecycle
+
+    found = collect_findings(attempt)
+    with attempt.backend.database.write() as session:
+        return lifecycle.succeed(session, attempt.claim, result=found.result, charts=found.charts)
+
+
+def work(child: Child) -> None:
+    """Audit the files."""
+    post_findings(child, examine_files(child))
+
+
+def collect_findings(attempt: "Attempt") -> Findings:
+    """The worker's side of any job that ends in an audit: run the child, and store its scores."""
+    settings, model = attempt.backend.settings, attempt.files.get("model")
+    options = AuditOptions.model_validate(attempt.job.request, extra="ignore")
+    attempt.exchange.post(
+        AuditTask(
+            options=options,
+            hashes={role: file.sha256 for role, file in attempt.files.items()},
+            thresholds=settings.thresholds,
+            extra_model_types=settings.extra_model_types,
+        )
+    )
+    if model is None or model.endpoint is None:
+        found = attempt.run_child(Findings)
+    else:
+        # This brings in pandas, which a worker that audits only files never needs.
+        from rowleak.worker.endpoints.relay import Relay
+
+        found = attempt.run_child(Findings, meanwhile=Relay(attempt, model.endpoint, options).serve)
+    attempt.store_scores(found.scored)
+    return found
+
+
+def examine_files(child: Child, **arguments: Any) -> Any:
+    """The child's side of any job that ends in an audit. `arguments` go to `examine`."""
+    from rowleak.core.model import Model
+    from rowleak.core.parallel import spread
+    from rowleak.examine import examine
+    from rowleak.readers.models import load_model
+    from rowleak.worker.sandbox.confinement import end_alike
+    from rowleak.worker.sandbox.remote import Deployment, RemoteModel
+
+    task = child.exchange.read(AuditTask)
+    child.progress("reading the model", 0)
+    model: Model | None = None
+    if deployment := child.exchange.peek(Deployment):
+        model = RemoteModel(child.exchange, deployment)
+    elif "model" in child.files:
+        model = load_model(
+            child.files["model"],
+            scratch=child.scratch,
+            limits=child.limits,
+            object_name=task.options.model_object,
+            extra_types=task.extra_model_types,
+        )
+    return examine(
+        model,
+        [child.files[role] for role in TABLE_ROLES if role in child.files],
+        task.options,
+        scratch=child.scratch,
+        limits=child.limits,
+        hashes=task.hashes,
+        confinement=child.protections,
+        thresholds=task.thresholds,
+        parallel_map=partial(spread, cores=child.cores, on_lost=end_alike),
+        cores=child.cores,
+        progress=child.progress,
+        **arguments,
+    )
+
+
+def post_findings(child: Child, found: "Audit") -> None:
+    """Hand a finished audit to the worker."""
+    for attack, scores in found.scores.items():
+        table = pa.Table.from_pandas(scores, preserve_index=False, nthreads=1)
+        child.exchange.write_table(attack, table)
+    fields = {"result": found.result, "charts": found.charts, "scored": list(found.scores)}
+    child.exchange.post(Findings.model_validate(fields))
