@@ -36,6 +36,7 @@ def _start_embedded(stack: ExitStack, with_worker: bool) -> str:
 
         backend = replace(backend, queue=Queue(backend.settings, private=True))
         stack.enter_context(command_worker(backend, sandbox))
+    backend.prepare()
     from rowleak.cli.http import background_api
 
     return stack.enter_context(background_api(backend))

@@ -54,7 +54,7 @@ def serve(host: str, port: int) -> None:
 
     configure_logging()
     backend = migrated_backend()
-    backend.queue.prepare()
+    backend.prepare()
     backend.database.engine.dispose()
     settings = backend.settings
     others = {**worker_parts(settings, None), "scheduler": partial(run_scheduler, settings, None)}
@@ -101,7 +101,7 @@ def scheduler(alive_file: Path | None, quiet: bool) -> None:
 @click.command()
 def migrate() -> None:
     """Bring the database up to date."""
-    migrated_backend().queue.prepare()
+    migrated_backend().prepare()
     say("The database is up to date.")
 
 

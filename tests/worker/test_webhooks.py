@@ -6,7 +6,7 @@ from standardwebhooks import Webhook
 
 from rowleak.backend import Backend
 from rowleak.schemas.schedules import AlertQuery, ScheduleCreate
-from rowleak.store import alerts
+from rowleak.store import alerts, deliveries
 from rowleak.store.tables import utc_now
 from rowleak.worker.scheduling.webhooks import deliver_due
 from tests.harness.fabricate import PREDICTED, finish, predicted, store
@@ -52,9 +52,9 @@ def test_delivery_is_retried_under_one_id_until_it_works(backend, receiver):
 def test_an_alert_whose_sender_died_comes_due_again(backend, receiver):
     now = utc_now()
     with backend.database.write() as session:
-        assert alerts.lease_due(session, now) is not None
-        assert alerts.lease_due(session, now) is None
-    assert deliver(backend, minutes=1).delivery == "delivered"
+        assert deliveries.lease_due(session, now) is not None
+        assert deliveries.lease_due(session, now) is None
+    assert deliver(backend, minutes=2).delivery == "delivered"
 
 
 def test_a_redirect_is_not_followed_and_retries_end(backend, receiver):
@@ -75,3 +75,23 @@ def test_nothing_is_sent_unsigned(backend, receiver, monkeypatch):
     monkeypatch.delenv("ROWLEAK_SECRET_WEBHOOK")
     assert "ROWLEAK_SECRET_WEBHOOK must hold a signing secret" in deliver(backend).last_error
     assert receiver.requests == []
+
+
+def test_a_secret_signs_only_for_its_own_hosts(backend, receiver, monkeypatch):
+    backend.settings.allowed_hosts = (receiver.host, "other.test:443")
+    assert "ROWLEAK_HOSTS_FOR_WEBHOOK" in deliver(backend).last_error
+    assert receiver.requests == []
+    monkeypatch.setenv("ROWLEAK_HOSTS_FOR_WEBHOOK", receiver.host)
+    assert deliver(backend, minutes=1).delivery == "delivered"
+
+
+def test_gone_ends_the_retries(backend, receiver):
+    receiver.status = 410
+    assert deliver(backend).delivery == deliver(backend, days=1).delivery == "gave_up"
+    assert len(receiver.requests) == 1
+
+
+def test_retry_after_puts_off_the_next_attempt(backend, receiver):
+    receiver.status, receiver.reply_headers = 429, {"Retry-After": "3600"}
+    attempts = [deliver(backend, minutes=minutes).attempts for minutes in (0, 59, 61)]
+    assert attempts == [1, 1, 2]

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def start_due_audits(backend: Backend, now: datetime) -> None:
+    """Queue a run of each schedule whose time has come."""
     with backend.database.read() as session:
         due = schedules.due(session, now)
     for schedule_id in due:
@@ -50,6 +51,7 @@ class DatabaseScheduler(beat.Scheduler):  # type: ignore[misc]
         """Leaves out Celery's own entries, which tend a result backend."""
 
     def tick(self) -> float:
+        """Called by beat, which then sleeps for the seconds returned."""
         try_duty(self._tick)
         return TICK_SECONDS
 

@@ -4,7 +4,7 @@ import logging
 from datetime import datetime, timedelta
 
 from rowleak.backend import Backend
-from rowleak.store import lifecycle, removal, slots
+from rowleak.store import files, lifecycle, removal, signing, slots
 from rowleak.worker.runtime.periodic import try_duty
 
 RESEND_LIMIT = 200
@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def requeue_abandoned(backend: Backend) -> None:
+    """Retry the running jobs whose heartbeat has stopped."""
     with backend.database.write() as session:
         job_ids = lifecycle.requeue_abandoned(
             session,
@@ -24,6 +25,7 @@ def requeue_abandoned(backend: Backend) -> None:
 
 
 def resend_overdue(backend: Backend) -> None:
+    """Publish again the queued jobs whose message may have been lost."""
     with backend.database.write() as session:
         job_ids = lifecycle.mark_for_resending(
             session,
@@ -35,16 +37,20 @@ def resend_overdue(backend: Backend) -> None:
 
 
 def prune(backend: Backend, now: datetime) -> None:
-    """Each part goes ahead even if another cannot."""
+    """Remove what is no longer wanted. Each part goes ahead even if another cannot."""
+    try_duty(lambda: _report_secrets(backend))
     try_duty(lambda: _prune_database(backend, now))
-    try_duty(lambda: removal.prune_files(backend.database, backend.blobs, now=now))
+    try_duty(lambda: files.prune(backend.database, backend.blobs, now=now))
     try_duty(backend.queue.prune_delivered)
 
 
 def _prune_database(backend: Backend, now: datetime) -> None:
-    if days := backend.settings.score_retention_days:
-        removal.expire_scores(backend.database, finished_before=now - timedelta(days=days))
-    removal.prune_scores(backend.database)
-    backend.database.erase_journal()
+    days = backend.settings.score_retention_days
+    removal.prune(backend.database, scores_before=now - timedelta(days=days) if days else None)
     with backend.database.write() as session:
         slots.forget_dead(session)
+
+
+def _report_secrets(backend: Backend) -> None:
+    with backend.database.write() as session:
+        signing.report(session)

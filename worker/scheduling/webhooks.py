@@ -3,78 +3,69 @@
 import asyncio
 import json
 import logging
-import os
 from collections.abc import Callable, Collection
 from datetime import datetime
+from http import HTTPStatus
 
 import httpx
-from standardwebhooks import Webhook
 
 from rowleak.backend import Backend
 from rowleak.errors import InputError, RowleakError, UnavailableError
 from rowleak.hosts import allowed_url
-from rowleak.store import alerts
+from rowleak.store import deliveries, signing
 from rowleak.store.tables import Alert, Schedule, utc_now
+from rowleak.worker.outgoing import http_client, retry_after_seconds
 
-TIMEOUT_SECONDS = 10
+# The standard recommends 15 to 30.
+TIMEOUT_SECONDS = 20
 
 log = logging.getLogger(__name__)
 
 
 def deliver_due(backend: Backend, clock: Callable[[], datetime] = utc_now) -> None:
-    """An alert arrives at least once. Its `webhook-id` is the same each time."""
+    """Send every alert that is due. Each arrives at least once, always with one `webhook-id`."""
     while True:
         with backend.database.write() as session:
-            leased = alerts.lease_due(session, clock())
+            leased = deliveries.lease_due(session, clock())
         if leased is None:
             return
         alert, schedule = leased
         try:
-            _send(alert, schedule, backend.settings.allowed_hosts)
-            error = None
+            reply = _send(alert, schedule, backend.settings.allowed_hosts)
+            error = None if reply.is_success else f"The receiver answered {reply.status_code}."
+            gone, wait = reply.status_code == HTTPStatus.GONE, retry_after_seconds(reply)
         except RowleakError as failure:
-            error = failure.message
+            error, gone, wait = failure.message, False, 0
         level = logging.WARNING if error else logging.INFO
         log.log(level, "webhook attempted", extra={"job_id": alert.job_id, "error": error})
         with backend.database.write() as session:
-            alerts.record_attempt(session, alert.id, error=error, now=clock())
+            deliveries.record_attempt(
+                session, alert.id, error=error, now=clock(), gone=gone, retry_after_seconds=wait
+            )
 
 
-def _send(alert: Alert, schedule: Schedule, allowed_hosts: Collection[str]) -> None:
+def _send(alert: Alert, schedule: Schedule, allowed_hosts: Collection[str]) -> httpx.Response:
     if schedule.webhook_url is None:
         raise InputError("The schedule no longer has a webhook.")
-    url = allowed_url(schedule.webhook_url, allowed_hosts)
+    url = allowed_url(schedule.webhook_url, allowed_hosts, secret=schedule.webhook_secret)
     body, now = json.dumps(alert.payload), utc_now()
     headers = {
         "content-type": "application/json",
         "webhook-id": alert.id,
         "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": _signer(schedule.webhook_secret).sign(alert.id, now, body),
+        "webhook-signature": signing.signer(schedule.webhook_secret).sign(alert.id, now, body),
     }
     try:
-        status = asyncio.run(_post(url, headers, body))
-    except (httpx.HTTPError, TimeoutError) as error:
+        return asyncio.run(_post(url, headers, body))
+    except (httpx.HTTPError, OSError) as error:
         raise UnavailableError(f"The receiver did not answer ({type(error).__name__}).") from error
-    if not 200 <= status < 300:
-        raise UnavailableError(f"The receiver answered {status}.")
 
 
-async def _post(url: httpx.URL, headers: dict[str, str], body: str) -> int:
-    # One deadline for the whole exchange. The reply's body is never read, nor a redirect followed.
+async def _post(url: httpx.URL, headers: dict[str, str], body: str) -> httpx.Response:
+    """The reply's status and headers. Its body is never read."""
     async with (
         asyncio.timeout(TIMEOUT_SECONDS),
-        httpx.AsyncClient(transport=httpx.AsyncHTTPTransport(), timeout=None) as client,
-        client.stream("POST", url, headers=headers, content=body) as response,
+        http_client(headers) as client,
+        client.stream("POST", url, content=body) as reply,
     ):
-        return response.status_code
-
-
-def _signer(variable: str) -> Webhook:
-    try:
-        return Webhook(os.environ[variable])
-    # The library has an error of its own for an empty secret, and lets base64's through.
-    except Exception:
-        raise InputError(
-            f"The scheduler's variable {variable} must hold a signing secret: whsec_ and then "
-            "base64, such as the output of `openssl rand -base64 32`."
-        ) from None
+        return reply
