@@ -1,25 +1,31 @@
 """The child's limits. `unruly` stands for an in-house model that an operator has allowed."""
 
+import errno
+import io
 import json
 import os
 import pickle
+import shutil
 import signal
 import socket
 import sys
 import textwrap
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
-from rowleak.core.options import AuditOptions
 from rowleak.errors import RowleakError
-from rowleak.readers.limits import Limits
+from rowleak.schemas.jobs import JobRequest
 from rowleak.settings import Settings
+from rowleak.store import jobs
+from rowleak.worker.runtime import runner
+from rowleak.worker.runtime.consumers import worker_parts
 from rowleak.worker.runtime.cores import CoreShares
 from rowleak.worker.runtime.scratch import prune_scratch, scratch_folder
-from rowleak.worker.sandbox.exchange import Exchange, Order
+from rowleak.worker.sandbox import confinement
 from rowleak.worker.sandbox.host import Sandbox
 from tests.harness import fabricate
+from tests.harness.service import clean_environment, run_cli
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
 
@@ -58,42 +64,41 @@ def sandbox(tmp_path_factory):
 
 
 @pytest.fixture
-def run(sandbox, tmp_path):
+def run(sandbox, tmp_path, monkeypatch):
+    """Makes one attempt at auditing a model that runs this code, and returns the job."""
     from unruly import Unruly
 
-    def run(code, *, timeout_seconds=120):
-        table = fabricate.people(50)
+    backend, table = fabricate.new_backend(tmp_path / "home"), fabricate.people(50)
+    backend.settings.extra_model_types = ("unruly.Unruly",)
+    dataset = backend.store_file("dataset", io.BytesIO(table.to_parquet()), name="table")
+    monkeypatch.setattr(runner, "scratch_folder", lambda _: nullcontext(run.folder))
+
+    def run(code, **settings):
+        vars(backend.settings).update({"job_timeout_seconds": 120, **settings})
         model = fabricate.fit(Unruly(), table)
         model.code_ = code
-        table.to_parquet(tmp_path / "table")
-        (tmp_path / "model").write_bytes(pickle.dumps(model))
-        run.folder = tmp_path / f"job{len(list(tmp_path.iterdir()))}"
+        stored = backend.store_file("model", io.BytesIO(pickle.dumps(model)), name="model")
+        fields = {"dataset_id": dataset.id, "model_id": stored.id, "attacks": ["error_sort"]}
+        job = backend.submit(JobRequest(**fields, **fabricate.COLUMNS))
+        run.folder = tmp_path / job.id
         run.folder.mkdir()
-        order = Order(
-            tables=[tmp_path / "table"],
-            model=tmp_path / "model",
-            options=AuditOptions(**fabricate.COLUMNS, attacks=["error_sort"]),
-            limits=Limits.of(Settings()),
-            max_memory_bytes=3 * 2**30,
-            extra_model_types=["unruly.Unruly"],
-            thresholds={},
-        )
-        exchange = Exchange(run.folder)
-        exchange.post(order)
-        return sandbox.run(exchange, timeout_seconds=timeout_seconds, tick=lambda: None)
+        runner.Runner(backend, sandbox, lambda: 2, lambda: False).run_job(job.id, via="test")
+        with backend.database.read() as session:
+            return jobs.read(session, job.id)
 
+    run.table = backend.blobs.fetch(dataset.sha256, tmp_path)
     return run
 
 
 def attempt(run, expression):
-    answer = run(ATTEMPT.format(expression))
-    assert answer.result.parameters["confinement"] == ["memory_limit", "landlock", "seccomp"]
+    job = run(ATTEMPT.format(expression))
+    assert job.result.parameters["confinement"] == ["memory_limit", "landlock", "seccomp"]
     return json.loads((run.folder / "work" / "outcome").read_text())
 
 
 @linux_only
 def test_the_child_reaches_no_file_but_its_own(run, tmp_path):
-    other, table = str(tmp_path / "other"), str(tmp_path / "table")
+    other, table = str(tmp_path / "other"), str(run.table)
     (tmp_path / "other").write_text("another user's table")
     assert attempt(run, f"open({table!r}, 'rb').read(4)") == "b'PAR1'"
     for expression in (
@@ -120,22 +125,56 @@ def test_the_child_has_no_network_no_programs_and_no_credentials(run):
 
 
 def test_a_crash_or_a_hang_fails_only_its_own_job(run):
-    with pytest.raises(RowleakError, match=r"crashed \(SIGSEGV\)"):
-        run("import ctypes; ctypes.string_at(0)")
-    with pytest.raises(RowleakError, match="ROWLEAK_JOB_TIMEOUT_SECONDS"):
-        run("while True: pass", timeout_seconds=1)
+    assert "crashed (SIGSEGV)" in run("import ctypes; ctypes.string_at(0)").error.message
+    hung = run("while True: pass", job_timeout_seconds=1)
+    assert "ROWLEAK_JOB_TIMEOUT_SECONDS" in hung.error.message
     assert run("pass").result.rows == 50
 
 
 @linux_only
-def test_exhausting_memory_fails_only_its_own_job(run):
-    assert "ROWLEAK_MAX_MEMORY_BYTES" in run("bytearray(4 * 2**30)").failure.message
-    assert run("pass").result.rows == 50
+def test_the_memory_limit_counts_what_all_of_a_job_s_processes_use(run):
+    code = """
+import mmap, time
+from rowleak.core.parallel import spread
+reserved, shared = mmap.mmap(-1, 2**31), b"x" * 100_000_000
+def hold(size):
+    import time
+    held = b"x" * size
+    time.sleep({seconds})
+list(spread(hold, [{size}] * 3, cores=lambda: 3))
+"""
+    limit = {"max_memory_bytes": 400_000_000}
+    assert run(code.format(size=1, seconds=0.5), **limit).result.rows == 50
+    too_large = run(code.format(size=120_000_000, seconds=60), **limit)
+    assert "ROWLEAK_MAX_MEMORY_BYTES" in too_large.error.message
+    assert run("bytes(2**60)").error.code == "out_of_memory"
 
 
-def test_a_library_s_message_which_may_quote_a_cell_goes_nowhere(run):
-    answer = run("raise RuntimeError('patient-' + '17')")
-    assert answer.failure is not None and "patient-17" not in answer.model_dump_json()
+def test_a_full_disk_is_named_logged_and_retried(run, caplog):
+    code = f"""
+import pathlib
+def refuse(*_, **__):
+    raise OSError({errno.ENOSPC}, "No space left on device")
+pathlib.Path.write_text = refuse
+"""
+    job = run(code)
+    assert job.status == "queued" and "disk was full" in job.stage
+    assert [record.code for record in caplog.records] == ["disk_full"]
+    assert run(code, max_attempts=1).error.code == "disk_full"
+
+
+def test_a_crash_on_a_nearly_full_disk_is_not_blamed_on_the_file(run, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=4096)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert run("import os; os.abort()", max_attempts=1).error.code == "disk_full"
+
+
+def test_a_library_s_message_which_may_quote_a_cell_goes_nowhere(run, caplog, capfd):
+    job = run(
+        "import warnings; cell = 'patient-' + '17'; warnings.warn(cell); raise KeyError(cell)"
+    )
+    shown = [job.error, [vars(record) for record in caplog.records], capfd.readouterr()]
+    assert job.status == "failed" and "patient-17" not in str(shown)
 
 
 def test_a_refit_may_limit_its_threads(run):
@@ -146,7 +185,7 @@ def refit(threads):
     threadpool_limits(threads)
 list(spread(refit, [1, 1], cores=lambda: 2))
 """
-    assert run(code).failure is None
+    assert run(code).error is None
 
 
 def test_a_refit_that_is_killed_takes_the_child_with_it(run):
@@ -156,22 +195,22 @@ from rowleak.worker.sandbox.confinement import end_alike
 from rowleak.core.parallel import spread
 list(spread(signal.raise_signal, [{0}, {0}], cores=lambda: 2, on_lost=end_alike))
 """
-    with pytest.raises(RowleakError, match="was killed"):
-        run(code.format(int(signal.SIGKILL)))
+    assert "was killed" in run(code.format(int(signal.SIGKILL)), max_attempts=1).error.message
 
 
 def test_a_refit_that_fails_leaves_no_sibling_to_wait_for(run):
     code = """
-import time
+import contextlib, time
 from rowleak.core.parallel import spread
-list(spread(time.sleep, [1000, "never"], cores=lambda: 2))
+with contextlib.suppress(TypeError):
+    list(spread(time.sleep, [1000, "never"], cores=lambda: 2))
 """
-    assert run(code, timeout_seconds=60).failure.code == "model_table_mismatch"
+    assert run(code).result.rows == 50
 
 
 def test_a_child_that_is_stopped_goes_on(run):
     code = "import signal; signal.raise_signal(signal.SIGSTOP)"
-    assert run(code, timeout_seconds=60).result.rows == 50
+    assert run(code).result.rows == 50
 
 
 def test_a_broken_installation_is_named_as_the_cause(tmp_path, monkeypatch, capfd):
@@ -180,6 +219,25 @@ def test_a_broken_installation_is_named_as_the_cause(tmp_path, monkeypatch, capf
     with closing(Sandbox()) as broken, pytest.raises(RowleakError, match="cannot load"):
         broken.is_warm(wait_seconds=120)
     assert "built for another Python" in capfd.readouterr().err
+
+
+@linux_only
+def test_without_libseccomp_only_a_command_s_own_run_goes_on(tmp_path, monkeypatch):
+    (tmp_path / "pyseccomp.py").write_text("raise RuntimeError('Unable to find libseccomp')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    env = clean_environment(home=tmp_path / "home")
+    refusal = run_cli("serve", "--port", 0, env=env)
+    assert refusal.returncode == 1 and "libseccomp" in refusal.stderr
+    assert "ROWLEAK_ACCEPT_WEAK_CONFINEMENT" in refusal.stderr
+    with monkeypatch.context() as patch:
+        patch.setattr(confinement, "call_filter", lambda: None)
+        assert worker_parts(Settings(home=tmp_path, accept_weak_confinement=True), None)
+        with pytest.raises(RowleakError, match="libseccomp"):
+            worker_parts(Settings(home=tmp_path), None)
+    fabricate.predicted(50).to_csv(tmp_path / "table.csv", index=False)
+    options = ["--predictions", "p", "--label", "y", "--member", "member", "--json"]
+    job = json.loads(run_cli("audit", tmp_path / "table.csv", *options, env=env).stdout)
+    assert job["result"]["parameters"]["confinement"] == ["memory_limit", "landlock"]
 
 
 @pytest.mark.parametrize("busy", [[0], [1, 3], [0, 1, 2], [0, 1, 2, 3]])
