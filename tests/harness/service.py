@@ -78,13 +78,17 @@ class Service:
             if not part.running:
                 part.start()
         try:
-            eventually(self.is_ready, what="/readyz")
+            eventually(lambda: self.is_ready() or not self._all_running(), what="/readyz")
+            assert self._all_running(), "a part has ended"
         except AssertionError as error:
             # A benchmark's folder is gone by the time that anyone reads this.
             for part in self.parts.values():
                 error.add_note(f"{part.name}: {part.logs()[-3000:]}")
             raise
         return self
+
+    def _all_running(self):
+        return all(part.running for part in self.parts.values())
 
     def is_ready(self):
         with suppress(httpx.TransportError):

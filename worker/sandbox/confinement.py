@@ -51,8 +51,10 @@ def confine(*, inputs: Iterable[Path], scratch: Path) -> list[str]:
     with suppress(OSError):
         # If the machine runs out of memory, the kernel should end this and not the service.
         Path("/proc/self/oom_score_adj").write_text("1000")
+    # First, since finding libseccomp takes files and programs that are about to be out of reach.
+    calls = call_filter()
     applied = ["landlock"] if _restrict_files(inputs, scratch) else []
-    if (calls := call_filter()) is not None:
+    if calls is not None:
         with suppress(OSError):
             calls.load()
             applied.append("seccomp")
