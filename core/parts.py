@@ -19,14 +19,16 @@ Received = Callable[[], Any]
 class StoredRows:
     """Training rows kept whole."""
 
-    # Numbers with the columns of the table as the part receives it, or a frame with named columns.
+    # An array, a sparse matrix or a frame, with the columns of the table as the part receives it.
     rows: Any
     # The labels kept with them, coded as the table's are.
     labels: Any = None
-    # True if every training row is here or, with `labels`, every one that has such a label.
+    # True if every training row is here, or every one of the classes that are here.
     complete: bool = False
     # Marks the rows of the table that would have been kept, had they been trained on.
     would_keep: Callable[[], NDArray[np.bool_]] | None = None
+    # The table to compare them with, where that is not all that the part receives.
+    table: Received | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,11 @@ class StoredValues:
     complete: bool = False
     # True if the least and the greatest of them are those of the training rows.
     extremes: bool = False
+    # For quantiles, the level of each, and the most rows that they were computed from.
+    levels: NDArray[np.float64] | None = None
+    sample: float = np.inf
+    # True if a value may lie midway between two neighbouring training values.
+    midpoints: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,8 @@ class Part:
     received: Received | None = None
     rows: tuple[StoredRows, ...] = ()
     values: tuple[StoredValues, ...] = ()
-    sums: Callable[[], Iterable[Totals]] | None = None
+    # Given the number of rows that the part was fitted on.
+    sums: Callable[[float], Iterable[Totals]] | None = None
     # True for trees that `Model.leaves` describes.
     has_leaves: bool = False
     # Arrays, frames, text and containers of unknown meaning, by name. The table is looked up in
@@ -80,6 +88,15 @@ class Part:
     unread_numbers: int = 0
     # False for a part that prepares the table or adjusts the answers.
     predicts: bool = True
+    # The share of the training rows that it was fitted on, as far as that is known.
+    share: float = 1.0
+    # True where `received` is a guess, as it is inside an in-house step.
+    guessed: bool = False
+
+    @property
+    def name(self) -> str:
+        """What a result calls it."""
+        return self.path or "model"
 
 
 @dataclass(frozen=True)
@@ -90,11 +107,21 @@ class Site:
     path: str
     # None where it is unknown what the object was given.
     received: Received | None
-    # Each row's position among the object's classes, or a regressor's label.
+    # Each row's position among the object's classes, or a regressor's label. None if unknown.
     labels: Any
     # The share of the training rows that it was fitted on, as far as that is known.
     share: float = 1.0
     predicts: bool = True
+    guessed: bool = False
+    # True after a step that adds or drops training rows.
+    resampled: bool = False
+    # True after a step that gave the training rows other values than it gives them now.
+    cross_fitted: bool = False
+
+    def table(self) -> Any:
+        """The table as the object received it, where that is known."""
+        assert self.received is not None
+        return self.received()
 
     def inner(self, fitted: Any, name: str, **changes: Any) -> "Site":
         """An object inside this one, which gets the same rows unless `changes` say otherwise."""

@@ -1,24 +1,21 @@
 """Any fitted classifier or regressor that follows scikit-learn's interface."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import parallel_config
-from sklearn import config_context
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from rowleak.core.model import Description, Inputs, Internals, Label, LeafReader, Model, Predictions
 from rowleak.core.models import cells, margins
 from rowleak.core.models.sklearn import steps
 from rowleak.core.models.sklearn.columns import Columns, first_step, is_vectorizer, trace
-from rowleak.core.models.sklearn.trees.readers import leaf_readers
+from rowleak.core.models.sklearn.parts import leaves_of, parts_of
+from rowleak.core.parts import Part, Site
 from rowleak.errors import ModelError
 
 
@@ -75,13 +72,20 @@ class ScikitModel(Model):
         return Internals(final, matrix)
 
     def leaves(self, features: pd.DataFrame, labels: Any) -> Iterator[LeafReader]:
-        with _one_thread():
-            return iter(list(leaf_readers(self.estimator, lambda: self.matrix(features), labels)))
+        with steps.one_thread():
+            return iter(list(leaves_of(self._site(features, labels))))
+
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        with steps.one_thread():
+            return iter(list(parts_of(self._site(features, labels))))
+
+    def _site(self, features: pd.DataFrame, labels: Any) -> Site:
+        return Site(self.estimator, "", cache(lambda: self.matrix(features)), labels)
 
     def _run(self, call: Any, features: pd.DataFrame) -> Any:
         frame = cells.select(features, self.inputs)
         self._check_categories(frame)
-        with _one_thread():
+        with steps.one_thread():
             try:
                 return cells.explained(lambda rows: call(self._cast(rows)), frame)
             except cells.UnplacedRefusalError:
@@ -132,18 +136,6 @@ class ScikitModel(Model):
             if categories:
                 lenient = position not in self._columns.strict
                 cells.as_known_codes(column, categories, lenient=lenient)
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    # Threads add up a forest's votes in any order, and warnings may quote cells.
-    with (
-        parallel_config(backend="sequential"),
-        threadpool_limits(1),
-        config_context(assume_finite=False),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        yield
 
 
 def _check_usable(estimator: Any) -> None:

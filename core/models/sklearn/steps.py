@@ -1,9 +1,15 @@
-"""See through the wrappers that scikit-learn puts around a model."""
+"""Unwrap, copy and run the estimators that make up a scikit-learn model."""
 
 import copy
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from joblib import parallel_config
+from sklearn import config_context
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
@@ -12,8 +18,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
 
-from rowleak.core.models import library_model
+from rowleak.core.models import LIBRARIES, library_model
 
 # Settings that change how an estimator runs and not what it has learnt.
 _QUIET = {"n_jobs": 1, "verbose": False, "memory": None}
@@ -27,7 +34,7 @@ def detach(obj: Any) -> Any:
         return obj
     twin = object.__new__(type(obj))
     state = {name: detach(value) for name, value in vars(obj).items()}
-    if type(obj).__module__.startswith("sklearn."):
+    if is_own(obj):
         state.update({name: value for name, value in _QUIET.items() if name in state})
     else:
         state.update({name: 1 for name in ("n_jobs", "max_process") if name in state})
@@ -37,6 +44,39 @@ def detach(obj: Any) -> Any:
         state["decision_function_shape"] = "ovr"
     vars(twin).update(state)
     return twin
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Threads add up a forest's votes in any order, and warnings may quote cells."""
+    with (
+        parallel_config(backend="sequential"),
+        threadpool_limits(1),
+        config_context(assume_finite=False),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        yield
+
+
+def is_own(estimator: Any) -> bool:
+    """Whether its class is one of scikit-learn's, and no subclass of one."""
+    return type(estimator).__module__.startswith("sklearn.")
+
+
+def attached(estimator: Any) -> dict[str, Any]:
+    """The attributes that someone set on a library's estimator, which are saved with it."""
+    is_library = is_own(estimator) or bool(
+        LIBRARIES.get(type(estimator).__module__.partition(".")[0])
+    )
+    if not is_library or not isinstance(estimator, BaseEstimator):
+        return {}
+    fresh = vars(type(estimator)(**estimator.get_params(deep=False)))
+    return {
+        name: value
+        for name, value in vars(estimator).items()
+        if name not in fresh
+        and (name == name.strip("_") or isinstance(value, pd.DataFrame | pd.Series))
+    }
 
 
 def unwrap(estimator: Any) -> Any:
@@ -88,7 +128,7 @@ def unfitted(estimator: Any, names: list[str] | None) -> Any:
     estimator = unwrap(estimator)
     if not hasattr(estimator, "get_params"):
         return estimator
-    if _is_fitted(estimator) and (model := library_model(estimator)):
+    if is_fitted(estimator) and (model := library_model(estimator)):
         return model.blueprint()
     twin = copy.copy(estimator)
     if isinstance(twin, Pipeline):
@@ -105,7 +145,8 @@ def unfitted(estimator: Any, names: list[str] | None) -> Any:
     return clone(twin)
 
 
-def _is_fitted(estimator: Any) -> bool:
+def is_fitted(estimator: Any) -> bool:
+    """Whether it shows, in the way of scikit-learn, that it has been fitted."""
     try:
         check_is_fitted(estimator)
     except (NotFittedError, TypeError, AttributeError):

@@ -46,7 +46,7 @@ def test_finds_exactly_the_members(estimator, classes):
     finding, _ = attacked(stored_rows, estimator, data)
     assert np.array_equal(finding.scores > 0, data[2])
     assert finding.parameters["rows_found"] == finding.parameters["rows_stored"]
-    assert finding.notes == ()
+    assert finding.gaps == ()
     json.dumps(finding.parameters)
 
 
@@ -116,7 +116,7 @@ def test_rows_altered_at_training_are_found_by_distance():
     model = make_pipeline(encode, KNeighborsClassifier())
     finding, auc = attacked(stored_rows, model, (features, labels, member))
     assert finding.parameters["rows_found"] == 0
-    assert "ranked by their distance" in finding.notes[0]
+    assert "are not in the table" in finding.gaps[0]
     assert auc > 0.8
 
 
@@ -130,7 +130,7 @@ def test_a_model_of_other_rows_points_at_no_one():
 def test_says_why_it_does_not_apply():
     features, labels, _ = table(60)
     evidence = evidence_of(RandomForestClassifier(3).fit(features, labels), features, labels, 30)
-    with pytest.raises(NotApplicableError, match="RandomForestClassifier has no part that is"):
+    with pytest.raises(NotApplicableError, match="RandomForestClassifier keeps no whole rows"):
         stored_rows(evidence, Context())
     with pytest.raises(NotApplicableError, match="Supply the model's file"):
         stored_rows(replace(evidence, model=None), Context())

@@ -65,8 +65,8 @@ def test_a_pipeline_over_text_and_missing_values():
     assert model.predict(features).classes == tuple(pipeline.classes_)
     assert model.inputs.numbers == set(features.select_dtypes("number"))
     assert model.inputs.texts == set(features.select_dtypes(exclude="number"))
-    inside = model.internals(features)
-    assert_array_equal(inside.estimator.predict_proba(inside.matrix), expected)
+    *_, forest = model.parts(features, labels == labels[0])
+    assert_array_equal(pipeline[-1].predict_proba(forest.received()), expected)
     again = refitted(model, features, labels)
     assert_array_equal(again.predict_proba(model.matrix(features)), expected)
 
@@ -105,9 +105,10 @@ def test_wrappers_are_seen_through(name):
     expected = estimator.predict_proba(X)
     assert_array_equal(model.predict(X).values, expected)
     assert model.inputs.names == ("a", "b", "c")
-    inside = model.internals(X)
-    assert inside.estimator.max_depth == 2
-    assert_array_equal(inside.estimator.predict_proba(inside.matrix), expected)
+    (read,) = model.leaves(X, Y.to_numpy())
+    (grown,) = read(1).trees
+    assert 1 < len(set(grown.leaf_of_row)) <= 4
+    assert len(set(zip(grown.leaf_of_row, expected[:, 0], strict=True))) <= 4
     assert "GridSearchCV" not in repr(model.blueprint())
     assert_allclose(refitted(model, X, 1 - Y).predict_proba(X), expected[:, ::-1])
 
@@ -269,7 +270,7 @@ def test_a_column_spelt_another_way_is_refused(unknown):
     features, labels = table("insurance")
     pipeline = encoded(features, LinearRegression(), handle_unknown=unknown).fit(features, labels)
     with pytest.raises(MismatchError, match=r"'region' has .* data row 0 "):
-        adapt(pipeline).predict(features.assign(region=features.region.str.upper()))
+        adapt(pipeline).predict(features.assign(region=features.region + "ern"))
 
 
 def test_neither_the_estimator_nor_the_table_is_changed():
@@ -279,7 +280,9 @@ def test_neither_the_estimator_nor_the_table_is_changed():
     model = adapt(pipeline)
     model.predict(features)
     refitted(model, features, Y)
-    assert model.internals(features).estimator.n_jobs == 1
+    for part in model.parts(features, Y):
+        part.received()
+    assert model.estimator[-1].n_jobs == 1
     assert pickle.dumps(pipeline) == before
     assert features.equals(X)
 

@@ -1,0 +1,43 @@
+"""The stored_rows attack: add what the file's rows and values say to the earlier evidence."""
+
+import numpy as np
+
+from rowleak.core.attack import Context, Evidence, Finding
+from rowleak.core.attacks.stored_rows.rows import look_up_rows
+from rowleak.core.attacks.stored_rows.values import look_up_values
+from rowleak.core.contents.gather import contents, quietly
+from rowleak.core.prior import built_on, prior_log_odds
+from rowleak.errors import NotApplicableError
+
+NOT_FOUND = (
+    "Most of the rows that the file stores are not in the table, in the form in which the model "
+    "receives it. Check that the table holds the training rows, as they were at training."
+)
+
+
+def stored_rows(evidence: Evidence, context: Context) -> Finding:
+    """Scores each row with its log-odds of membership, given the rows and values in the file."""
+    if evidence.model is None or not evidence.model.has_file:
+        raise NotApplicableError("Predictions hold no training rows. Supply the model's file.")
+    with quietly():
+        parts = contents(evidence)
+        rows = look_up_rows(parts, evidence, context.progress)
+        values = look_up_values(parts, evidence)
+    if not rows.stored and not values.telling:
+        raise NotApplicableError(
+            f"This {evidence.model.description.type} keeps no whole rows, and no values that tell "
+            "one row of the table from another."
+        )
+    prior, earlier = prior_log_odds(evidence, context)
+    scores = prior + values.log_ratios + rows.log_ratios
+    # A row that is in the file is a member, whatever else speaks against it.
+    scores = np.where(rows.certain, np.maximum(scores, rows.log_ratios), scores)
+    parameters = {
+        "stored_by": sorted({part.type for part in parts if part.rows or part.values}),
+        "rows_stored": rows.stored,
+        "rows_found": rows.found,
+        "values_stored": values.stored,
+        "values_found": values.found,
+        "builds_on": earlier,
+    }
+    return Finding(scores, parameters, built_on(earlier), gaps=(NOT_FOUND,) * rows.lost)

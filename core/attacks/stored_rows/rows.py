@@ -1,0 +1,95 @@
+"""Looks the table's rows up among those that a file keeps whole."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logit
+
+from rowleak.core.attack import Evidence
+from rowleak.core.contents.matching import Points
+from rowleak.core.model import Bools, Floats, Ints
+from rowleak.core.parts import Part, StoredRows
+from rowleak.core.prior import member_share
+
+# The chance left for a match being an accident, or a miss being a fault of rounding.
+DOUBT = 1e-6
+# Rows that were not found are never taken for members with more than this chance.
+MOST_LIKELY_UNSEEN = 0.99
+
+
+@dataclass(frozen=True)
+class Match:
+    """One set of stored rows, set against the table."""
+
+    points: Points
+    # For each row, the share of its copies that are stored, and a number that the copies share.
+    shares: Floats
+    copies: Ints
+    found: int
+
+
+@dataclass(frozen=True)
+class RowEvidence:
+    """What all of a file's stored rows say."""
+
+    log_ratios: Floats
+    # The rows that are stored, with all their copies.
+    certain: Bools
+    stored: int
+    found: int
+    # True if most of some set of stored rows are not in the table.
+    lost: bool
+
+
+def match(part: Part, stored: StoredRows, evidence: Evidence) -> Match:
+    """Finds the stored rows in the table, by their labels too where the model's own are kept."""
+    received = stored.table or part.received
+    assert received is not None
+    points = Points.of(received(), stored.rows)
+    if stored.labels is not None:
+        points = points.labelled(evidence.labels, np.ravel(stored.labels))
+    return Match(points, *points.match())
+
+
+def look_up_rows(
+    parts: Sequence[Part], evidence: Evidence, progress: Callable[[float], None]
+) -> RowEvidence:
+    """Stored rows are members. The other members are spread evenly over the rows that may be."""
+    size, members = len(evidence.labels), evidence.member_count
+    sets = [(part, stored) for part in parts for stored in part.rows]
+    # A file may hold its test rows too. A set of the members' size is the likeliest to be theirs.
+    sets.sort(key=lambda pair: (not pair[0].predicts, abs(pair[1].rows.shape[0] - members)))
+    shares, distances = np.zeros(size), np.full(size, np.inf)
+    ruled_out, found = np.zeros(size, dtype=bool), 0
+    for done, (part, stored) in enumerate(sets, start=1):
+        matched = match(part, stored, evidence)
+        found += matched.found
+        together = np.maximum(shares, matched.shares)
+        if 2 * matched.found < min(stored.rows.shape[0], members):
+            distances = np.minimum(distances, matched.points.distances())
+        elif part.predicts or not shares.any() or together.sum() < (members + size) / 2:
+            ruled_out |= _would_be_stored(stored, matched, evidence)
+        else:
+            continue
+        shares = together
+        progress(done / len(sets))
+
+    possible = (1 - shares) * ~ruled_out
+    rest = np.clip((members - shares.sum()) / max(possible.sum(), 1), 0, MOST_LIKELY_UNSEEN)
+    chances = np.clip(shares + rest * possible, DOUBT, 1 - DOUBT)
+    log_ratios = (logit(chances) - logit(member_share(evidence))) * bool(sets)
+    if lost := bool(np.isfinite(distances).all()):
+        log_ratios -= np.log1p(distances) * (shares == 0)
+    stored_count = sum(stored.rows.shape[0] for _, stored in sets)
+    return RowEvidence(log_ratios, shares == 1, stored_count, found, lost)
+
+
+def _would_be_stored(stored: StoredRows, matched: Match, evidence: Evidence) -> Bools:
+    if stored.would_keep is not None:
+        return stored.would_keep()
+    if not stored.complete or evidence.predictions.kind == "values":
+        return np.full(len(matched.shares), stored.complete)
+    classes = np.maximum(evidence.labels, 0).astype(np.intp)
+    expected = member_share(evidence) * np.bincount(classes)
+    return np.asarray((2 * np.bincount(classes, matched.shares) > expected)[classes])

@@ -1,0 +1,69 @@
+"""The sums attack: solve all the totals that a file's parts keep, given the earlier evidence."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from rowleak.core.attack import Context, Evidence, Finding
+from rowleak.core.attacks.leaf.linear import Equations, solve, stack
+from rowleak.core.attacks.sums.blocks import blocks_of, has_sums, within
+from rowleak.core.attacks.sums.fitting import fitted_equations
+from rowleak.core.contents.gather import contents, quietly
+from rowleak.core.prior import built_on, prior_log_odds
+from rowleak.errors import NotApplicableError
+
+# Non-zero terms over all equations, for each second of the budget and at most. The engine holds
+# a few copies, at 12 bytes each.
+ENTRIES_PER_SECOND, MOST_ENTRIES = 300_000, 12_000_000
+# The engine factorises a square array with this side at most, in about a second.
+MOST_EQUATIONS = 5000
+# Earlier log-odds count up to this, so that the equations can still overturn them.
+SUREST_PRIOR = 10.0
+
+
+def sums(evidence: Evidence, context: Context) -> Finding:
+    """Scores each row with its log-odds of membership, given the sums that the file keeps."""
+    if evidence.model is None or not evidence.model.has_file:
+        raise NotApplicableError("Predictions hold no sums. Supply the model's file.")
+    with quietly():
+        parts = [part for part in contents(evidence) if has_sums(part)]
+        if not parts:
+            raise NotApplicableError(
+                f"This {evidence.model.description.type} keeps no means, counts or coefficients "
+                "outside its trees or stored rows."
+            )
+        entries = min(ENTRIES_PER_SECOND * context.budget_seconds, MOST_ENTRIES)
+        room = np.array([entries, MOST_EQUATIONS])
+        kept: Counter[str] = Counter()
+        unread: Counter[str] = Counter()
+        systems = [_count(evidence)]
+        # The model's own equations say most about the rows that it gets wrong, so they go first.
+        for done, part in enumerate(sorted(parts, key=lambda one: not one.predicts), start=1):
+            blocks, left_out = within(blocks_of(part, evidence), room)
+            room -= [sum(b.entries for b in blocks), sum(map(len, blocks))]
+            equations, misfit = fitted_equations(blocks, evidence, family=f"{done} {part.type}")
+            systems += equations
+            kept[part.name] += left_out + sum(map(len, blocks))
+            # Equations that do not fit may rest on a wrong guess at what the part was given.
+            unread[part.name] += left_out + misfit * part.guessed
+            context.progress(0.3 * done / len(parts))
+        system = stack(systems)
+        prior, earlier = prior_log_odds(evidence, context)
+        start = np.clip(prior, -SUREST_PRIOR, SUREST_PRIOR)
+        rest = replace(context, progress=lambda done: context.progress(0.3 + 0.7 * done))
+        solution = solve(system, start, rest)
+    parameters = {
+        "equations": len(system),
+        "sums_by_part": dict(kept),
+        "unread_by_part": dict(+unread),
+        "sweeps": solution.sweeps,
+        "builds_on": earlier,
+    }
+    return Finding(solution.log_odds + prior - start, parameters, built_on(earlier))
+
+
+def _count(evidence: Evidence) -> Equations:
+    """The number of members. The user may know it only roughly, so it can be a little off."""
+    ones, total = np.ones((len(evidence.labels), 1)), np.array([float(evidence.member_count)])
+    return Equations.of(ones, total, errors=0.5, family="members")

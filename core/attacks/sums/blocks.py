@@ -1,0 +1,109 @@
+"""A part's totals, restated as equations over the table's members."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from rowleak.core.attack import Evidence
+from rowleak.core.contents.matching import Cells, cells_for, numbers
+from rowleak.core.model import Floats
+from rowleak.core.parts import Part, StoredValues, Totals
+from rowleak.core.prior import member_share
+
+# The relative error of a recorded sum that may have been made in single precision.
+ROUNDING = 2e-7
+
+
+@dataclass(frozen=True)
+class Block:
+    """Over the members, each column of `terms` adds up to its total. Each has length one."""
+
+    terms: Any
+    totals: Floats
+    errors: Floats
+    # The variance on each total from the part having been fitted on more or fewer rows.
+    sampling: float
+
+    def __len__(self) -> int:
+        return len(self.totals)
+
+    @property
+    def entries(self) -> int:
+        """The terms that take up memory."""
+        return int(self.terms.size)
+
+    def take(self, kept: Any) -> "Block":
+        """Only these equations."""
+        return Block(self.terms[:, kept], self.totals[kept], self.errors[kept], self.sampling)
+
+
+def has_sums(part: Part) -> bool:
+    """Whether the part gives equations. A quantile does: so many members lie below it."""
+    return part.sums is not None or any(stored.levels is not None for stored in part.values)
+
+
+def blocks_of(part: Part, evidence: Evidence) -> Iterator[Block]:
+    """The part's equations, one block at a time, since each is as long as the table."""
+    members = evidence.member_count
+    rows = part.trained_on or members * part.share
+    ratio = rows / members
+    sampling = member_share(evidence) * abs(1 / ratio - 1)
+    ranks = (_ranks(stored, part, rows) for stored in part.values if stored.levels is not None)
+    for totals in chain(part.sums(rows) if part.sums else (), ranks):
+        terms = numbers(totals.terms)
+        terms = terms.tocsc() if sparse.issparse(terms) else terms
+        lengths = np.sqrt((terms * terms).sum(axis=0))
+        errors = np.hypot(totals.errors / ratio, ROUNDING * abs(terms).sum(axis=0))
+        useful = (lengths > 0) & np.isfinite(lengths + totals.totals + errors)
+        if useful.any():
+            scale = 1 / lengths[useful]
+            unit = terms[:, useful] * scale
+            unit = sparse.csc_array(unit) if sparse.issparse(unit) else unit
+            yield Block(
+                unit, totals.totals[useful] / ratio * scale, errors[useful] * scale, sampling
+            )
+
+
+def within(blocks: Iterable[Block], room: Floats) -> tuple[list[Block], int]:
+    """The equations that fit so many entries and equations, and how many do not.
+
+    Those with the fewest terms go first: they cost least and single out the fewest rows.
+    """
+    kept, left_out, (entries, equations) = [], 0, room
+    for block in blocks:
+        is_sparse = sparse.issparse(block.terms)
+        sizes = (
+            np.diff(block.terms.indptr) if is_sparse else np.full(len(block), block.terms.shape[0])
+        )
+        order = np.argsort(sizes, kind="stable")[: int(equations)]
+        order = order[np.cumsum(sizes[order]) <= entries]
+        left_out += len(block) - len(order)
+        entries, equations = entries - sizes[order].sum(), equations - len(order)
+        if len(order):
+            kept.append(block.take(np.sort(order)))
+    return kept, left_out
+
+
+def _ranks(stored: StoredValues, part: Part, rows: float) -> Totals:
+    """The number of training rows between each quantile and the one before."""
+    assert stored.levels is not None
+    cells, known = Cells(cells_for(stored, part.received)), np.isfinite(numbers(stored.values))
+    cuts, of_level = np.unique(numbers(stored.values)[known], return_inverse=True)
+    levels = np.bincount(of_level, stored.levels[known]) / np.bincount(of_level)
+    # A cell that equals a quantile counts half on each side of it.
+    column, tied = cells.distinct[cells.codes], cells.find(cuts)
+    below, above = (np.searchsorted(cuts, column, side) for side in ("left", "right"))
+    at = (np.tile(cells.rows, 2), np.append(below, above))
+    terms = sparse.csc_array((np.full(len(at[0]), 0.5), at), shape=(cells.length, len(cuts) + 1))
+    present = len(cells.rows) / cells.length
+    widths = np.diff(levels, prepend=0)
+    ties = np.where(tied >= 0, cells.sizes[tied] * rows / cells.length, 0)
+    # A cut's rank is uniform over its ties, or over the step to the next level if that is less.
+    variances = (1 + np.minimum(ties, rows / len(stored.levels)) ** 2) / 12
+    variances += np.append(0, variances[:-1]) + widths**2 * rows * present * (1 - present)
+    variances += rows * widths * max(rows / stored.sample - 1, 0)
+    return Totals(terms[:, :-1], rows * present * widths, np.sqrt(variances))

@@ -1,0 +1,1 @@
+"""Takes a model's file apart, and matches the table against what it holds."""

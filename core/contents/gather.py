@@ -1,0 +1,40 @@
+"""What a model's file holds, in the terms that the file attacks and the inventory read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from rowleak.core.attack import Evidence
+from rowleak.core.contents.recognise import recognised
+from rowleak.core.models.sklearn.parts import parts_beside
+from rowleak.core.models.sklearn.steps import one_thread
+from rowleak.core.parts import Part
+
+
+def contents(evidence: Evidence) -> list[Part]:
+    """Every part of the file, with what was of unknown meaning matched against the table."""
+    return [recognised(part, evidence) for part in _parts(evidence)]
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Where parts are read: one thread keeps scores the same on any machine, and nothing warns."""
+    with one_thread(), np.errstate(all="ignore"):
+        yield
+
+
+def _parts(evidence: Evidence) -> Iterator[Part]:
+    model, labels = evidence.model, evidence.labels
+    if model is None or not model.has_file:
+        return
+    if evidence.predictions.kind != "values":
+        labels = np.maximum(labels, 0).astype(np.intp)
+    yield from model.parts(evidence.features, labels)
+    for part in parts_beside(model.beside, evidence.features, labels):
+        if part.has_leaves:
+            reason = "It is not the model under audit, so its leaves were not read."
+            yield replace(part, has_leaves=False, unread=reason)
+        else:
+            yield part

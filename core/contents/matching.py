@@ -1,0 +1,158 @@
+"""Finds stored values among a column's cells, and stored rows among the table's rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from rowleak.core.model import Floats, Ints
+from rowleak.core.parts import Received, StoredValues
+
+# Rows are compared by this many random projections, in units of each column's spread.
+DIMENSIONS = 8
+# Relative to a column's largest value. It allows for a round trip through single precision.
+ROW_TOLERANCE = 1e-6
+# Relative to the value: two units in the last place of single precision, and for double precision
+# room for the arithmetic that made it.
+SINGLE_TOLERANCE, DOUBLE_TOLERANCE = 2.4e-7, 1e-10
+
+
+def numbers(table: Any) -> Any:
+    """A table of numbers in double precision, sparse if it was."""
+    if sparse.issparse(table):
+        return sparse.csr_array(table, dtype=np.float64)
+    if isinstance(table, pd.DataFrame | pd.Series):
+        return table.to_numpy(dtype=np.float64, na_value=np.nan)
+    return np.asarray(table, dtype=np.float64)
+
+
+def column_of(table: Any, column: str | int) -> Any:
+    """One column, by name or position, of a frame, an array or a sparse matrix."""
+    if isinstance(table, pd.DataFrame):
+        return table[column] if isinstance(column, str) else table.iloc[:, column]
+    if sparse.issparse(table):
+        return sparse.csr_array(table)[:, [column]].toarray().ravel()
+    return np.asarray(table).reshape(len(table), -1)[:, int(column)]
+
+
+def cells_for(stored: StoredValues, received: Received | None) -> Any:
+    """The table's cells that the stored values are to be found among."""
+    if callable(stored.column):
+        return stored.column()
+    assert received is not None
+    return column_of(received(), stored.column)
+
+
+class Cells:
+    """A column's distinct values, and the rows that hold each. Missing cells are left out."""
+
+    def __init__(self, cells: Any) -> None:
+        column = pd.Series(cells).reset_index(drop=True)
+        self.length = len(column)
+        if column.dtype == object:
+            column = column.explode()
+        column = column.dropna().infer_objects()
+        self.numeric = pd.api.types.is_numeric_dtype(column)
+        codes, distinct = pd.factorize(self._spelt(column), sort=True)
+        self.distinct = np.asarray(distinct)
+        # For each cell, its row and its place among the distinct values.
+        self.rows: Ints = column.index.to_numpy(dtype=np.intp)
+        self.codes: Ints = codes
+        self.sizes: Ints = np.bincount(codes, minlength=len(distinct))
+
+    def _spelt(self, values: "pd.Series[Any]") -> Any:
+        if self.numeric:
+            return numbers(pd.to_numeric(values, errors="coerce"))
+        return values.astype(object).map(str).to_numpy(dtype=object)
+
+    def find(self, values: Any, *, slack: Floats | float = 0.0) -> Ints:
+        """The place of each value among the distinct ones, or -1."""
+        wanted = self._spelt(pd.Series(values))
+        if not self.numeric or not len(self.distinct):
+            return np.asarray(pd.Index(self.distinct, dtype=object).get_indexer(wanted))
+        with np.errstate(invalid="ignore", over="ignore"):
+            middles = (self.distinct[1:] + self.distinct[:-1]) / 2
+            nearest = np.searchsorted(middles, wanted)
+            close = np.abs(self.distinct[nearest] - wanted) <= tolerance(wanted) + slack
+        return np.where(close, nearest, -1)
+
+
+def tolerance(values: Floats) -> Floats:
+    """How far each stored number may be from the cell that it came from."""
+    is_single = np.array_equal(values.astype(np.float32), values, equal_nan=True)
+    return np.asarray(np.abs(values) * (SINGLE_TOLERANCE if is_single else DOUBLE_TOLERANCE))
+
+
+@dataclass(frozen=True)
+class Points:
+    """The table's rows and the stored ones in a few dimensions."""
+
+    table: Floats
+    stored: Floats
+    # Two points within this distance are the same row.
+    radius: float
+
+    @classmethod
+    def of(cls, table: Any, stored: Any) -> "Points":
+        """Projects both, which have the same columns, in the same random directions."""
+        # A sparse product adds each row up in one order, so equal rows stay equal to the last bit.
+        table, stored = (sparse.csr_array(numbers(x)) for x in _coded(table, stored))
+        width = table.shape[1]
+        directions = np.random.default_rng(0).standard_normal((2, width, DIMENSIONS))
+        directions /= np.sqrt(DIMENSIONS)
+        values, gaps = [], []
+        for matrix in (table, stored):
+            pattern, missing = (matrix.indices, matrix.indptr), ~np.isfinite(matrix.data)
+            known = np.where(missing, 0, matrix.data)
+            values.append(sparse.csr_array((known, *pattern), matrix.shape))
+            gaps.append(sparse.csr_array((missing, *pattern), matrix.shape) @ directions[1])
+        largest = np.maximum(*(abs(matrix).max(axis=0).toarray().ravel() for matrix in values))
+        variance = values[0].multiply(values[0]).mean(axis=0) - values[0].mean(axis=0) ** 2
+        spread = np.maximum(np.sqrt(np.maximum(variance, 0)), 1e-3 * largest) + (largest == 0)
+        along = directions[0] / spread[:, None]
+        radius = ROW_TOLERANCE * float(np.linalg.norm(largest / spread) + 1)
+        return cls(values[0] @ along + gaps[0], values[1] @ along + gaps[1], radius)
+
+    def labelled(self, labels: Any, kept: Any) -> "Points":
+        """With the labels as one more dimension, to tell apart rows with the same features."""
+        # A model fitted on some transform of the labels keeps none of the table's.
+        if np.isin(kept.astype(np.float32), labels.astype(np.float32)).mean() < 0.5:
+            return self
+        unit = np.abs(labels).max() or 1.0
+        table = np.column_stack([self.table, labels / unit])
+        return Points(table, np.column_stack([self.stored, kept / unit]), self.radius)
+
+    def match(self) -> tuple[Floats, Ints, int]:
+        """For each row the share of its copies that are stored, and a number that copies share.
+
+        Last comes the number of stored rows that were found.
+        """
+        distinct, copy_of, copies = np.unique(
+            self.table.round(10), axis=0, return_inverse=True, return_counts=True
+        )
+        nearest = KDTree(distinct).query(self.stored, distance_upper_bound=self.radius)[1]
+        found = nearest[nearest < len(distinct)]
+        shares = np.minimum(np.bincount(found, minlength=len(distinct)) / copies, 1)
+        return shares[copy_of], copy_of, len(found)
+
+    def distances(self) -> Floats:
+        """From each row to a stored row that is about the nearest."""
+        return np.asarray(KDTree(self.stored).query(self.table, eps=0.5)[0])
+
+
+def _coded(table: Any, stored: Any) -> tuple[Any, Any]:
+    """Both with numbers in place of text. Text that the table lacks gets a number of its own."""
+    if any(map(sparse.issparse, (table, stored))):
+        return table, stored
+    table, stored = (pd.DataFrame(x).infer_objects() for x in (table, stored))
+    if all(map(pd.api.types.is_numeric_dtype, (*table.dtypes, *stored.dtypes))):
+        return table, stored
+    ours, theirs = np.full(table.shape, np.nan), np.full(stored.shape, np.nan)
+    for position in range(table.shape[1]):
+        cells, kept = Cells(table.iloc[:, position]), stored.iloc[:, position]
+        ours[cells.rows, position] = cells.codes
+        theirs[:, position] = np.where(kept.isna(), np.nan, cells.find(kept))
+    return ours, theirs

@@ -1,0 +1,87 @@
+"""What a model's file holds of its training rows, part by part, and whether it was all read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+
+from rowleak.core.attack import Evidence, Finding
+from rowleak.core.attacks.stored_rows.values import look_up_values
+from rowleak.core.attacks.sums.blocks import has_sums
+from rowleak.core.contents.gather import contents, quietly
+from rowleak.core.parts import Part
+from rowleak.core.result import FilePart
+
+# Against k means of the members among n rows, of which a share p are members, the best test
+# separates the two sides by sqrt(k / (n p (1 - p))) standard deviations. This value of its square
+# would raise an AUC of 0.500 to 0.549, and one of 0.590 to 0.602.
+NEGLIGIBLE_SEPARATION = 0.03
+# Enough for a threshold and a few scores saved with the model, however small the table.
+FEWEST_ALLOWED = 10
+# The attack that reads each thing that a part may keep.
+READERS: dict[str, Callable[[Part], bool]] = {
+    "leaf": lambda part: part.has_leaves,
+    "stored_rows": lambda part: bool(part.rows or part.values),
+    "sums": has_sums,
+}
+
+
+def file_parts(evidence: Evidence, findings: Mapping[str, Finding]) -> list[FilePart]:
+    """Every fitted part of the file, with counts and never values. Like parts are listed as one."""
+    try:
+        with quietly():
+            return _listed(contents(evidence), evidence, findings)
+    except Exception as error:
+        # The file attacks meet the same error and report it. Its own text may quote a cell.
+        reason = f"Taking the file apart failed with {type(error).__name__}."
+        kind = evidence.model.description.type if evidence.model else "unknown"
+        return [FilePart(name="model", type=kind, accounted_for=False, reason=reason)]
+
+
+def _listed(
+    parts: list[Part], evidence: Evidence, findings: Mapping[str, Finding]
+) -> list[FilePart]:
+    alike: dict[tuple[str, str], list[Part]] = defaultdict(list)
+    for part in parts:
+        alike[part.name, part.type].append(part)
+    read = set(findings)
+    if "stored_rows" not in read and not any(part.rows for part in parts):
+        # It leaves a file alone whose values set no row apart.
+        read |= set() if look_up_values(parts, evidence).telling else {"stored_rows"}
+    solved = findings["sums"].parameters if "sums" in findings else {}
+    keeps = {name: _keeps(group, solved) for name, group in alike.items()}
+    too_many = sum(counts["unread_numbers"] for counts in keeps.values()) > _allowed(evidence)
+    listed = []
+    for (name, kind), group in alike.items():
+        needed = [attack for attack, applies in READERS.items() if any(map(applies, group))]
+        reasons = [part.unread for part in group if part.unread]
+        reasons += [f"The {attack} attack did not run." for attack in needed if attack not in read]
+        if too_many and (count := keeps[name, kind]["unread_numbers"]):
+            reasons.append(f"No attack read {count:,} of the numbers that it keeps.")
+        listed.append(
+            FilePart(
+                name=name,
+                type=kind,
+                keeps=dict(+keeps[name, kind]),
+                read_by=[attack for attack in needed if attack in read],
+                accounted_for=not reasons,
+                reason=reasons[0] if reasons else None,
+            )
+        )
+    return listed
+
+
+def _keeps(group: list[Part], solved: Mapping[str, Mapping[str, int]]) -> Counter[str]:
+    name = group[0].name
+    return Counter(
+        tree_models=sum(part.has_leaves for part in group),
+        rows=sum(stored.rows.shape[0] for part in group for stored in part.rows),
+        values=sum(len(stored.values) for part in group for stored in part.values),
+        sums=solved.get("sums_by_part", {}).get(name, 0),
+        unread_numbers=sum(part.unread_numbers for part in group)
+        + solved.get("unread_by_part", {}).get(name, 0),
+    )
+
+
+def _allowed(evidence: Evidence) -> float:
+    """How many learnt numbers may go unread in a file without bearing on its verdict."""
+    members, rows = evidence.member_count, len(evidence.labels)
+    return max(FEWEST_ALLOWED, NEGLIGIBLE_SEPARATION * members * (rows - members) / rows)

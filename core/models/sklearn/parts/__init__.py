@@ -1,0 +1,98 @@
+"""What each of scikit-learn's estimators keeps of its training rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from rowleak.core.contents.flatten import state_of
+from rowleak.core.model import LeafReader
+from rowleak.core.models import library_model
+from rowleak.core.models.sklearn import steps
+from rowleak.core.models.sklearn.parts import stored, walk
+from rowleak.core.models.sklearn.parts.known import KEEP_NOTHING, KNOWN, NETWORKS
+from rowleak.core.models.sklearn.trees.readers import leaf_readers, reads_leaves
+from rowleak.core.parts import Part, Site
+
+_OUT_OF_BAG = ("oob_decision_function_", "oob_prediction_")
+
+
+def parts_of(root: Site) -> Iterator[Part]:
+    """The parts of a fitted object of any kind, and of those inside it."""
+    for site in walk.sites(root):
+        exact = site.share == 1 and not site.resampled
+        for part in (*_described(site), *_attached(site)):
+            yield replace(
+                part,
+                path="/".join(filter(None, (site.path, part.path))),
+                received=part.received or site.received,
+                trained_on=part.trained_on if exact else None,
+                predicts=site.predicts and part.predicts,
+                share=site.share,
+                guessed=site.guessed or part.guessed,
+            )
+
+
+def parts_beside(beside: Mapping[str, Any], features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+    """The parts of whatever was saved with a model, by the name that it was saved under."""
+    holder = Site(None, "", lambda: features, labels, predicts=False)
+    for name, value in beside.items():
+        if isinstance(value, Part):
+            yield value
+            continue
+        content = {name: value}
+        inside = list(walk.guessed_sites(holder, content))
+        if not any(site.fitted is value for site in inside):
+            yield Part(type(value).__name__, name, content=content, predicts=False)
+        for site in inside:
+            yield from parts_of(site)
+
+
+def leaves_of(root: Site) -> Iterator[LeafReader]:
+    """A reader for each tree model in a fitted object, selectors' own models included."""
+    for site in walk.sites(root):
+        if site.received and site.labels is not None:
+            if model := library_model(site.fitted):
+                yield from model.leaves_after(site.received, site.labels)
+            elif reads_leaves(site.fitted):
+                yield from leaf_readers(site.fitted, site.received, site.labels)
+
+
+def _described(site: Site) -> list[Part]:
+    fitted, name = site.fitted, type(site.fitted).__name__
+    placed = site.received is not None and site.labels is not None
+    model = library_model(fitted)
+    if (model or reads_leaves(fitted)) and not placed:
+        return [site.part(unread="It is not known what rows and labels it was given.")]
+    if model and site.received:
+        return list(model.parts_after(site.received, site.labels))
+    if reads_leaves(fitted):
+        return [site.part(has_leaves=True, values=stored.bin_edges(site), **_out_of_bag(fitted))]
+    if (library := walk.own_package(fitted)) and placed:
+        return list(library.describe(site))
+    if walk.only_holds_others(fitted):
+        return [site.part(**unread)] if (unread := _out_of_bag(fitted)) else []
+    if steps.is_own(fitted):
+        if name in KEEP_NOTHING:
+            return [site.part()]
+        if name in NETWORKS:
+            return [site.part(unread="No attack reads a neural network's weights.")]
+        if name == "FunctionTransformer":
+            return [site.part(content={"arguments": [fitted.func, fitted.kw_args]})]
+        if name in KNOWN and (placed or (site.received and name in stored.KNOWN)):
+            return [KNOWN[name](site)]
+        settings = fitted.get_params(deep=False) if hasattr(fitted, "get_params") else {}
+        return [site.part(content={k: v for k, v in vars(fitted).items() if k not in settings})]
+    return [site.part(content=state_of(fitted))]
+
+
+def _out_of_bag(fitted: Any) -> dict[str, str]:
+    if not any(name in vars(fitted) for name in _OUT_OF_BAG):
+        return {}
+    return {"unread": "It keeps an out-of-bag prediction for each training row."}
+
+
+def _attached(site: Site) -> list[Part]:
+    content = steps.attached(site.fitted)
+    return [Part("attributes", "attached", content=content, predicts=False)] if content else []

@@ -1,0 +1,14 @@
+"""The estimators of scikit-learn whose fitted state is known, inner helpers and all."""
+
+from rowleak.core.models.sklearn.parts import linear, moments, stored
+
+# By class name, so that no module is imported for a class that the file does not use.
+KNOWN = linear.KNOWN | moments.KNOWN | stored.KNOWN
+# Those that learn nothing, or only which columns to keep, or draw their numbers at random.
+KEEP_NOTHING = {
+    *("AdditiveChi2Sampler", "Binarizer", "FeatureHasher", "GaussianRandomProjection"),
+    *("HashingVectorizer", "MissingIndicator", "Normalizer", "PolynomialCountSketch"),
+    *("PolynomialFeatures", "RBFSampler", "SequentialFeatureSelector", "SkewedChi2Sampler"),
+    *("SparseRandomProjection", "_ConstantPredictor"),
+}
+NETWORKS = {"MLPClassifier", "MLPRegressor", "BernoulliRBM"}

@@ -1,0 +1,182 @@
+"""Linear models, whose coefficients are equations in the memberships.
+
+Training ends where the loss's gradient cancels the penalty's:
+
+    sum over the members of residual * row = l2 * coefficients + l1 * their signs
+
+which is one equation for each coefficient. A residual is minus the loss's slope at the row.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from rowleak.core.contents.matching import numbers
+from rowleak.core.models.sklearn.parts.moments import dense, products, scaled
+from rowleak.core.parts import Part, Site, Totals
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What a model minimised."""
+
+    # One column for each row of coefficients.
+    residuals: Any
+    l2: Any = 0.0
+    l1: Any = 0.0
+    # True where the penalty stands against the mean of the losses, and not their sum.
+    against_mean: bool = False
+
+
+def _stationarity(
+    objective_of: Callable[[Site], Objective], site: Site, rows: float
+) -> Iterator[Totals]:
+    fitted, table, objective = site.fitted, numbers(site.table()), objective_of(site)
+    residuals = objective.residuals.reshape(table.shape[0], -1) * _class_weights(site)[:, None]
+    coefficients = np.atleast_2d(dense(fitted.coef_))
+    # Optimisers stop at a mean gradient of about their tolerance. A worse one is found by its fit.
+    error = (getattr(fitted, "tol", 0) or 0) * rows / 2
+    bounded = np.any(objective.l1) or getattr(fitted, "positive", False)
+    for residual, weights in zip(residuals.T, coefficients, strict=True):
+        # A coefficient held at zero gives only an inequality.
+        free = np.flatnonzero(weights) if bounded else np.arange(len(weights))
+        pull = (objective.l2 * weights + objective.l1 * np.sign(weights))[free]
+        totals = pull * (rows if objective.against_mean else 1)
+        yield Totals(scaled(table[:, free], residual), totals, error)
+    if fitted.fit_intercept:
+        totals = np.zeros(len(coefficients))
+        if getattr(fitted, "solver", "liblinear") == "liblinear":
+            # liblinear penalises the intercept too.
+            totals += (
+                objective.l2 * fitted.intercept_ / getattr(fitted, "intercept_scaling", np.inf) ** 2
+            )
+        yield Totals(residuals, totals, error)
+    if hasattr(fitted, "sigma_"):
+        # Bayesian ridge also keeps the inverse of the rows' scatter matrix.
+        axes = np.eye(table.shape[1])
+        scatter = (np.linalg.inv(fitted.sigma_) - fitted.lambda_ * axes) / fitted.alpha_
+        yield from products(table - fitted.X_offset_, axes, scatter)
+
+
+def _class_weights(site: Site) -> Any:
+    chosen = getattr(site.fitted, "class_weight", None)
+    if chosen is None:
+        return np.ones(len(site.labels))
+    if isinstance(chosen, str):
+        counts = np.bincount(site.labels)
+        return counts.mean() / counts[site.labels]
+    return np.array([chosen.get(label, 1.0) for label in site.fitted.classes_])[site.labels]
+
+
+def _chosen(fitted: Any, name: str, default: float = 0.0) -> float:
+    """A setting, or the value of it that cross-validation chose."""
+    value = getattr(fitted, f"{name}_", getattr(fitted, name, None))
+    value = None if value is None else np.ravel(value)[0]
+    return default if value is None else float(value)
+
+
+def _penalties(fitted: Any, strength: float, ratio: float = 0.0) -> tuple[float, float]:
+    kind = getattr(fitted, "penalty", "elasticnet")
+    ratio = {"l1": 1.0, "l2": 0.0}.get(kind, _chosen(fitted, "l1_ratio", ratio))
+    return (0.0, 0.0) if kind is None else (strength * (1 - ratio), strength * ratio)
+
+
+def _targets(site: Site) -> Any:
+    """One-hot classes. Two classes share one column, which is for the second."""
+    count = len(site.fitted.classes_)
+    return np.eye(count)[site.labels][:, int(count == 2) :]
+
+
+def _residuals(site: Site, loss: str = "squared_error") -> Any:
+    fitted = site.fitted
+    if hasattr(fitted, "classes_"):
+        target = 2 * _targets(site) - 1
+        answer = fitted.decision_function(site.table()).reshape(target.shape)
+    else:
+        target, answer = site.labels, np.ravel(fitted.predict(site.table()))
+    error, margin, width = target - answer, target * answer, getattr(fitted, "epsilon", 0.0)
+    slopes: dict[str, Callable[[], Any]] = {
+        "squared_error": lambda: error,
+        "huber": lambda: np.clip(error, -width, width),
+        "epsilon_insensitive": lambda: np.sign(error) * (np.abs(error) > width),
+        "squared_epsilon_insensitive": lambda: 2 * (error - np.clip(error, -width, width)),
+        "log_loss": lambda: target * expit(-margin),
+        "hinge": lambda: target * (margin < 1),
+        "perceptron": lambda: target * (margin < 0),
+        "squared_hinge": lambda: 2 * target * np.maximum(1 - margin, 0),
+        "modified_huber": lambda: 2 * target * np.clip(1 - margin, 0, 2),
+    }
+    return slopes[loss]()
+
+
+def _logistic(site: Site) -> Objective:
+    targets = _targets(site)
+    residuals = targets - site.fitted.predict_proba(site.table())[:, -targets.shape[1] :]
+    return Objective(residuals, *_penalties(site.fitted, 1 / _chosen(site.fitted, "C")))
+
+
+def _ridge(site: Site) -> Objective:
+    return Objective(_residuals(site), _chosen(site.fitted, "alpha"))
+
+
+def _bayesian_ridge(site: Site) -> Objective:
+    return Objective(_residuals(site), site.fitted.lambda_ / site.fitted.alpha_)
+
+
+def _against_mean(site: Site) -> Objective:
+    fitted = site.fitted
+    residuals = _residuals(site, getattr(fitted, "loss", "squared_error"))
+    return Objective(residuals, *_penalties(fitted, _chosen(fitted, "alpha"), 1.0), True)
+
+
+def _support_vectors(site: Site) -> Objective:
+    return Objective(
+        _residuals(site, site.fitted.loss), *_penalties(site.fitted, 1 / site.fitted.C)
+    )
+
+
+def _huber(site: Site) -> Objective:
+    fitted = site.fitted
+    residuals = np.clip(_residuals(site) / fitted.scale_, -fitted.epsilon, fitted.epsilon)
+    return Objective(residuals, fitted.alpha)
+
+
+def _quantile(site: Site) -> Objective:
+    residuals = site.fitted.quantile - (_residuals(site) < 0)
+    return Objective(residuals, l1=site.fitted.alpha, against_mean=True)
+
+
+def _generalised(power: float | None, site: Site) -> Objective:
+    fitted = site.fitted
+    power = fitted.power if power is None else power
+    link = getattr(fitted, "link", "log")
+    is_log = link == "log" or (link == "auto" and power > 0)
+    means = fitted.predict(site.table())
+    return Objective((site.labels - means) * means ** (is_log - power), fitted.alpha, 0.0, True)
+
+
+def _part(objective_of: Callable[[Site], Objective], site: Site) -> Part:
+    return site.part(sums=partial(_stationarity, objective_of, site))
+
+
+_OBJECTIVES: dict[tuple[str, ...], Callable[[Site], Objective]] = {
+    ("LogisticRegression", "LogisticRegressionCV"): _logistic,
+    ("LinearRegression", "Ridge", "RidgeCV", "RidgeClassifier", "RidgeClassifierCV"): _ridge,
+    ("BayesianRidge",): _bayesian_ridge,
+    ("Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"): _against_mean,
+    ("LassoLars", "LassoLarsCV", "LassoLarsIC"): _against_mean,
+    ("SGDClassifier", "SGDRegressor", "Perceptron"): _against_mean,
+    ("LinearSVC", "LinearSVR"): _support_vectors,
+    ("HuberRegressor",): _huber,
+    ("QuantileRegressor",): _quantile,
+    ("PoissonRegressor",): partial(_generalised, 1),
+    ("GammaRegressor",): partial(_generalised, 2),
+    ("TweedieRegressor",): partial(_generalised, None),
+}
+KNOWN: dict[str, Callable[[Site], Part]] = {
+    name: partial(_part, objective) for names, objective in _OBJECTIVES.items() for name in names
+}

@@ -1,0 +1,40 @@
+"""What is believed of each row before a file attack adds its own evidence."""
+
+import numpy as np
+from scipy.special import logit
+
+from rowleak.core.attack import Context, Evidence
+from rowleak.core.model import Floats
+from rowleak.core.registry import ATTACKS
+
+# The reference attack's log-ratios count in part and up to a limit, as they do in `leaf`, since
+# the file holds much the same evidence.
+REFERENCE_WEIGHT, REFERENCE_LIMIT = 0.5, 4.0
+# For a row with a label that the model never saw.
+RULED_OUT = -30.0
+
+
+def member_share(evidence: Evidence) -> float:
+    """The chance that a row is a member, before any evidence."""
+    return float(np.clip(evidence.member_count / len(evidence.labels), 1e-7, 1 - 1e-7))
+
+
+def prior_log_odds(evidence: Evidence, context: Context) -> tuple[Floats, list[str]]:
+    """Each row's log-odds on the earlier findings, and the attacks that those come from.
+
+    A file attack's scores are log-odds that take in those before it, so only the last is used.
+    """
+    if earlier := [name for name in context.earlier if ATTACKS[name].access == "file"]:
+        return context.earlier[earlier[-1]].scores, earlier
+    odds = np.full(len(evidence.labels), logit(member_share(evidence)))
+    if evidence.predictions.kind != "values":
+        odds[evidence.labels < 0] = RULED_OUT
+    if "reference" not in context.earlier:
+        return odds, []
+    ratios = np.clip(context.earlier["reference"].scores, -REFERENCE_LIMIT, REFERENCE_LIMIT)
+    return odds + REFERENCE_WEIGHT * ratios, ["reference"]
+
+
+def built_on(earlier: list[str]) -> tuple[str, ...]:
+    """A note that says whose evidence an attack's scores include."""
+    return (f"The scores include the evidence of {' and '.join(earlier)}.",) if earlier else ()
