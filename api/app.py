@@ -15,6 +15,7 @@ ROUTERS = (
     artifacts.datasets,
     artifacts.models,
     jobs.router,
+    jobs.repairs,
     scores.router,
     history.router,
     schedules.router,

@@ -1,11 +1,13 @@
 """The database, storage and broker of one process, and the steps that span them."""
 
 import hashlib
+import io
 from dataclasses import asdict, dataclass, replace
 from typing import BinaryIO
 
 from sqlalchemy.orm import Session
 
+from rowleak.core.result import Result
 from rowleak.errors import InputError
 from rowleak.hosts import allowed_url
 from rowleak.queue import Queue
@@ -14,10 +16,11 @@ from rowleak.schemas.endpoints import EndpointCreate
 from rowleak.schemas.jobs import JobRead, JobRequest
 from rowleak.schemas.schedules import AlertRead, ScheduleChange, ScheduleCreate, ScheduleRead
 from rowleak.settings import Settings
-from rowleak.store import artifacts, deliveries, files, jobs, schedules, signing
+from rowleak.store import artifacts, deliveries, files, jobs, removal, repairs, schedules, signing
 from rowleak.store.blobs import Blobs
 from rowleak.store.database import Database
-from rowleak.store.tables import Job, Schedule, utc_now
+from rowleak.store.lifecycle import Claim
+from rowleak.store.tables import Job, Json, Schedule, utc_now
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Backend:
         with self.database.reserve.released():
             files.check_paired(self.database, self.blobs)
             self.queue.prepare()
+            removal.redact_jobs(self.database)
         self.database.reserve.fill()
 
     def store_file(
@@ -82,6 +86,22 @@ class Backend:
                 idempotency_key=idempotency_key,
             )
         return self._publish(job)
+
+    def finish_repair(
+        self, claim: Claim, *, text: str, fingerprint: str, result: Result, charts: Json
+    ) -> bool:
+        """Store a repaired model and end its job. False, and nothing kept, if the claim is lost."""
+        with files.storing(self.database, self.blobs, io.BytesIO(text.encode())) as (session, file):
+            return repairs.release(
+                session, claim, file, fingerprint=fingerprint, result=result, charts=charts
+            )
+
+    def look_at_columns(self, dataset_id: str) -> str:
+        """Have a worker list a table's columns. Returns the id of the job that does it."""
+        with self.database.write() as session:
+            job = jobs.look_at_columns(session, dataset_id)
+        self.queue.publish(job.id)
+        return job.id
 
     def create_schedule(
         self, fields: ScheduleCreate, *, idempotency_key: str | None = None

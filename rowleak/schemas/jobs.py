@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from rowleak.core.options import AuditOptions, Column, Name, Request
+from rowleak.core.options import AuditOptions, Column, Name, RepairOptions, Request
 from rowleak.core.registry import AttackName
 from rowleak.core.result import Result
 from rowleak.core.thresholds import Risk
@@ -111,6 +111,23 @@ class JobRequest(AuditOptions):
         return self
 
 
+class RepairRequest(JobRequest, RepairOptions):
+    """A repair: an audit's inputs, and how much the replacement may give away."""
+
+    kind: ClassVar[JobKind] = "repair"
+
+    @model_validator(mode="after")
+    def _can_train(self) -> Self:
+        if self.label_column is None or self.member_count is not None:
+            raise InputError(
+                "A repair trains on the training rows, so it needs label_column, and member_column "
+                "or a table of members in place of member_count."
+            )
+        if self.mu is None and self.below is None:
+            self.below = "high"
+        return self
+
+
 class Growth(Reply):
     """A figure of one attack that rose between two runs."""
 
@@ -145,7 +162,7 @@ class JobRead(Reply):
     """Once it has failed."""
     risk: Risk | None
     """The result's overall risk."""
-    request: JobRequest
+    request: JobRequest | RepairRequest
     """As it was submitted."""
     inputs: dict[Role, ArtifactVersion]
     """The versions that the job used."""

@@ -6,17 +6,19 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from fastapi.testclient import TestClient
+from sqlalchemy import select, text
 
 from rowleak.api.app import create_app
 from rowleak.backend import Backend
 from rowleak.core import audit
-from rowleak.core.result import Result
+from rowleak.core.result import Repair
 from rowleak.migrations import upgrade
-from rowleak.schemas.jobs import JobRequest
+from rowleak.schemas.jobs import JobRequest, RepairRequest
 from rowleak.settings import Settings
-from rowleak.store import lifecycle
+from rowleak.store import jobs, lifecycle
 from rowleak.store.lifecycle import Claim
 from rowleak.store.score_writer import write_scores
+from rowleak.store.tables import Base
 
 COLUMNS = {"label_column": "y", "member_column": "member"}
 PREDICTED = COLUMNS | {"prediction_columns": ["p"], "id_column": "id", "attacks": ["error_sort"]}
@@ -85,12 +87,60 @@ def write_audit(backend, held, table=None):
 
 def succeed(backend, held, found):
     with backend.database.write() as session:
-        result = Result.model_validate(found.result)
-        return lifecycle.succeed(session, held, result=result, charts=found.charts)
+        return lifecycle.succeed(session, held, result=found.result, charts=found.charts)
 
 
-def finish(backend, job_id, table=None):
-    """Do a worker's part for a queued job."""
+def finish(backend, job_id, table=None, *, risk=None):
+    """Do a worker's part for a queued job. `risk` replaces the verdict of its one quick attack."""
     held = claim(backend, job_id)
-    assert succeed(backend, held, write_audit(backend, held, table))
+    found = write_audit(backend, held, table)
+    if risk is not None:
+        found.result.verdict.risk = risk
+    assert succeed(backend, held, found)
     return job_id
+
+
+def finish_repair(backend, held, *, text="tree", mu=0.74, fingerprint="rows"):
+    """Do a worker's part for a repair, with a made-up model."""
+    found = write_audit(backend, held)
+    unknown = dict.fromkeys(("risk", "auc", "tpr_at_1pct_fpr", "performance", "test_auc"))
+    side = unknown | {"attack": "error_sort"}
+    repair = Repair(
+        guarantee={"mu": mu, "epsilon": 3.1, "delta": 1e-5, "auc": 0.7, "tpr_at_1pct_fpr": 0.056},
+        **dict.fromkeys(("below", "person_column", "useful")),
+        **dict.fromkeys(("before", "after"), side),
+        **{"columns": ["x0"], "category_columns": [], "classes": [0, 1], "unused_columns": {}},
+        summary="Made up.",
+    )
+    result = found.result.model_copy(update={"repair": repair})
+    return backend.finish_repair(
+        held, text=text, fingerprint=fingerprint, result=result, charts=found.charts
+    )
+
+
+def release(backend, *, dataset_id, model_id, **made):
+    """A repair that has succeeded."""
+    job = backend.submit(RepairRequest(dataset_id=dataset_id, model_id=model_id, **COLUMNS))
+    assert finish_repair(backend, claim(backend, job.id), **made)
+    with backend.database.read() as session:
+        return jobs.read(session, job.id)
+
+
+def stored_rows(backend):
+    """Every row of every table."""
+    with backend.database.read() as session:
+        tables = Base.metadata.tables.values()
+        return {
+            one.name: sorted(str(tuple(row)) for row in session.execute(select(one)))
+            for one in tables
+        }
+
+
+def stored_bytes(backend):
+    """All of the home. Of PostgreSQL, all that a query can reach, its statistics included."""
+    found = [path.read_bytes() for path in backend.settings.home.rglob("*") if path.is_file()]
+    if backend.database.path is None:
+        with backend.database.read() as session:
+            statistics = session.scalars(text("SELECT pg_stats::text FROM pg_stats")).all()
+        found.append(repr([stored_rows(backend), statistics]).encode())
+    return b"".join(found)

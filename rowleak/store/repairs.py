@@ -1,0 +1,73 @@
+"""Releasing a repaired model, and the service's own record of what was proven of it.
+
+The record is tied to the file's hash. Nothing that a file says of itself is believed.
+"""
+
+import math
+
+from sqlalchemy import or_, select
+from sqlalchemy.orm import Session
+
+from rowleak.core.result import Result, TrainingRecord
+from rowleak.store import artifacts, lifecycle
+from rowleak.store.files import StoredFile
+from rowleak.store.lifecycle import Claim
+from rowleak.store.projects import confined
+from rowleak.store.tables import Job, Json, Repair
+
+
+def release(
+    session: Session,
+    claim: Claim,
+    file: StoredFile,
+    *,
+    fingerprint: str,
+    result: Result,
+    charts: Json,
+) -> bool:
+    """Make the model, its record and the job's result visible together, if the claim holds.
+
+    However often a job is tried, only one attempt gets here, so only one model is released.
+    """
+    assert result.repair is not None
+    job = session.scalar(select(Job).where(claim.holds()).with_for_update())
+    if job is None:
+        return False
+    with confined(session, job.project):
+        # A name of its own, so that it is never a schedule's next input.
+        name = f"{str(job.subject)[:170]} repaired {job.id[:8]}"
+        name = artifacts.unfollowed_name(session, "model", name)
+        model = artifacts.add(
+            session, "model", name=name, sha256=file.sha256, size_bytes=file.size_bytes
+        )
+        model.guarantee = result.repair.guarantee.model_dump()
+        record = Repair(
+            job_id=job.id,
+            model_id=model.id,
+            sha256=file.sha256,
+            table_sha256=(job.inputs.get("dataset") or job.inputs["members_dataset"])["sha256"],
+            fingerprint=fingerprint,
+            guarantee=model.guarantee,
+        )
+        session.add(record)
+        known = {"model_id": model.id, "total_mu": _total_mu(session, record)}
+    result = result.model_copy(update={"repair": result.repair.model_copy(update=known)})
+    return lifecycle.succeed(session, claim, result=result, charts=charts)
+
+
+def record_of(session: Session, job: Job) -> TrainingRecord | None:
+    """What was proven of the job's model, if its project's own repair made that very file."""
+    if "model" not in job.inputs:
+        return None
+    same_file = select(Repair).filter_by(project=job.project, sha256=job.inputs["model"]["sha256"])
+    record = session.scalar(same_file.limit(1))
+    return record and TrainingRecord.model_validate(record, from_attributes=True)
+
+
+def _total_mu(session: Session, record: Repair) -> float:
+    """Releases add up in μ². The same file holds the same people, whichever columns were used."""
+    same_rows = or_(
+        Repair.fingerprint == record.fingerprint, Repair.table_sha256 == record.table_sha256
+    )
+    guarantees = session.scalars(select(Repair.guarantee).where(same_rows))
+    return math.hypot(*(guarantee["mu"] for guarantee in guarantees))
