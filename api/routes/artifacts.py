@@ -80,6 +80,7 @@ datasets, models = _router("dataset"), _router("model")
 async def get_columns(
     id: Id, query: Annotated[ColumnsQuery, Query()], backend: TheBackend
 ) -> Columns:
+    """The table's column names, once a worker has looked."""
     return await dataset_columns(backend, id, query.wait)
 
 

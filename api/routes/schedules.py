@@ -3,8 +3,10 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from starlette.concurrency import run_in_threadpool
 
 from rowleak.api.auth import TheBackend, TheCaller, needs
+from rowleak.api.waiting import list_columns_of
 from rowleak.schemas.base import Id, Page, PageQuery
 from rowleak.schemas.jobs import JobRead
 from rowleak.schemas.keys import Scope
@@ -21,8 +23,10 @@ router = APIRouter(prefix="/v1", tags=["schedules"])
 
 
 @router.post("/schedules", status_code=201, dependencies=needs(Scope.SUBMIT))
-def create_schedule(fields: ScheduleCreate, backend: TheBackend) -> ScheduleRead:
-    return backend.create_schedule(fields)
+async def create_schedule(fields: ScheduleCreate, backend: TheBackend) -> ScheduleRead:
+    """Refused if a file, a column or the webhook's signing secret is not there."""
+    await list_columns_of(backend, fields.job)
+    return await run_in_threadpool(backend.create_schedule, fields)
 
 
 @router.get("/schedules", dependencies=needs(Scope.READ))
@@ -40,9 +44,13 @@ def get_schedule(schedule_id: Id, backend: TheBackend) -> ScheduleRead:
 
 
 @router.patch("/schedules/{schedule_id}", dependencies=needs(Scope.SUBMIT))
-def change_schedule(schedule_id: Id, fields: ScheduleChange, backend: TheBackend) -> ScheduleRead:
+async def change_schedule(
+    schedule_id: Id, fields: ScheduleChange, backend: TheBackend
+) -> ScheduleRead:
     """`{"paused": true}` pauses it. Ticks that pass meanwhile are not made up for."""
-    return backend.change_schedule(schedule_id, fields)
+    if fields.job is not None:
+        await list_columns_of(backend, fields.job)
+    return await run_in_threadpool(backend.change_schedule, schedule_id, fields)
 
 
 @router.post("/schedules/{schedule_id}/run", status_code=202, dependencies=needs(Scope.SUBMIT))
