@@ -2,22 +2,17 @@
 
 import click
 
+from rowleak.cli.backup import operator_settings
 from rowleak.cli.services import migrated_backend
 from rowleak.cli.terminal import show_table
 from rowleak.core.options import build
-from rowleak.errors import InputError
 from rowleak.schemas.keys import DEFAULT_PROJECT, KeyCreate, Scope
-from rowleak.settings import load_settings
 
 
 @click.group()
 def keys() -> None:
     """Create, list and revoke API keys."""
-    if load_settings().url is not None:
-        raise InputError(
-            "ROWLEAK_URL is set, but keys are managed in the server's database. Run this where "
-            "the server runs, with its settings."
-        )
+    operator_settings()
 
 
 @keys.command()

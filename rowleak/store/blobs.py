@@ -119,6 +119,10 @@ class Blobs:
         """Give the storage to the database with this id."""
         self.put(io.BytesIO(f"{mark}\n".encode()), MARK_NAME)
 
+    def remove_mark(self) -> None:
+        """Leave the storage to the first database that knows its files."""
+        self.remove(MARK_NAME)
+
     def is_full(self) -> bool:
         """Whether the storage is a folder on a full disk."""
         return self._local and Path(self._root).is_dir() and is_full(Path(self._root))

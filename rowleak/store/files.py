@@ -7,7 +7,7 @@ older backup does not know the newer files.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -80,6 +80,14 @@ def erase_unless_used(database: Database, blobs: Blobs, loose: LooseFile) -> Non
         session.execute(delete(LooseFile).filter_by(id=loose.id))
 
 
+def erase(database: Database, blobs: Blobs, hashes: Iterable[str]) -> None:
+    """Erase these files, except any that an artifact has."""
+    for sha256 in hashes:
+        with database.write() as session:
+            loose = let_go(session, sha256, at=utc_now())
+        erase_unless_used(database, blobs, loose)
+
+
 def prune(database: Database, blobs: Blobs, *, now: datetime) -> None:
     """Erase what interrupted uploads and deletions have left in the storage."""
     check_paired(database, blobs)
@@ -101,7 +109,7 @@ def check_paired(database: Database, blobs: Blobs) -> None:
         ours, theirs = session.scalar(select(StorageMark.id)), blobs.read_mark()
         if ours is not None and ours == theirs:
             return
-        known, stored = known_hashes(session), set(blobs.names())
+        known, stored = _known_hashes(session), set(blobs.names())
         # A side has no mark if it is from before there were marks, or was copied without it.
         if known & stored and not (ours and theirs):
             _pair(session, blobs, ours or theirs or new_id())
@@ -134,7 +142,7 @@ def differences(database: Database, blobs: Blobs) -> tuple[list[Artifact], list[
     return [file for file in uploads if file.sha256 not in stored], sorted(stored - known)
 
 
-def known_hashes(session: Session) -> set[str]:
+def _known_hashes(session: Session) -> set[str]:
     """The files that the database needs."""
     return set(session.scalars(select(Artifact.sha256).where(Artifact.endpoint.is_(None))))
 
