@@ -133,6 +133,3 @@ def _alert(schedule: Schedule, reasons: list[Reason], job: Job | None) -> Alert:
         reasons=reasons,
         payload={"type": kind, "timestamp": utc_now().isoformat(), "data": data},
     )
-
-
-from rowleak.store.deliveries import LEASE, RETRY_DELAYS, lease_due, record_attempt  # noqa

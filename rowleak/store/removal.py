@@ -105,10 +105,6 @@ def prune_scores(database: Database, *among: ColumnElement[bool]) -> int:
     return len(numbers)
 
 
-def prune_files(database: Database, blobs: Blobs, *, now: datetime) -> None:
-    files.prune(database, blobs, now=now)
-
-
 def _erase_some(database: Database, number: int) -> bool:
     """Erase one batch of a score set. True once nothing of it is left."""
     rows = BATCH_ROWS_WHEN_FULL if database.reserve.is_needed() else BATCH_ROWS

@@ -7,6 +7,7 @@ from cronsim import CronSim, CronSimError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from rowleak.core.names import match_columns
 from rowleak.errors import ConflictError, InputError
 from rowleak.schemas.base import Page, PageQuery
 from rowleak.schemas.jobs import ACTIVE, JobRequest
@@ -86,8 +87,10 @@ def _check_job(session: Session, request: JobRequest) -> None:
         names = (file.columns or {}).get("names")
         if names is None or not request.reads_plainly(role):
             continue
-        for field, column in request.named_columns():
-            if column not in names:
+        named = list(request.named_columns())
+        found = match_columns((column for _, column in named), names, rewritten=True)
+        for field, column in named:
+            if column not in found:
                 raise InputError(
                     f"{field}: the table {file.name!r} has no column {column!r}.",
                     code="unknown_column",

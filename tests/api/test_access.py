@@ -21,7 +21,7 @@ SCOPES = {
     Scope.SUBMIT: """POST /v1/datasets, GET /v1/datasets/ID/columns, POST /v1/models,
         POST /v1/models/endpoints, POST /v1/jobs, POST /v1/jobs/ID/cancel, POST /v1/schedules,
         PATCH /v1/schedules/ID, POST /v1/schedules/ID/run, POST /v1/schedules/ID/test,
-        POST /v1/alerts/ID/resend""",
+        POST /v1/alerts/ID/resend, POST /v1/repairs""",
     Scope.ADMIN: """DELETE /v1/datasets/ID, DELETE /v1/models/ID, DELETE /v1/jobs/ID,
         DELETE /v1/schedules/ID""",
 }
@@ -88,13 +88,15 @@ def test_a_refused_upload_is_never_read(backend, http, scopes, length, status):
     assert sent[0]["status"] == status
 
 
-def test_only_a_key_with_scores_sees_rows_in_the_report(backend, http):
+def test_a_report_names_rows_only_on_request_and_to_a_key_with_scores(backend, http):
     table = predicted(leak=0.5).assign(id=lambda t: "patient-" + t.id)
     path = f"/v1/jobs/{finish(backend, submit(backend).id, table)}"
-    assert "patient-" in http.get(f"{path}/report").text
-    reader = bearer(backend, Scope.READ)
+    assert "patient-" in http.get(f"{path}/report?rows=true").text
+    assert (
+        http.get(f"{path}/report?rows=true", headers=bearer(backend, Scope.READ)).status_code == 403
+    )
     for summary in (f"{path}/report", path, "/v1/jobs", "/v1/history/risk", "/metrics"):
-        reply = http.get(summary, headers=reader)
+        reply = http.get(summary)
         assert reply.status_code == 200 and "patient-" not in reply.text
 
 

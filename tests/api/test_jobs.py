@@ -1,6 +1,19 @@
+import re
+
 import pytest
 
-from tests.harness.fabricate import COLUMNS, PREDICTED, finish, predicted, store, submit
+from rowleak.schemas.base import Failure
+from rowleak.store import jobs, lifecycle
+from tests.harness.fabricate import (
+    COLUMNS,
+    PREDICTED,
+    claim,
+    finish,
+    predicted,
+    store,
+    stored_rows,
+    submit,
+)
 
 
 def ids(http, path="/v1/jobs", key="id", **params):
@@ -61,7 +74,7 @@ def test_each_filter(backend, http):
         "/v1/schedules", json={"name": "s", "cron": "0 0 1 1 *", "job": job}
     ).json()
     third = http.post(f"/v1/schedules/{schedule['id']}/run").json()["id"]
-    finish(backend, first.id, predicted(2000))
+    finish(backend, first.id, predicted(2000), risk="none_found")
     finish(backend, second.id, predicted(2000, leak=1))
 
     assert ids(http) == [third, second.id, first.id]
@@ -71,6 +84,8 @@ def test_each_filter(backend, http):
     assert ids(http, model_name="a", risk="high") == [second.id]
     assert ids(http, model_name="a", status="succeeded") == [second.id, first.id]
     assert ids(http, model_name="b", status="succeeded") == []
+    assert ids(http, title="a") == ids(http, kind="audit", model_name="a") == [second.id, first.id]
+    assert ids(http, title="a v1") == [first.id] and ids(http, kind="repair") == []
     assert ids(http, since=second.created_at.isoformat()) == [third, second.id]
     assert ids(http, until=second.created_at.isoformat()) == [first.id]
     assert ids(http, since="2000-01-01", until="2000-01-02T00:00:00+02:00") == []
@@ -115,3 +130,50 @@ def test_a_misspelt_query_is_refused_on_a_poll_too(http, backend):
 def test_json_sent_as_a_form_is_explained(http):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     assert "Content-Type" in http.post("/v1/jobs", content="{}", headers=form).json()["detail"]
+
+
+def test_a_twin_and_a_preprocessor_can_be_asked_for_and_their_files_are_held(backend, http):
+    table, model, scaler = (
+        store(backend),
+        store(backend, "model"),
+        store(backend, "model", name="s"),
+    )
+    job = {"members_dataset_id": table.id, "model_id": model.id, "label_column": "y"}
+    job["preprocessor_name"] = "s"
+    made = http.post("/v1/jobs", json=job).json()
+    assert made["inputs"].keys() == {"members_dataset", "model", "preprocessor"}
+    assert "is queued" in http.delete(f"/v1/models/{scaler.id}").json()["detail"]
+    finish(backend, made["id"])
+    schedule = http.post("/v1/schedules", json={"name": "n", "cron": "0 0 1 1 *", "job": job})
+    assert "schedule 'n'" in http.delete(f"/v1/models/{scaler.id}").json()["detail"]
+    http.delete(f"/v1/schedules/{schedule.json()['id']}")
+    assert http.delete(f"/v1/models/{scaler.id}").status_code == 204
+    assert not http.get(f"/v1/jobs/{made['id']}").json()["scores_available"]
+
+
+def test_a_look_at_columns_is_a_job_to_workers_alone(backend, http):
+    table, dropped = store(backend), store(backend)
+    for dataset in (table, table, dropped):
+        assert http.get(f"/v1/datasets/{dataset.id}/columns?wait=0").json()["names"] is None
+    assert http.delete(f"/v1/datasets/{dropped.id}").status_code == 204
+    with backend.database.read() as session:
+        [job_id] = jobs.unfinished_ids(session)
+    assert ids(http) == [] and http.get(f"/v1/jobs/{job_id}").status_code == 404
+    assert "rowleak_queue_depth 0.0" in http.get("/metrics").text
+
+    def look(end, outcome):
+        held = claim(backend, backend.look_at_columns(table.id))
+        with backend.database.write() as session:
+            end(session, held, outcome)
+        return http.get(f"/v1/datasets/{table.id}/columns").json()
+
+    assert look(lifecycle.fail, Failure(code="c", message="m"))["error"]["code"] == "c"
+    assert look(lifecycle.succeed_with_columns, ["a"]) == {"names": ["a"], "error": None}
+    assert stored_rows(backend)["jobs"] == []
+
+
+def test_the_docs_load_nothing_from_outside(http):
+    page = http.get("/docs").text
+    assets = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert len(assets) == 3 and "//" not in page
+    assert [http.get(asset).status_code for asset in assets] == [200] * 3

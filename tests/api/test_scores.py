@@ -1,12 +1,22 @@
 import csv
 import io
+from dataclasses import replace
 
 import pandas as pd
 import pytest
 
 from rowleak.core import audit
 from rowleak.store import score_writer, scores
-from tests.harness.fabricate import PREDICTED, finish, predicted, submit
+from tests.harness.fabricate import (
+    PREDICTED,
+    claim,
+    finish,
+    predicted,
+    store,
+    submit,
+    succeed,
+    write_audit,
+)
 
 AWKWARD_IDS = {
     "=1+1": "'=1+1",
@@ -69,3 +79,31 @@ def test_one_record_across_audits(backend, http):
     [score] = found[0]["scores"]["error_sort"]
     assert (score["row"], score["member"], score["predicted_member"]) == (150, True, True)
     assert http.get("/v1/history/record", params={"row_id": "150"}).json()["items"] == []
+
+
+def test_a_look_up_takes_a_pasted_id_and_says_how_far_it_reached(backend, http):
+    with_ids, twin, _ = (
+        store(backend, name=name) for name in ("with ids", "twin", "never audited")
+    )
+    job_id = finish(backend, submit(backend, dataset_id=with_ids.id).id, predicted(1000, leak=0.5))
+    held = claim(backend, submit(backend, dataset_id=twin.id).id)
+    found = write_audit(backend, held)
+    succeed(backend, held, replace(found, result=found.result.model_copy(update={"basis": "twin"})))
+
+    def look_up(row_id):
+        return http.get("/v1/history/record", params={"row_id": row_id}).json()
+
+    page = look_up(" 000007\t")
+    assert [(one["job_id"], one["named_by"]) for one in page["items"]] == [(job_id, ["error_sort"])]
+    assert [table["name"] for table in page["searched"]] == ["with ids"]
+    assert [table["name"] for table in page["not_searched"]] == ["never audited", "twin"]
+    assert look_up("000900")["items"][0]["named_by"] == []
+
+
+def test_the_most_exposed_rows_are_members_and_their_ties_are_counted(backend):
+    table = predicted(leak=0.5)
+    table.loc[300:, "p"] = table["y"]
+    job_id = finish(backend, submit(backend).id, table)
+    with backend.database.read() as session:
+        top, tied = scores.top_members(session, scores.find_set(session, job_id, None), 10)
+    assert ([score.member for score in top], tied) == ([True] * 10, 100)

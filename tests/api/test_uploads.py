@@ -2,7 +2,9 @@ import hashlib
 
 import pytest
 
+from rowleak.errors import ConflictError
 from rowleak.schemas.artifacts import Kind
+from tests.harness.fabricate import finish, store, submit
 
 
 def upload(http, kind: Kind = "dataset", content=b"a,b\n1,2\n", filename="t.csv", **fields):
@@ -69,3 +71,13 @@ def test_an_endpoint_must_be_on_the_host_list(backend, http):
     model = http.post("/v1/models/endpoints", json=fields).json()
     assert model["endpoint"]["classes"] == [0, 1]
     assert http.delete(f"/v1/models/{model['id']}").status_code == 204
+
+
+def test_an_unused_upload_can_become_the_next_version_of_a_name(backend):
+    used, spare = (store(backend, name=name) for name in ("table", "table (2)"))
+    moved = backend.make_version_of("dataset", spare.id, "table")
+    assert (moved.id, moved.name, moved.version) == (spare.id, "table", 2)
+    assert backend.make_version_of("dataset", spare.id, "table") == moved
+    finish(backend, submit(backend, dataset_id=used.id).id)
+    with pytest.raises(ConflictError, match="keeps that name"):
+        backend.make_version_of("dataset", used.id, "other")

@@ -1,4 +1,4 @@
-"""Redis, PostgreSQL and an S3 server. Without the program, whatever needs it skips."""
+"""Redis, PostgreSQL, PgBouncer and an S3 server. Without the program, whatever needs it skips."""
 
 import os
 import shutil
@@ -89,6 +89,32 @@ class Postgres(Process):
     def _run(self, statement):
         with psycopg.connect(f"{self._address}/postgres", autocommit=True) as connection:
             connection.execute(statement)
+
+
+class PgBouncer(Process):
+    """In transaction mode, with two connections to one database."""
+
+    def __init__(self, folder, database_url):
+        target, port = httpx.URL(database_url), free_port()
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\npooled = host={target.host} port={target.port} user=test "
+            f"dbname={target.path[1:]}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n"
+            "unix_socket_dir =\nauth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+        )
+        # It too refuses to run as root, but it reads its settings first.
+        account = ["-u", "nobody"] if os.geteuid() == 0 else []
+        command = [find_program("pgbouncer", "/usr/sbin"), *account, folder / "pgbouncer.ini"]
+        super().__init__("pgbouncer", command, folder)
+        self.url = f"postgresql://test@127.0.0.1:{port}/pooled"
+
+    def start(self):
+        super().start()
+        eventually(
+            lambda: answers(lambda: psycopg.connect(self.url).close(), psycopg.OperationalError),
+            what="PgBouncer",
+        )
+        return self
 
 
 class S3(Process):

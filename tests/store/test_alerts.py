@@ -1,11 +1,10 @@
 import pytest
 
 from rowleak.core import audit
-from rowleak.core.result import Result
 from rowleak.schemas.base import Failure
 from rowleak.schemas.schedules import AlertQuery, ScheduleChange, ScheduleCreate
 from rowleak.store import alerts, jobs, lifecycle
-from tests.harness.fabricate import PREDICTED, claim, finish, predicted, store
+from tests.harness.fabricate import COLUMNS, PREDICTED, claim, finish, predicted, store
 
 
 @pytest.fixture
@@ -21,7 +20,8 @@ def reasons_of(backend, job_id):
 
 def run(backend, schedule, leak):
     job = backend.run_schedule_now(schedule.id)
-    return reasons_of(backend, finish(backend, job.id, predicted(2000, leak=leak)))
+    risk = None if leak else "none_found"
+    return reasons_of(backend, finish(backend, job.id, predicted(2000, leak=leak), risk=risk))
 
 
 def test_the_threshold_alerts_when_it_is_crossed_and_growth_whenever_it_happens(backend, schedule):
@@ -51,6 +51,32 @@ def test_a_failed_run_alerts_and_is_passed_over_by_the_next_comparison(backend, 
 
 def test_sampling_noise_is_not_growth():
     tables = [predicted(600, seed=seed) for seed in range(12)]
-    results = [Result.model_validate(audit(None, table, **PREDICTED).result) for table in tables]
+    results = [audit(None, table, **PREDICTED).result for table in tables]
     pairs = [(before, after) for before in results for after in results if before is not after]
     assert sum(bool(alerts.growth(*pair)) for pair in pairs) <= 0.02 * len(pairs)
+
+
+def test_a_verdict_that_turns_inconclusive_alerts_once_and_so_does_its_return(backend, schedule):
+    def run_on(table):
+        job_id = finish(backend, backend.run_schedule_now(schedule.id).id, table)
+        return [
+            one for reasons in reasons_of(backend, job_id) for one in reasons if [one] in states
+        ]
+
+    states = ["inconclusive"], ["threshold_reached"]
+    unsure, leaking = predicted(30), predicted(600, leak=1)
+    tables = [unsure, unsure, leaking, leaking, unsure, leaking]
+    assert [run_on(table) for table in tables] == [states[0], [], states[1], [], *states]
+
+
+def test_a_schedule_moved_to_another_model_reports_no_growth(backend, schedule):
+    def comparison(model_name, leak):
+        job = {"dataset_name": "file", "model_name": model_name, **COLUMNS}
+        store(backend, "model", name=model_name)
+        backend.change_schedule(schedule.id, ScheduleChange(job=job))
+        job_id = finish(backend, backend.run_schedule_now(schedule.id).id, predicted(leak=leak))
+        with backend.database.read() as session:
+            return jobs.read(session, job_id).comparison
+
+    assert comparison("a", 0) is None and comparison("b", 0.4) is None
+    assert comparison("b", 1).grew
