@@ -5,7 +5,7 @@ needs only the leaf's value, so a model stripped of its counts still has an equa
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -31,6 +31,30 @@ class Stage:
     steps: Floats
     counts: Floats | None = None
     hessians: Floats | None = None
+    unweighted: tuple[Sum, ...] = ()
+
+    def gradients(self, l1: float, l2: float) -> Floats:
+        """The sum of each leaf's gradients. It takes `hessians`."""
+        assert self.hessians is not None
+        signs = np.where((self.steps == 0) & (l1 > 0), np.nan, np.sign(self.steps))
+        return np.asarray(-self.steps * (self.hessians + l2) - l1 * signs)
+
+    def under_weights(self) -> "Stage":
+        """With the counts set apart, since they ignore the weights that the other sums carry."""
+        assert self.counts is not None
+        counts = Sum("count", np.ones(len(self.leaf_of_row)), self.counts)
+        return replace(self, counts=None, unweighted=(counts,))
+
+    def under_offset(self, labels: Floats, hessian_factor: float, l1: float, l2: float) -> "Stage":
+        """For a Poisson model whose rows each had an offset that the file does not record.
+
+        The offset acts on a hessian as a weight does. A gradient is the hessian over its factor,
+        less the label, so the offset cancels from their difference and leaves the labels' sum.
+        """
+        assert self.hessians is not None
+        totals = self.hessians / hessian_factor - self.gradients(l1, l2)
+        of_labels = Sum("label", labels, totals, np.full(len(labels), labels.mean()))
+        return replace(self, steps=np.nan * totals, unweighted=(*self.unweighted, of_labels))
 
 
 def replay(
@@ -41,7 +65,7 @@ def replay(
     l1: float = 0.0,
     l2: float = 0.0,
 ) -> Iterator[Tree]:
-    """Without `derivatives`, as for an unknown objective, only the counts are used."""
+    """Each tree's sums. Without `derivatives`, only the counts are used."""
     raw = start.copy()
     ones = np.ones(len(raw))
     for stages in rounds:
@@ -56,11 +80,12 @@ def replay(
                 steps = np.where((stage.steps == 0) & (l1 > 0), np.nan, stage.steps)
                 terms = g + h * np.nan_to_num(steps)[stage.leaf_of_row]
                 sums.append(Sum("value", terms, -l2 * steps - l1 * np.sign(steps), np.abs(g)))
-            yield Tree(stage.leaf_of_row, tuple(sums))
+            yield Tree(stage.leaf_of_row, tuple(sums), unweighted=stage.unweighted)
             raw[:, stage.output] += stage.values[stage.leaf_of_row]
 
 
 def squared(labels: Floats) -> Derivatives:
+    """Half the squared error."""
     return lambda raw: (raw - labels[:, None], np.ones_like(raw))
 
 
@@ -76,6 +101,8 @@ def logistic(labels: Floats, *, slope: float = 1.0) -> Derivatives:
 
 
 def multinomial(labels: Floats, *, hessian_factor: float) -> Derivatives:
+    """One output for each class, through a softmax."""
+
     def derivatives(raw: Floats) -> tuple[Floats, Floats]:
         p = softmax(raw, axis=1)
         return p - _one_hot(labels, raw), hessian_factor * p * (1 - p)

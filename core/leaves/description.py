@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from rowleak.core.model import Bools, Floats, Ints
 
+# The families of sums that measure a leaf's size, whatever its rows' labels.
+SIZES = ("count", "weight", "hessian")
+
 
 @dataclass(frozen=True)
 class Sum:
@@ -26,6 +29,10 @@ class Tally:
     # -1 for a row that the tree cannot have been grown on.
     group_of_row: Ints
     counts: Ints
+    # True where the counts were shared out from weights, so that only their being zero is exact.
+    estimated: bool = False
+    # True where a count is only a floor: one for each group that is known to hold a drawn row.
+    at_least: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,8 @@ class Contests:
 
 @dataclass(frozen=True)
 class Tree:
+    """One tree, with the table routed through it."""
+
     leaf_of_row: Ints
     sums: tuple[Sum, ...] = ()
     tally: Tally | None = None
@@ -63,10 +72,17 @@ class Tree:
     share: float | Floats = 1.0
     # Only for a lone tree with a tally. In an ensemble it would cost much and add little.
     contests: Contests | None = None
+    # Sums that count each distinct drawn row once, where `sums` carry weights or a tally stands in
+    # for them. No term is negative.
+    unweighted: tuple[Sum, ...] = ()
+    # Each leaf's mean label, in a regression tree.
+    means: Floats | None = None
 
 
 @dataclass(frozen=True)
 class Ensemble:
+    """One tree model: its first trees, and how the training rows entered them."""
+
     # Made one at a time, since each holds several arrays as long as the table.
     trees: Iterable[Tree]
     trees_read: int
@@ -81,3 +97,16 @@ class Ensemble:
     # Whether the sums carry class or sample weights. None where the model does not show it.
     weighted: bool | None = False
     notes: tuple[str, ...] = ()
+    # What the file holds and the reader could not describe, with the next step.
+    gaps: tuple[str, ...] = ()
+    # The families of sums that may not hold even for the true members, as under constraints.
+    doubtful: tuple[str, ...] = ()
+    # True if none need hold: the trees saw other rows than the table gives, as after a resampler.
+    approximate: bool = False
+    # True if `trained_on` is recorded, and was not worked out from the rows that one tree drew.
+    counted: bool = False
+
+    @property
+    def trained_on_error(self) -> float:
+        """The standard error of `trained_on`."""
+        return 0.0 if self.counted else (self.trained_on * self.draw_variance) ** 0.5 / self.draws

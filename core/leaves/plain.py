@@ -24,11 +24,13 @@ class RoutedTree:
     deviances: Floats | None = None
 
 
-def class_tally(leaves: Ints, labels: Ints, class_counts: Floats) -> Tally:
+def class_tally(
+    leaves: Ints, labels: Ints, class_counts: Floats, *, estimated: bool = False
+) -> Tally:
     """The tally of a tree that records its training rows by leaf and class."""
     counts = np.rint(class_counts).astype(np.intp).ravel()
     groups = leaves * class_counts.shape[1] + labels
-    return Tally(np.where(counts[groups] > 0, groups, -1), counts)
+    return Tally(np.where(counts[groups] > 0, groups, -1), counts, estimated)
 
 
 def class_sums(leaves: Ints, labels: Ints, class_counts: Floats) -> tuple[Sum, ...]:
@@ -97,4 +99,7 @@ def read_routed(model: RoutedTree, labels: Any) -> Ensemble:
         sums = label_sums(leaves, labels, np.where(mixed, counts, np.nan), means, variances)
     else:
         tally = Tally(leaves, np.rint(counts).astype(np.intp))
-    return Ensemble([Tree(leaves, sums, tally)], 1, 1, trained_on)
+    sizes = Sum("count", np.ones(len(leaves)), np.append(model.counts, np.nan))
+    tree = Tree(leaves, sums, tally, unweighted=(sizes,))
+    # The counts of rows that stop early are guesses.
+    return Ensemble([tree], 1, 1, trained_on, approximate=stopped.mean() > 0.01)

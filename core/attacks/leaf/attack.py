@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import logit
@@ -12,6 +13,7 @@ from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.attacks.leaf.budget import Budget
 from rowleak.core.attacks.leaf.log_odds import SURE
 from rowleak.core.attacks.leaf.solver import solve_leaves
+from rowleak.core.model import Bools, Ints
 from rowleak.core.models.sklearn.trees.readers import leaf_readers
 from rowleak.errors import NotApplicableError
 
@@ -21,11 +23,7 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
     if evidence.model is None:
         raise NotApplicableError("Predictions have no leaves to read. Supply the model's file.")
     rows = len(evidence.labels)
-    labels, classes = evidence.labels, np.zeros(rows, dtype=np.intp)
-    unseen = np.zeros(rows, dtype=bool)
-    if evidence.predictions.kind != "values":
-        unseen = labels < 0
-        labels = classes = np.maximum(labels, 0).astype(np.intp)
+    labels, classes, unseen = known_labels(evidence)
     models = list(evidence.model.leaves(evidence.features, labels))
     if not models:
         inside = evidence.model.internals(evidence.features)
@@ -59,7 +57,18 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
     scores[unseen] = min(scores.min(), -SURE) - 1
     parameters = [dict(finding.parameters) for finding in findings]
     notes = dict.fromkeys(note for finding in findings for note in finding.notes)
-    return Finding(scores, parameters[0] if len(models) == 1 else {"models": parameters}, (*notes,))
+    gaps = dict.fromkeys(gap for finding in findings for gap in finding.gaps)
+    record = parameters[0] if len(models) == 1 else {"models": parameters}
+    return Finding(scores, record, (*notes,), (*gaps,))
+
+
+def known_labels(evidence: Evidence) -> tuple[Any, Ints, Bools]:
+    """The labels as a model takes them, each row's class, and the rows whose label it never saw."""
+    labels = evidence.labels
+    if evidence.predictions.kind == "values":
+        return labels, np.zeros(len(labels), dtype=np.intp), np.zeros(len(labels), dtype=bool)
+    classes = np.maximum(labels, 0).astype(np.intp)
+    return classes, classes, labels < 0
 
 
 def _report(progress: Callable[[float], None], index: int, count: int, done: float) -> None:

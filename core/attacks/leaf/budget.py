@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 # More sweeps than fit in this time add little, so a larger budget is used only in part.
 USEFUL_SOLVING_SECONDS = 40.0
+# Less than this solves under 6,000 equations together, where memory would allow 10,000.
+LEAST_SOLVING_SECONDS = 10.0
+# Ten rounds of a booster show about half the advantage that a hundred do.
+LEAST_TREES = 10
 # The dense factor takes 8 bytes times the square of its side.
 LARGEST_SIDE = 10_000
 MOST_ENTRIES = 12_000_000
@@ -13,6 +17,8 @@ MOST_KEPT = 12_000_000
 
 @dataclass(frozen=True)
 class Budget:
+    """How much of one tree model is read and solved."""
+
     trees: int
     trees_kept: int
     # Non-zero coefficients over all equations.
@@ -20,17 +26,21 @@ class Budget:
     # The most equations, or unknowns if they are fewer, that can be solved together.
     side: int
     solving_seconds: float
+    # Whether work that is cut to this budget is too little to support a low verdict.
+    is_short: bool
 
     @classmethod
     def of(cls, *, rows: int, seconds: float, models: int = 1) -> "Budget":
         """For each of so many models, which are solved one after another."""
         seconds /= models
         solving = max(min(0.5 * seconds, USEFUL_SOLVING_SECONDS), 0.1 * seconds)
+        trees = max(int(0.4 * seconds / (3e-3 + 1.5e-6 * rows)), 1)
         return cls(
-            trees=max(int(0.4 * seconds / (3e-3 + 1.5e-6 * rows)), 1),
+            trees=trees,
             trees_kept=max(MOST_KEPT // rows, 1),
             entries=int(min(max(3e5 * solving, 1e5), MOST_ENTRIES)),
             # One factorisation takes 7e-12 s times the cube of its side. Leave room for several.
             side=int(min(max((solving / 7 / 7e-12) ** (1 / 3), 500), LARGEST_SIDE)),
             solving_seconds=solving,
+            is_short=solving < LEAST_SOLVING_SECONDS or trees < LEAST_TREES,
         )

@@ -26,8 +26,11 @@ from rowleak.errors import NotApplicableError
 REFERENCE_WEIGHT = 0.5
 # What the tallies count for where the equations repeat them.
 TALLIES_BESIDE_SUMS = 0.25
+# What unweighted sums count for beside the weighted sums of the same leaves, which overlap them.
+UNWEIGHTED_BESIDE_WEIGHTED = 1.0
 # Above this noise, a family of equations has lost much of its power.
 LOOSE_NOISE = 1e-3
+CUT_SHORT = "The leaf attack was cut short for time. Raise time_budget_seconds."
 
 
 def solve_leaves(
@@ -38,14 +41,19 @@ def solve_leaves(
     # Many trees would blow the hint's noise up among rows that are alike, so they do not see it.
     hint, lone = _reference_hint(context), ensemble.trees_read == 1
     beliefs = Beliefs(prior + hint * lone, absent=plain[0].absent, most_kept=budget.trees_kept)
-    parts = []
+    parts, unweighted = [], []
+    entries = budget.entries // ensemble.trees_read
     for index, tree in enumerate(ensemble.trees):
         beliefs.add(tree)
         if tree.sums:
-            parts.append(tree_equations(tree, most_entries=budget.entries // ensemble.trees_read))
+            parts.append(tree_equations(tree, most_entries=entries))
+        if ensemble.weighted and tree.unweighted:
+            unweighted.append(
+                tree_equations(replace(tree, sums=tree.unweighted), most_entries=entries)
+            )
         context.progress(0.4 * index / ensemble.trees_read)
     available = sum(map(len, parts))
-    if not available and not beliefs.trees:
+    if not available and not beliefs.trees and not sum(map(len, unweighted)):
         raise NotApplicableError(
             "Nothing in this model's leaves can be tied to the table's rows within the time budget."
         )
@@ -55,6 +63,15 @@ def solve_leaves(
         # The equations repeat these tallies, and judge their overlap better.
         log_odds = prior + TALLIES_BESIDE_SUMS * (log_odds - prior)
     log_odds += hint * (not lone)
+
+    if sum(map(len, unweighted)):
+        # Sums that ignore the weights are exact, so they go first and become the others' prior.
+        budget = replace(budget, solving_seconds=budget.solving_seconds / 2)
+        exact = replace(ensemble, weighted=False)
+        equations = spread(unweighted, _equations_wanted(exact, plain, len(prior), budget))
+        silent = replace(context, progress=lambda done: None)
+        found = _solve_sums(equations, exact, plain, classes, log_odds, budget, silent).log_odds
+        log_odds += UNWEIGHTED_BESIDE_WEIGHTED * (found - log_odds)
 
     solution, used = Solution(log_odds, plain[0], noise={}, sweeps=0, finished=True), 0
     if available:
@@ -77,7 +94,9 @@ def solve_leaves(
         "reference_prior": "reference" in context.earlier,
         "cut_to_fit": cut,
     }
-    return Finding(solution.log_odds, parameters, tuple(_notes(ensemble, solution, members, cut)))
+    notes = tuple(_notes(ensemble, solution, members, cut))
+    hurried = (CUT_SHORT,) if cut and budget.is_short else ()
+    return Finding(solution.log_odds, parameters, notes, (*ensemble.gaps, *hurried))
 
 
 def _reference_hint(context: Context) -> Floats | float:
@@ -87,21 +106,20 @@ def _reference_hint(context: Context) -> Floats | float:
 
 
 def _notes(ensemble: Ensemble, solution: Solution, members: int, cut: bool) -> Iterator[str]:
-    """Each says why the figure may be lower than what an attacker could reach."""
     yield from ensemble.notes
     expected = LOOSE_NOISE + 3 * ensemble.draw_variance
     if solution.weighting.absent:
         yield (
             f"The model seems to have been trained on about {ensemble.trained_on:,.0f} rows, and "
-            f"{members:,} are in the table. Someone who holds them all would do better."
+            f"{members:,} are in the table."
         )
     elif loose := [name for name, noise in solution.noise.items() if noise > expected]:
         yield (
             f"The leaves' {' and '.join(loose)} equations do not fit this table exactly, and "
-            "counted for less. Someone who knows how the model was trained may do better."
+            "counted for less."
         )
     if cut:
-        yield "The work was cut to fit time and memory. A longer attack may do better."
+        yield "The work was cut to fit time and memory."
 
 
 def _equations_wanted(ensemble: Ensemble, plain: list[Weighting], rows: int, budget: Budget) -> int:

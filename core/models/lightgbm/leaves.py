@@ -14,17 +14,19 @@ from rowleak.core.model import Floats
 
 Fields = dict[str, str]
 
+NEXT_STEP = "To have the file judged, train with plain gbdt and one of LightGBM's own objectives."
+
 
 def read_lightgbm(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    """What the first trees record, with the rows of `matrix` routed through them."""
     body, _, tail = booster.model_to_string().partition("\nend of trees")
     header, *trees = (_fields(block) for block in body.split("\nTree="))
     settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, flags=re.MULTILINE))
     outputs = int(header["num_tree_per_iteration"])
-    notes: tuple[str, ...] = ()
+    unread = _unread(header, settings)
     if "goss" in (settings.get("boosting"), settings.get("data_sample_strategy")):
         # Sampling by gradient starts after this many rounds.
         trees = trees[: outputs * max(int(1 / float(settings["learning_rate"]) + 1e-9), 1)]
-        notes = ("Only the rounds before this model began to sample by gradient were used.",)
     rounds = max(min(most_trees, boosting.MOST_ROUTES // len(labels), len(trees)) // outputs, 1)
     leaves = booster.predict(matrix, pred_leaf=True, num_iteration=rounds, num_threads=1)
     if hasattr(leaves, "toarray"):
@@ -37,14 +39,16 @@ def read_lightgbm(booster: Any, matrix: Any, labels: Any, most_trees: int) -> En
     derivatives = _derivatives(header, settings, labels.astype(np.float32).astype(np.float64))
     if settings.get("boosting") in ("dart", "rf") or settings.get("linear_tree") == "1":
         derivatives = None
-    if derivatives is None:
-        notes += (
-            "This model's gradients cannot be replayed, so only its leaves' counts were used.",
-        )
-    weighted = derivatives is not None and _is_weighted(trees[0])
-    starts = np.array([_start(tree, settings, l2) for tree in trees[:outputs]])
+    offset = _has_offset(header, trees[0], settings)
+    if offset and header.get("objective") != "poisson":
+        derivatives = None
+    starts = np.array([0.0 if offset else _start(tree, settings, l2) for tree in trees[:outputs]])
+    start = np.tile(starts, (len(labels), 1))
+    weighted = derivatives is not None and (
+        offset or _is_weighted(trees[0], derivatives(start)[1][:, 0].mean())
+    )
     # Only then is the first round's start the weighted mean of its leaves.
-    start_known = share == 1 and not weighted and l1 == 0
+    start_known = offset or (share == 1 and not weighted and l1 == 0)
 
     def stages(round_: int) -> Iterator[Stage]:
         for output in range(outputs):
@@ -54,10 +58,11 @@ def read_lightgbm(booster: Any, matrix: Any, labels: Any, most_trees: int) -> En
                 values = stage.values - starts[output]
                 rate = float(settings.get("learning_rate", "nan")) if start_known else np.nan
                 stage = replace(stage, values=values, steps=values / rate)
-            # Counts ignore the weights that the other sums carry.
-            yield replace(stage, counts=None) if weighted else stage
+            stage = stage.under_weights() if weighted else stage
+            if offset and weighted:
+                stage = stage.under_offset(labels, _poisson_factor(settings), l1, l2)
+            yield stage
 
-    start = np.tile(starts, (len(labels), 1))
     return Ensemble(
         boosting.replay(map(stages, range(rounds)), start, derivatives, l1=l1, l2=l2),
         trees_read=rounds * outputs,
@@ -66,8 +71,48 @@ def read_lightgbm(booster: Any, matrix: Any, labels: Any, most_trees: int) -> En
         draws=share,
         draw_variance=share * (1 - share),
         weighted=weighted,
-        notes=notes,
+        notes=("Only the leaves' counts were used.",) * (derivatives is None),
+        gaps=(f"{unread} {NEXT_STEP}",) if unread else (),
+        doubtful=_doubtful(settings),
     )
+
+
+def _unread(header: Fields, settings: Fields) -> str:
+    """What the file records of the rows, beyond what can be replayed."""
+    if not settings:
+        return "This LightGBM model does not record how it was trained."
+    if "goss" in (settings.get("boosting"), settings.get("data_sample_strategy")):
+        return "The rounds in which this model sampled rows by gradient (goss) cannot be read."
+    if settings.get("boosting") in ("dart", "rf") or settings.get("linear_tree") == "1":
+        return "The leaf values of LightGBM's dart, rf and linear trees cannot be read."
+    if header.get("objective", "custom") == "custom":
+        return "The leaf values cannot be read without this model's own loss function."
+    return ""
+
+
+def _doubtful(settings: Fields) -> tuple[str, ...]:
+    if settings.get("use_quantized_grad") == "1":
+        return "hessian", "value"
+    changing = ("monotone_constraints", "path_smooth", "max_delta_step")
+    return ("value",) * any(re.search("[1-9]", settings.get(name, "")) for name in changing)
+
+
+def _has_offset(header: Fields, first: Fields, settings: Fields) -> bool:
+    """Given an `init_score`, LightGBM adds no average to the first tree, which stays shrunk.
+
+    Balanced classes add none either, and then every row starts with the greatest hessian.
+    """
+    if settings.get("boost_from_average") != "1" or float(first["shrinkage"]) == 1:
+        return False
+    name = header.get("objective", "custom").split()[0]
+    if name not in ("binary", "cross_entropy", "multiclassova"):
+        return name != "custom"
+    hessian = _numbers(first, "leaf_weight").sum() / _numbers(first, "leaf_count").sum()
+    return bool(hessian < 0.24 * float(settings.get("sigmoid", 1)) ** 2)
+
+
+def _poisson_factor(settings: Fields) -> float:
+    return float(np.exp(float(settings.get("poisson_max_delta_step", 0.7))))
 
 
 def _fields(block: str) -> Fields:
@@ -108,13 +153,13 @@ def _start(tree: Fields, settings: Fields, l2: float) -> float:
     return float(np.average(_numbers(tree, "leaf_value"), weights=weights))
 
 
-def _is_weighted(first: Fields) -> bool:
+def _is_weighted(first: Fields, hessian: float) -> bool:
     """Every row has the same hessian in the first round, times its weight.
 
     Under a gamma or Tweedie objective they differ anyway, and weights cannot be ruled out.
     """
     per_row = _numbers(first, "leaf_weight") / _numbers(first, "leaf_count")
-    return bool(np.ptp(per_row) > 1e-4 * per_row.mean())
+    return bool(np.ptp(per_row) > 1e-4 * per_row.mean() or abs(per_row.mean() / hessian - 1) > 0.1)
 
 
 def _derivatives(header: Fields, settings: Fields, labels: Floats) -> Derivatives | None:
@@ -130,8 +175,7 @@ def _derivatives(header: Fields, settings: Fields, labels: Floats) -> Derivative
         case "multiclass":
             return boosting.multinomial(labels, hessian_factor=outputs / (outputs - 1))
         case "poisson":
-            factor = np.exp(float(settings.get("poisson_max_delta_step", 0.7)))
-            return boosting.tweedie(labels, power=1, hessian_factor=factor)
+            return boosting.tweedie(labels, power=1, hessian_factor=_poisson_factor(settings))
         case "gamma":
             return boosting.tweedie(labels, power=2)
         case "tweedie":

@@ -47,6 +47,8 @@ _TRAINING = """
 
 
 class LightGBMModel(BoosterModel):
+    """A LightGBM model, which predicts as it does for its user and shows all its trees."""
+
     takes_unknown_categories = True
 
     def __init__(self, obj: Any) -> None:
@@ -58,6 +60,10 @@ class LightGBMModel(BoosterModel):
         # The text ends at the best iteration, and records every parameter under one name.
         text = source.model_to_string()
         self.booster = lightgbm.Booster(model_str=text)
+        kept_on = source.current_iteration() > self.booster.current_iteration()
+        self._whole = (
+            lightgbm.Booster(model_str=source.model_to_string(-1)) if kept_on else self.booster
+        )
         self._objective = (_header(text, "objective") or ["custom"])[0]
         self._classifies = isinstance(obj, lightgbm.LGBMClassifier) or (
             self.wrapper is None and self._objective in _CLASSIFYING
@@ -96,7 +102,7 @@ class LightGBMModel(BoosterModel):
         return Predictions("values", np.asarray(output, dtype=np.float64))
 
     def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
-        return read_lightgbm(self.booster, matrix, labels, most_trees)
+        return read_lightgbm(self._whole, matrix, labels, most_trees)
 
     def categories_in(self, frame: pd.DataFrame) -> Categories:
         categories, unsure = place_categories(self._lists, self._ranges, frame)

@@ -2,108 +2,177 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from rowleak.core.leaves import boosting
-from rowleak.core.leaves.boosting import Derivatives, Stage
-from rowleak.core.leaves.description import Ensemble
+from rowleak.core.leaves.boosting import Stage
+from rowleak.core.leaves.description import Ensemble, Tree
+from rowleak.core.leaves.likeness import likeliest
 from rowleak.core.model import Floats
-from rowleak.core.models.xgboost.nodes import Nodes, penalties
-from rowleak.errors import NotApplicableError
+from rowleak.core.models.xgboost import losses
+from rowleak.core.models.xgboost.nodes import TREES_SOLVED, Nodes, Shrinkage
 
 
-def read_xgboost(booster: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
-    learner = json.loads(booster.save_raw("json"))["learner"]
-    model = _tree_model(learner)
-    ends = model["iteration_indptr"]
-    most_trees = min(most_trees, boosting.MOST_ROUTES // len(labels))
-    rounds = max(int(np.searchsorted(ends, most_trees, side="right")) - 1, 1)
-    trees = [Nodes.of(tree) for tree in model["trees"][: ends[rounds]]]
-    outputs = model["tree_info"]
-    scales = learner["gradient_booster"].get("weight_drop", np.ones(len(trees)))
-    options = {"iteration_range": (0, rounds)}
-    leaves = booster.predict(matrix, pred_leaf=True, **options).reshape(len(labels), -1)
-    margins = booster.predict(matrix, output_margin=True, **options).reshape(len(labels), -1)
-    stripped = not trees[0].hessians.any()
-    rate, l1, l2 = _configured(booster)
-    if not stripped:
-        l1, l2 = penalties(trees)
+class SavedTrees:
+    """All the trees that a booster holds, those after its best round included."""
 
-    def stages(round_: int) -> Iterator[Stage]:
-        for index in range(ends[round_], ends[round_ + 1]):
-            nodes = trees[index]
-            hessians = np.where(nodes.hessians > 0, nodes.hessians, np.nan)
-            values, routed = scales[index] * nodes.leaf_values, leaves[:, index].astype(np.intp)
-            steps = nodes.leaf_values / rate if stripped else nodes.steps(l2)
-            yield Stage(routed, outputs[index], values, steps, hessians=hessians)
+    def __init__(self, booster: Any) -> None:
+        self.booster = booster
+        learner = json.loads(booster.save_raw("json"))["learner"]
+        self.objective = losses.objective_settings(learner["objective"])
+        self.model = learner["gradient_booster"].get("gbtree", learner["gradient_booster"])["model"]
+        self.trees: list[dict[str, Any]] = self.model.get("trees", [])
+        # Dart rescales the trees that it drops.
+        self.scales = learner["gradient_booster"].get("weight_drop", [1.0] * len(self.trees))
 
-    # The starting score is stored in a different form for each objective, so take it by difference.
-    rest = margins[:500].astype(np.float64)
-    for index, nodes in enumerate(trees):
-        rest[:, outputs[index]] -= (
-            scales[index] * nodes.leaf_values[leaves[:500, index].astype(int)]
+    @property
+    def unread(self) -> str:
+        """Why the leaves cannot be described, if that is so."""
+        if not self.trees:
+            return "This XGBoost model is linear, so it has no leaves."
+        if int(self.trees[0]["tree_param"]["size_leaf_vector"]) > 1:
+            return (
+                "This XGBoost model's leaves hold vectors, which cannot be read. A model trained "
+                "with one output for each tree, the default, can be."
+            )
+        return ""
+
+    def nodes(self, index: int) -> Nodes:
+        """One tree's nodes."""
+        return Nodes.of(self.trees[index], refitted=self.objective["objective"] in losses.REFITTED)
+
+    @cached_property
+    def stripped(self) -> bool:
+        """Whether the hessians and gains were removed from the file."""
+        return not self.nodes(0).hessians.any()
+
+    @cached_property
+    def shrinkage(self) -> Shrinkage:
+        """As the trees imply it, or as the booster reports it if they were stripped."""
+        if not self.stripped:
+            with np.errstate(all="ignore"):
+                first = range(min(len(self.trees), TREES_SOLVED))
+                return Shrinkage.of([self.nodes(index) for index in first])
+        config = json.loads(self.booster.save_config())["learner"]["gradient_booster"]
+        settings = config.get("gbtree", config)["tree_train_param"]
+        return Shrinkage(*(float(settings[name]) for name in ("eta", "alpha", "lambda")))
+
+
+class RoutedTrees:
+    """The first rounds of a booster, with a table routed through them."""
+
+    def __init__(self, saved: SavedTrees, data: Any, labels: Any, most_trees: int) -> None:
+        self._saved, self._labels = saved, labels.astype(np.float32).astype(np.float64)
+        self._ends = saved.model["iteration_indptr"]
+        most_trees = min(most_trees, boosting.MOST_ROUTES // len(labels))
+        self._rounds = max(int(np.searchsorted(self._ends, most_trees, side="right")) - 1, 1)
+        options = {"iteration_range": (0, self._rounds)}
+        predict = saved.booster.predict
+        self._leaves = predict(data, pred_leaf=True, **options).reshape(len(labels), -1)
+        margins = predict(data, output_margin=True, **options).reshape(len(labels), -1)
+        # The starting score is stored in another form for each objective, so take it by difference.
+        rest = margins[:500].astype(np.float64)
+        for index in range(self._ends[self._rounds]):
+            reached = self._leaves[:500, index].astype(np.intp)
+            values = saved.scales[index] * saved.nodes(index).values
+            rest[:, saved.model["tree_info"][index]] -= values[reached]
+        self._start = np.median(rest, axis=0)
+
+    def ensemble(self) -> Ensemble:
+        """All that the leaves record."""
+        saved, settings = self._saved, self.objective()
+        counts = self._first_counts(settings)
+        whole = _are_whole(counts)
+        offset = not whole and self._has_offset(settings)
+        return Ensemble(
+            self.trees(settings, offset=offset),
+            trees_read=self._ends[self._rounds],
+            trees_in_model=len(saved.trees),
+            trained_on=float(np.rint(counts[0])) if whole else 0.0,
+            weighted=None if whole else True,
+            doubtful=("value",) * (saved.shrinkage.constrained or saved.stripped),
+            # The gradients were those of the trees that dart had kept, which it does not record.
+            approximate=any(scale != 1 for scale in saved.scales),
         )
-    start = np.tile(np.median(rest, axis=0), (len(labels), 1))
-    derivatives = _derivatives(learner["objective"], labels.astype(np.float32).astype(np.float64))
-    # Every row has the same hessian in the first round, so its sums are counts in disguise.
-    counts = trees[0].hessians / derivatives(start)[1][:, 0].mean()
-    whole = np.allclose(counts, np.rint(counts), rtol=1e-5, atol=1e-3)
-    return Ensemble(
-        boosting.replay(map(stages, range(rounds)), start, derivatives, l1=l1, l2=l2),
-        trees_read=len(trees),
-        trees_in_model=len(model["trees"]),
-        trained_on=float(np.rint(counts[0])) if whole else 0.0,
-        weighted=None if whole else True,
-    )
 
-
-def _tree_model(learner: dict[str, Any]) -> dict[str, Any]:
-    booster = learner["gradient_booster"]
-    if booster["name"] == "gblinear":
-        raise NotApplicableError("This XGBoost model is linear, so it has no leaves.")
-    model: dict[str, Any] = booster.get("gbtree", booster)["model"]
-    if int(model["trees"][0]["tree_param"]["size_leaf_vector"]) > 1:
-        raise NotApplicableError(
-            "This XGBoost model's leaves hold vectors, which cannot be read. A model trained with "
-            "one output for each tree, the default, can be."
+    def trees(self, settings: dict[str, Any], *, offset: bool = False) -> Iterator[Tree]:
+        """The trees' sums under this objective."""
+        shrinkage = self._saved.shrinkage
+        rounds = (
+            [
+                self._under_offset(index, settings) if offset else self._stage(index)
+                for index in range(self._ends[round_], self._ends[round_ + 1])
+            ]
+            for round_ in range(self._rounds)
         )
-    return model
+        start = np.tile(self._start, (len(self._labels), 1))
+        derivatives = losses.derivatives_of(settings, self._labels)
+        return boosting.replay(rounds, start, derivatives, l1=shrinkage.l1, l2=shrinkage.l2)
+
+    def objective(self) -> dict[str, Any]:
+        """The objective as saved or, if it was a function, the usual loss that fits."""
+        declared = self._saved.objective
+        if declared["objective"] != losses.DEFAULT or _are_whole(self._saved.nodes(0).hessians):
+            return declared
+        others = [{"objective": name} for name in losses.usual_custom_objectives(self._labels)]
+        return likeliest(
+            [declared, *others],
+            lambda settings: islice(self.trees(settings), TREES_SOLVED),
+            np.zeros(len(self._labels), dtype=np.intp),
+        )
+
+    def _stage(self, index: int) -> Stage:
+        saved, shrinkage = self._saved, self._saved.shrinkage
+        nodes = shrinkage.uncapped(saved.nodes(index))
+        # A tree's own rate follows any schedule. The model's is surer where steps were changed.
+        rate = np.nan if saved.stripped or shrinkage.constrained else nodes.rate(shrinkage.l2)
+        return Stage(
+            self._leaves[:, index].astype(np.intp),
+            saved.model["tree_info"][index],
+            saved.scales[index] * nodes.values,
+            nodes.split_steps + nodes.shrunk_steps / (rate if rate > 0 else shrinkage.rate),
+            hessians=np.where(nodes.hessians > 0, nodes.hessians, np.nan) + _at_leaves(nodes),
+        )
+
+    def _under_offset(self, index: int, settings: dict[str, Any]) -> Stage:
+        shrinkage, factor = self._saved.shrinkage, losses.poisson_factor(settings)
+        return self._stage(index).under_offset(self._labels, factor, shrinkage.l1, shrinkage.l2)
+
+    def _has_offset(self, settings: dict[str, Any]) -> bool:
+        """Weights would leave the labels' sums as fractional as the hessians."""
+        if settings["objective"] != "count:poisson" or not _are_whole(self._labels):
+            return False
+        stages = [self._under_offset(index, settings) for index in range(self._ends[self._rounds])]
+        sums = np.concatenate([stage.unweighted[-1].totals for stage in stages[:TREES_SOLVED]])
+        return _are_whole(sums[np.isfinite(sums)], tolerance=1e-2)
+
+    def _first_counts(self, settings: dict[str, Any]) -> Floats:
+        """Every row has the same hessian in the first round, so its sums are counts in disguise."""
+        start = np.tile(self._start, (len(self._labels), 1))
+        plain = settings | {"scale_pos_weight": 1}
+        g, h = losses.derivatives_of(plain, self._labels)(start)
+        nodes, shrinkage = self._saved.nodes(0), self._saved.shrinkage
+        weights = nodes.hessians / h[:, 0].mean()
+        if (extra := settings.get("scale_pos_weight", 1)) == 1:
+            return np.asarray(weights)
+        # The gradients' sum tells how much of the weight is that of the positive rows.
+        stage = replace(self._stage(0), hessians=nodes.hessians)
+        positive = g.max() * weights - stage.gradients(shrinkage.l1, shrinkage.l2)
+        counts = weights - positive * (1 - 1 / extra)
+        return np.asarray(counts[np.isfinite(counts) | (np.arange(len(counts)) == 0)])
 
 
-def _configured(booster: Any) -> tuple[float, float, float]:
-    """The learning rate, L1 and L2 as reported, for a model stripped of its gains."""
-    config = json.loads(booster.save_config())["learner"]["gradient_booster"]
-    settings = config.get("gbtree", config)["tree_train_param"]
-    return float(settings["eta"]), float(settings["alpha"]), float(settings["lambda"])
+def _at_leaves(nodes: Nodes) -> Floats:
+    """Zero at a leaf and NaN at a split."""
+    marks = np.zeros(len(nodes.hessians))
+    marks[nodes.splits] = np.nan
+    return marks
 
 
-def _derivatives(objective: dict[str, Any], labels: Floats) -> Derivatives:
-    """An objective not listed gets a hessian of one. The solver drops whatever does not fit."""
-    options = {
-        name: value
-        for group in objective.values()
-        if isinstance(group, dict)
-        for name, value in group.items()
-    }
-    match objective["name"]:
-        case "binary:logistic" | "binary:logitraw" | "reg:logistic":
-            plain = boosting.logistic(labels)
-            weights = np.where(labels == 1, float(options.get("scale_pos_weight", 1)), 1)[:, None]
-
-            def weighted(raw: Floats) -> tuple[Floats, Floats]:
-                g, h = plain(raw)
-                return weights * g, weights * h
-
-            return weighted
-        case "multi:softprob" | "multi:softmax":
-            return boosting.multinomial(labels, hessian_factor=2)
-        case "count:poisson":
-            factor = np.exp(float(options.get("max_delta_step", 0.7)))
-            return boosting.tweedie(labels, power=1, hessian_factor=factor)
-        case "reg:gamma":
-            return boosting.tweedie(labels, power=2)
-        case "reg:tweedie":
-            return boosting.tweedie(labels, power=float(options["tweedie_variance_power"]))
-    return boosting.squared(labels)
+def _are_whole(numbers: Floats, *, tolerance: float = 1e-3) -> bool:
+    return bool(len(numbers) and np.allclose(numbers, np.rint(numbers), rtol=1e-5, atol=tolerance))

@@ -1,6 +1,10 @@
 """XGBoost's Booster and its scikit-learn wrappers."""
 
+import copy
 import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,20 +13,27 @@ import xgboost
 from scipy.special import expit, softmax
 from sklearn.base import clone, is_classifier
 
-from rowleak.core.leaves.description import Ensemble
+from rowleak.core.leaves.description import Ensemble, Tree
+from rowleak.core.leaves.likeness import likeliest
 from rowleak.core.model import Description, Floats, Predictions
 from rowleak.core.models import cells
 from rowleak.core.models.boosters import BoosterModel, Categories
 from rowleak.core.models.xgboost.categories import recorded_categories
-from rowleak.core.models.xgboost.leaves import read_xgboost
+from rowleak.core.models.xgboost.leaves import RoutedTrees, SavedTrees
+from rowleak.core.models.xgboost.missing import codes_for_missing
+from rowleak.core.models.xgboost.nodes import TREES_SOLVED
 from rowleak.core.models.xgboost.parameters import training_parameters
-from rowleak.errors import ModelError
+from rowleak.errors import ModelError, NotApplicableError
 
 # Left to the caller of fit, or able to run the user's functions or write files.
 _NOT_TRAINING = {"early_stopping_rounds": None, "callbacks": None, "eval_metric": None}
+# Enough rows to tell which leaves they fill.
+ROWS_TO_CALIBRATE = 20_000
 
 
 class XGBoostModel(BoosterModel):
+    """An XGBoost model, which predicts as it does for its user and shows all its trees."""
+
     takes_unknown_categories = False
 
     def __init__(self, obj: Any) -> None:
@@ -31,7 +42,11 @@ class XGBoostModel(BoosterModel):
         source = obj if self.wrapper is None else getattr(obj, "_Booster", None)
         if source is None or not _is_trained(source):
             raise ModelError(f"This {name} is not fitted. Fit it before saving it.")
-        self.booster = _private_copy(source, cut=self.wrapper is not None)
+        self._whole = source.copy()
+        self._whole.set_param({"nthread": 1, "device": "cpu"})
+        self.booster = _to_best_round(self._whole, cut=self.wrapper is not None)
+        missing = getattr(self.wrapper, "missing", None)
+        self._missing = np.nan if missing is None else float(missing)
         learner = json.loads(self.booster.save_config())["learner"]
         self._objective = learner["objective"]["name"]
         if self._objective.startswith(("rank:", "survival:")):
@@ -54,7 +69,7 @@ class XGBoostModel(BoosterModel):
         self.inputs = self._inputs(names, unsure=self.categorical - set(self.categories))
         notes: tuple[str, ...] = ()
         if self.wrapper is None:
-            self._parameters, notes = training_parameters(self.booster)
+            self._parameters, notes = training_parameters(self._whole, self._saved)
         self.description = Description(
             format="xgboost", type="XGBoost Booster" if self.wrapper is None else name, notes=notes
         )
@@ -81,13 +96,43 @@ class XGBoostModel(BoosterModel):
             raise cells.refusal(column, too_large, "an infinite value, which the model refuses")
         return values
 
-    @property
-    def _missing(self) -> float:
-        missing = getattr(self.wrapper, "missing", None)
-        return np.nan if missing is None else float(missing)
+    @cached_property
+    def _saved(self) -> SavedTrees:
+        return SavedTrees(self._whole)
+
+    def calibrated_to(self, features: pd.DataFrame, labels: Any) -> "XGBoostModel":
+        """Works out what stood for a missing value, which a file does not record.
+
+        It was zero if the model was fitted on a sparse matrix, which a wrapper does not record.
+        """
+        if self._saved.unread or not np.isnan(self._missing):
+            return self
+        sample = slice(None, None, len(features) // ROWS_TO_CALIBRATE + 1)
+        matrix, labels = self.matrix(features)[sample], labels[sample]
+        readings = [self, *map(self._with_missing, codes_for_missing(matrix))]
+        if len(readings) == 1:
+            return self
+
+        def trees(model: XGBoostModel) -> Iterator[Tree]:
+            routed = RoutedTrees(self._saved, model._data(matrix), labels, TREES_SOLVED)
+            return routed.trees(routed.objective())
+
+        with np.errstate(all="ignore"):
+            classes = labels if self._classifies else np.zeros(len(labels))
+            return likeliest(readings, trees, classes.astype(np.intp))
+
+    def _with_missing(self, code: float) -> "XGBoostModel":
+        model = copy.copy(self)
+        model._missing = code
+        taken = "zeros" if code == 0 else "one code"
+        note = f"The model's leaves show that it was trained with {taken} as missing, as here."
+        model.description = replace(self.description, notes=(*self.description.notes, note))
+        return model
 
     def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
-        return read_xgboost(self.booster, self._data(matrix), labels, most_trees)
+        if self._saved.unread:
+            raise NotApplicableError(self._saved.unread)
+        return RoutedTrees(self._saved, self._data(matrix), labels, most_trees).ensemble()
 
     def _data(self, matrix: Floats) -> Any:
         return xgboost.DMatrix(
@@ -108,6 +153,7 @@ class XGBoostModel(BoosterModel):
         estimator.set_params(
             n_jobs=1, device=None, verbosity=0, feature_types=None, enable_categorical=False
         )
+        estimator.set_params(missing=self._missing)
         if not type(estimator).__name__.startswith("XGBRF"):
             estimator.set_params(n_estimators=self.booster.num_boosted_rounds())
         if self.categorical:
@@ -123,12 +169,10 @@ def _is_trained(booster: Any) -> bool:
         return False
 
 
-def _private_copy(source: Any, *, cut: bool) -> Any:
+def _to_best_round(booster: Any, *, cut: bool) -> Any:
     """A wrapper predicts with the best iteration, and so does a file that a wrapper saved."""
-    booster = source.copy()
-    booster.set_param({"nthread": 1, "device": "cpu"})
     best = booster.attr("best_iteration")
     linear = json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] == "gblinear"
     if best is not None and not linear and (cut or booster.attr("scikit_learn")):
-        booster = booster[: int(best) + 1]
+        return booster[: int(best) + 1]
     return booster

@@ -4,7 +4,7 @@ A saved model records neither, and a loaded one reports the defaults in their pl
 for from each split's gain: the sum of step² (H + l2) over the children, less that of the parent.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from rowleak.core.model import Floats, Ints
 
 # Enough splits to fix three unknowns.
 TREES_SOLVED = 30
+# A split whose figures are further off than this was constrained. Rounding leaves about 1e-7.
+OBEYED = 1e-4
 
 
 @dataclass(frozen=True)
@@ -25,40 +27,54 @@ class Nodes:
     right: Ints
     gains: Floats
     hessians: Floats
-    # Each is zero at the other kind of node.
-    leaf_values: Floats
+    # What a leaf adds to the score. Zero at a split.
+    values: Floats
+    # A leaf's step times the learning rate, and a split's step. Each is zero at the other kind of
+    # node, and NaN where the step was capped.
+    shrunk_steps: Floats
     split_steps: Floats
 
     @classmethod
-    def of(cls, tree: dict[str, Any]) -> "Nodes":
+    def of(cls, tree: dict[str, Any], *, refitted: bool) -> "Nodes":
+        """If the leaves were `refitted`, their values are no longer their steps."""
+
         def floats(name: str) -> Floats:
             return np.array(tree[name], dtype=np.float32).astype(np.float64)
 
         left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
         splits = np.flatnonzero(left >= 0)
+        values, weights = floats("split_conditions") * (left < 0), floats("base_weights")
         return cls(
             splits,
             left[splits],
             right[splits],
             floats("loss_changes")[splits],
             floats("sum_hessian"),
-            floats("split_conditions") * (left < 0),
-            floats("base_weights") * (left >= 0),
+            values,
+            weights * (left < 0) if refitted else values,
+            weights * (left >= 0),
         )
 
     def across_splits(self, values: Floats) -> Floats:
+        """The children's values less the parent's."""
         return values[self.left] + values[self.right] - values[self.splits]
 
     def rate(self, l2: float) -> float:
-        """The learning rate that shrank the leaves' steps, which the gains' total fixes, or NaN."""
-        shrunk = self.across_splits(self.leaf_values**2 * (self.hessians + l2)).sum()
-        unshrunk = self.gains.sum()
-        unshrunk -= self.across_splits(self.split_steps**2 * (self.hessians + l2)).sum()
-        return float(np.sqrt(shrunk / unshrunk)) if min(shrunk, unshrunk) > 0 else np.nan
+        """The learning rate, or NaN. Each unconstrained split above a leaf gives it."""
+        shrunk = self.across_splits(self.shrunk_steps**2 * (self.hessians + l2))
+        unshrunk = self.gains - self.across_splits(self.split_steps**2 * (self.hessians + l2))
+        usable = (shrunk > 0) & (unshrunk > 0)
+        rates = np.sort(np.sqrt(shrunk[usable] / unshrunk[usable]))
+        if len(rates) < 3:
+            return float(rates.mean()) if len(rates) else np.nan
+        # The middle of the closest third of them.
+        span = max(len(rates) // 3, 1)
+        start = int(np.argmin(rates[span:] / rates[:-span]))
+        return float(np.median(rates[start : start + span + 1]))
 
     def steps(self, l2: float) -> Floats:
         """Every node's Newton step."""
-        return self.split_steps + self.leaf_values / self.rate(l2)
+        return self.split_steps + self.shrunk_steps / self.rate(l2)
 
     def errors(self, l1: float, l2: float) -> Floats:
         """How far the gains, and the children's gradients adding up to the parent's, are off."""
@@ -75,16 +91,63 @@ class Nodes:
         return np.asarray(np.nan_to_num(np.concatenate(errors), posinf=0, neginf=0))
 
 
-def penalties(trees: list[Nodes]) -> tuple[float, float]:
-    """L1 and L2: XGBoost's defaults if they fit, or else the pair that fits best."""
+@dataclass(frozen=True)
+class Shrinkage:
+    """What held a model's steps back. The rate is NaN where the trees do not show it."""
 
-    def errors(pair: Any) -> Floats:
-        # In millionths, which is a little over the rounding of the recorded figures.
-        return 1e6 * np.concatenate([nodes.errors(*pair) for nodes in trees[:TREES_SOLVED]])
+    rate: float
+    l1: float
+    l2: float
+    # `max_delta_step` if it ever bound, and the greatest shrunk step that it allowed.
+    cap: float = np.inf
+    shrunk_cap: float = np.inf
+    # Whether other steps too were changed, as monotone constraints do.
+    constrained: bool = False
 
-    defaults = (0.0, 1.0)
-    off = np.abs(errors(defaults))
-    if not len(off) or np.quantile(off, 0.9) < 1:
-        return defaults
-    l1, l2 = least_squares(errors, (0.1, 1.0), bounds=(0, np.inf), loss="soft_l1").x
-    return (float(l1) if l1 > 1e-4 else 0.0), float(l2)
+    @classmethod
+    def of(cls, trees: list[Nodes]) -> "Shrinkage":
+        """Solves for it, with XGBoost's default penalties wherever they fit."""
+        trees = trees[:TREES_SOLVED]
+        capped = cls(np.nan, 0.0, 1.0, *_caps(trees))
+        trees = [capped.uncapped(nodes) for nodes in trees]
+
+        def errors(penalties: Any) -> Floats:
+            # In millionths, which is a little over the rounding of the recorded figures.
+            return 1e6 * np.concatenate([nodes.errors(*penalties) for nodes in trees])
+
+        l1, l2 = capped.l1, capped.l2
+        off = np.abs(errors((l1, l2)))
+        if off.any() and np.median(off[off > 0]) > 1:
+            l1, l2 = least_squares(errors, (0.1, 1.0), bounds=(0, np.inf), loss="soft_l1").x
+            l1, off = l1 * (l1 > 1e-4), np.abs(errors((l1, l2)))
+        rates = [rate for nodes in trees if (rate := nodes.rate(l2)) > 0]
+        rate = np.median(rates) if rates else capped.shrunk_cap / capped.cap
+        constrained = bool(np.count_nonzero(off > 1e6 * OBEYED) > 0.02 * len(off))
+        return replace(
+            capped, rate=float(rate), l1=float(l1), l2=float(l2), constrained=constrained
+        )
+
+    def uncapped(self, nodes: Nodes) -> Nodes:
+        """The tree with NaN for each step that was capped, which tells nothing of its gradients."""
+        return replace(
+            nodes,
+            shrunk_steps=np.where(
+                abs(nodes.shrunk_steps) < self.shrunk_cap, nodes.shrunk_steps, np.nan
+            ),
+            split_steps=np.where(abs(nodes.split_steps) < self.cap, nodes.split_steps, np.nan),
+        )
+
+
+def _caps(trees: list[Nodes]) -> tuple[float, float]:
+    """A cap shows as a greatest step that nodes of different weights share."""
+    hessians = np.concatenate([nodes.hessians for nodes in trees])
+
+    def shared_greatest(steps: list[Floats]) -> float:
+        sizes = np.abs(np.concatenate(steps))
+        shared = sizes.max() > 0 and len(set(hessians[sizes == sizes.max()])) > 2
+        return float(sizes.max()) if shared else np.inf
+
+    return (
+        shared_greatest([nodes.split_steps for nodes in trees]),
+        shared_greatest([nodes.shrunk_steps for nodes in trees]),
+    )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rowleak.core.models.xgboost.nodes import TREES_SOLVED, Nodes, penalties
+from rowleak.core.models.xgboost.leaves import SavedTrees
 
 _DEFAULTS: dict[str, Any] = {
     "learning_rate": 0.3,
@@ -29,11 +29,11 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
-def training_parameters(booster: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
+def training_parameters(booster: Any, saved: SavedTrees) -> tuple[dict[str, Any], tuple[str, ...]]:
     """Arguments for the scikit-learn wrapper, and a note if any had to be inferred."""
     learner = json.loads(booster.save_config())["learner"]
     boosting = learner["gradient_booster"]
-    parameters: dict[str, Any] = {"booster": boosting["name"], **_objective(learner["objective"])}
+    parameters: dict[str, Any] = {"booster": boosting["name"], **saved.objective}
     if boosting["name"] == "gblinear":
         return parameters, ()
     boosting = boosting.get("gbtree", boosting)
@@ -48,9 +48,7 @@ def training_parameters(booster: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
     # A booster that was loaded from a file reports the defaults, whatever it was trained with.
     if changed:
         return parameters | changed, ()
-    model = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
-    trees = model.get("gbtree", model)["model"]["trees"]
-    inferred = _limits(trees) | _shrinkage([Nodes.of(tree) for tree in trees[:TREES_SOLVED]])
+    inferred = _limits(saved.trees) | ({} if saved.unread else _shrinkage(saved))
     listed = ", ".join(f"{name}={value}" for name, value in inferred.items())
     note = (
         f"XGBoost files omit the training parameters. The trees imply {listed}. The rest, such as "
@@ -58,21 +56,6 @@ def training_parameters(booster: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
         "records them all."
     )
     return parameters | inferred, (note,)
-
-
-def _objective(objective: dict[str, Any]) -> dict[str, Any]:
-    settings = {
-        name: json.loads(text)
-        for group in objective.values()
-        if isinstance(group, dict)
-        for name, text in group.items()
-        if name not in ("num_class", "quantile_alpha")
-    }
-    if "quantile_loss_param" in objective:
-        settings["quantile_alpha"] = float(
-            objective["quantile_loss_param"]["quantile_alpha"].strip("()[]")
-        )
-    return {"objective": objective["name"], **settings}
 
 
 def _rounded(value: float, digits: int = 3) -> float:
@@ -107,15 +90,14 @@ def _limits(trees: list[dict[str, Any]]) -> dict[str, Any]:
     return limits
 
 
-def _shrinkage(trees: list[Nodes]) -> dict[str, float]:
-    l1, l2 = penalties(trees)
-    errors = np.concatenate([nodes.errors(l1, l2) for nodes in trees])
-    rates = [rate for nodes in trees if (rate := nodes.rate(l2)) > 0]
-    # Objectives that refit their leaves, and capped steps, do not obey the equations.
-    if not rates or np.median(np.abs(errors)) > 1e-3:
+def _shrinkage(saved: SavedTrees) -> dict[str, float]:
+    found = saved.shrinkage
+    if saved.stripped or not found.rate > 0:
         return {}
-    return {
-        "learning_rate": _rounded(float(np.median(rates))),
-        "reg_lambda": _rounded(round(l2, 2)),
-        "reg_alpha": _rounded(round(l1, 2)),
+    settings = {
+        "learning_rate": _rounded(found.rate),
+        "reg_lambda": _rounded(round(found.l2, 2)),
+        "reg_alpha": _rounded(round(found.l1, 2)),
     }
+    cap = min(found.cap, found.shrunk_cap / found.rate)
+    return settings | ({"max_delta_step": _rounded(cap)} if np.isfinite(cap) else {})

@@ -2,15 +2,18 @@
 
 from rowleak.core.model import Model
 from rowleak.core.models import adapt
+from rowleak.core.repair.text import MARKER
 from rowleak.errors import ModelError
 from rowleak.readers.models.source import Source, damage_reported, optional
 
 
 def recognises(source: Source) -> bool:
+    """Whether the file starts as LightGBM's text does."""
     return source.starts_with(rb"(\xef\xbb\xbf)?tree\r?\nversion=")
 
 
 def read(source: Source) -> Model:
+    """The model in a whole file, which may be one that rowleak repaired."""
     lightgbm = optional("lightgbm", purpose="Reading a LightGBM model")
     with damage_reported("LightGBM"):
         # Reading as text also undoes Windows line ends, which would shift the recorded offsets.
@@ -21,4 +24,9 @@ def read(source: Source) -> Model:
             last_line == "end of parameters" or last_line.startswith("pandas_categorical:")
         ):
             raise ModelError("The LightGBM file is cut short. Upload it whole.")
+        # Imported here, since it needs LightGBM.
+        from rowleak.core.repair.model import RepairedModel
+
+        if MARKER in text:
+            return RepairedModel(text)
         return adapt(lightgbm.Booster(model_str=text))

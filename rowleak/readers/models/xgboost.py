@@ -10,10 +10,12 @@ _UBJSON_ENDING = re.compile(rb"version\[#L\0{7}\x03i(.)i(.)i(.)\}\s*\Z", re.DOTA
 
 
 def recognises(source: Source) -> bool:
+    """Whether the file starts as XGBoost's JSON or UBJSON does."""
     return source.starts_with(rb'\s*\{(\s*"learner"|L\0{7}\x07learner)')
 
 
 def read(source: Source) -> Model:
+    """The model in a whole file."""
     xgboost = optional("xgboost", purpose="Reading an XGBoost model")
     content = source.path.read_bytes().lstrip()
     with damage_reported("XGBoost"):

@@ -13,7 +13,7 @@ from scipy.special import log_expit, logsumexp
 from rowleak.core.attack import ParallelMap
 from rowleak.core.attacks.leaf.belief.borders import BorderFactor
 from rowleak.core.attacks.leaf.belief.rivals import rival_messages
-from rowleak.core.attacks.leaf.belief.tallies import TallyFactor
+from rowleak.core.attacks.leaf.belief.tallies import OccupiedFactor, TallyFactor
 from rowleak.core.leaves.description import Tree
 from rowleak.core.model import Floats, Ints
 
@@ -33,12 +33,13 @@ class TreeBeliefs:
         self._share = np.minimum(tree.share, 1 - np.exp(-CERTAIN))
         self.sees_every_member = bool(np.all(np.equal(tree.share, 1)))
         absent *= float(np.mean(tree.share))
-        self._factors: list[TallyFactor | BorderFactor] = []
+        self._factors: list[TallyFactor | OccupiedFactor | BorderFactor] = []
         self._ruled_out = np.zeros(len(tree.leaf_of_row), dtype=bool)
         if tree.tally is not None:
             self._ruled_out = tree.tally.group_of_row < 0
             if not self._ruled_out.all():
-                self._factors.append(TallyFactor(tree.tally, absent=absent))
+                kind = OccupiedFactor if tree.tally.at_least else TallyFactor
+                self._factors.append(kind(tree.tally, absent=absent))
         if tree.borders is not None and len(tree.borders.rows):
             self._factors.append(BorderFactor(tree.borders, absent=absent))
         self.forget()

@@ -58,3 +58,18 @@ class TallyFactor:
             slope = np.add.reduceat(chances * (1 - chances), self._starts) + absent_rows
             self._tilt -= np.clip(excess / (slope + 0.02), -1.5, 1.5)
         return chances, absent_rows
+
+
+class OccupiedFactor:
+    """What it says of each row that its group holds at least one drawn row."""
+
+    def __init__(self, tally: Tally, *, absent: float) -> None:
+        self.rows = np.flatnonzero(tally.group_of_row >= 0)
+        self._groups = tally.group_of_row[self.rows]
+        self._absent_rows = (absent + 1e-3) * np.bincount(self._groups)
+
+    def messages(self, log_odds: Floats) -> Floats:
+        """Log likelihood ratios for `rows` being drawn, given their log-odds on other evidence."""
+        log_out = -np.logaddexp(0, log_odds)
+        all_out = np.bincount(self._groups, log_out) - self._absent_rows
+        return np.asarray(-np.log(-np.expm1(all_out[self._groups] - log_out)))

@@ -26,9 +26,7 @@ def plain_weightings(
     """The ways in which unweighted rows could add up to the model's total, the likeliest first."""
     as_told = Weighting(np.full(classes, ensemble.draws))
     surplus = (ensemble.trained_on or members) - members
-    # A total worked out from one subsample is only as exact as that.
-    slack = 4 * np.sqrt(members * ensemble.draw_variance) if ensemble.trained_on % 1 else 0
-    if abs(surplus) <= slack + 0.5 + 1e-5 * members:
+    if abs(surplus) <= 4 * ensemble.trained_on_error + 0.5 + 1e-5 * members:
         return [as_told]
     if surplus > 0:
         return [replace(as_told, absent=surplus / rows), as_told]

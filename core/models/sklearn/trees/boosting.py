@@ -9,10 +9,17 @@ from rowleak.core.leaves import boosting
 from rowleak.core.leaves.boosting import Derivatives, Stage
 from rowleak.core.leaves.description import Ensemble, Sum, Tree
 from rowleak.core.model import Floats
-from rowleak.core.models.sklearn.trees.nodes import as_float32, read_borders, route
+from rowleak.core.models.sklearn.trees.nodes import (
+    as_float32,
+    at_leaves,
+    leaf_counts,
+    read_borders,
+    route,
+)
 
 
 def read_histogram_boosting(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    """`HistGradientBoostingClassifier` and its regressor."""
     matrix = model._preprocess_X(matrix, reset=False)
     categories = model._bin_mapper.make_known_categories_bitsets()
     outputs = model.n_trees_per_iteration_
@@ -34,9 +41,10 @@ def read_histogram_boosting(model: Any, matrix: Any, labels: Any, most_trees: in
         steps = np.where(nodes["is_leaf"], nodes["value"] / model.learning_rate, nodes["value"])
         if len(nodes) == 1:
             steps[:] = np.nan
-        counts = None if weighted else nodes["count"].astype(np.float64)
+        counts = np.where(nodes["is_leaf"], nodes["count"], np.nan)
         hessians = _hessians_from_gains(nodes, steps, model.l2_regularization + 1e-15)
-        return Stage(leaves, output, nodes["value"], steps, counts, hessians)
+        plain = Stage(leaves, output, nodes["value"], steps, counts, hessians)
+        return plain.under_weights() if weighted else plain
 
     stages = ((stage(p, output) for output, p in enumerate(round_)) for round_ in rounds)
     start = np.tile(model._baseline_prediction, (len(labels), 1))
@@ -46,6 +54,7 @@ def read_histogram_boosting(model: Any, matrix: Any, labels: Any, most_trees: in
         trees_in_model=len(model._predictors) * outputs,
         trained_on=float(rounds[0][0].nodes["count"][0]),
         weighted=weighted,
+        doubtful=("hessian", "value") * (model.monotonic_cst is not None),
     )
 
 
@@ -70,6 +79,7 @@ def _hessians_from_gains(nodes: Any, steps: Floats, l2: float) -> Floats:
 
 
 def read_gradient_boosting(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    """`GradientBoostingClassifier` and its regressor."""
     matrix = as_float32(matrix)
     outputs = model.estimators_.shape[1]
     rounds = model.estimators_[: max(most_trees // outputs, 1)]
@@ -88,20 +98,21 @@ def read_gradient_boosting(model: Any, matrix: Any, labels: Any, most_trees: int
             for output, member in enumerate(round_):
                 nodes, leaves = member.tree_, route(member, matrix)
                 values = nodes.value[:, 0, 0]
-                sums = [Sum("count", np.ones(len(rows)), nodes.weighted_n_node_samples)]
+                weights = at_leaves(nodes, nodes.weighted_n_node_samples)
+                sums = [Sum("count", np.ones(len(rows)), weights)]
                 if slopes is not None:
                     g, h = slopes[0][:, output], hessian_factor * slopes[1][:, output]
                     if newton:
                         sums.append(Sum("value", g + h * values[leaves], np.zeros(len(values))))
                     means = _mean_residuals(nodes, overwritten=model.loss != "squared_error")
-                    weights = nodes.weighted_n_node_samples
                     deviations = np.nan_to_num(-g - means[leaves])
                     sums.append(Sum("gradient", deviations, 0 * means))
                     sums.append(
                         Sum("impurity", deviations**2, nodes.impurity * weights + 0 * means)
                     )
                 borders = read_borders(member, matrix, rows, already_read=thresholds)
-                yield Tree(leaves, tuple(sums), borders=borders, share=model.subsample)
+                counts = (leaf_counts(nodes, leaves),)
+                yield Tree(leaves, tuple(sums), None, borders, model.subsample, unweighted=counts)
                 raw[:, output] += model.learning_rate * values[leaves]
 
     return Ensemble(
@@ -151,7 +162,7 @@ def read_adaboost(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ense
         for member, say in zip(members, model.estimator_weights_, strict=False):
             nodes, leaves = member.tree_, route(member, matrix)
             shares, weights = nodes.value[:, 0], np.exp(log_weights - log_weights.max())
-            sums = [Sum("count", np.ones(len(rows)), nodes.n_node_samples.astype(np.float64))]
+            sums = [leaf_counts(nodes, leaves)]
             for label in range(1, shares.shape[1]):
                 terms = weights * ((labels == label) - shares[leaves, label])
                 sums.append(Sum("value", terms, np.zeros(len(shares))))

@@ -13,6 +13,7 @@ from rowleak.core.model import Floats, Ints
 from rowleak.core.models.sklearn.trees.nodes import (
     SQUARED_CRITERIA,
     as_float32,
+    leaf_counts,
     read_borders,
     read_contests,
     route,
@@ -20,6 +21,7 @@ from rowleak.core.models.sklearn.trees.nodes import (
 
 
 def read_tree(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
+    """A lone decision tree."""
     tree = _describe(model, as_float32(matrix), labels, share=1.0, among=1)
     return Ensemble([tree], 1, 1, trained_on=float(model.tree_.n_node_samples[0]))
 
@@ -40,7 +42,8 @@ def read_forest(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemb
             seen = matrix if columns is None else as_float32(matrix[:, columns[index]])
             yield _describe(member, seen, labels, share=share, among=len(members))
 
-    return Ensemble(trees(), len(members), len(model.estimators_), size, drawn, drawn * (1 - drawn))
+    total = len(model.estimators_)
+    return Ensemble(trees(), len(members), total, size, drawn, drawn * (1 - drawn), counted=True)
 
 
 def _describe(model: Any, matrix: Any, labels: Any, *, share: float | Floats, among: int) -> Tree:
@@ -49,7 +52,7 @@ def _describe(model: Any, matrix: Any, labels: Any, *, share: float | Floats, am
     sums: tuple[Sum, ...] = ()
     if hasattr(model, "classes_"):
         counts = _class_counts(nodes)
-        tally = class_tally(leaves, labels, counts)
+        tally = class_tally(leaves, labels, counts, estimated=_is_weighted(nodes))
         if among > 1 and np.all(np.equal(share, 1)):
             sums = class_sums(leaves, labels, counts)
     else:
@@ -58,7 +61,12 @@ def _describe(model: Any, matrix: Any, labels: Any, *, share: float | Floats, am
     borders = read_borders(model, matrix, possible, labels)
     lone = among == 1 and np.all(np.equal(share, 1))
     contests = read_contests(model, matrix, possible, labels) if lone else None
-    return Tree(leaves, sums, tally, borders, share, contests)
+    means = None if hasattr(model, "classes_") else nodes.value[:, 0, 0]
+    return Tree(leaves, sums, tally, borders, share, contests, (leaf_counts(nodes, leaves),), means)
+
+
+def _is_weighted(nodes: Any) -> bool:
+    return not np.allclose(nodes.n_node_samples, nodes.weighted_n_node_samples)
 
 
 def _regression_leaves(
@@ -68,10 +76,9 @@ def _regression_leaves(
     counts, means, variances = nodes.n_node_samples, nodes.value[:, 0, 0], nodes.impurity
     if model.criterion not in SQUARED_CRITERIA:
         variances = np.where(nodes.impurity < 1e-12, 0, np.nan)
-    tally, mixed = label_tally(leaves, labels, counts, means, variances)
+    tally, mixed = label_tally(leaves, labels, counts * (nodes.children_left < 0), means, variances)
     # Under the bootstrap, the sums are so noisy that they add nothing to the counts.
-    weighted = not np.array_equal(counts, nodes.weighted_n_node_samples)
-    if weighted or model.criterion == "absolute_error":
+    if _is_weighted(nodes) or model.criterion == "absolute_error":
         return tally, ()
     tally = without_impossible_rows(tally, labels, means, variances, effort=min(2 / among, 1))
     return tally, label_sums(leaves, labels, np.where(mixed, counts, np.nan), means, variances)
@@ -87,7 +94,7 @@ def _class_counts(nodes: Any) -> Floats:
     shares = nodes.value[:, 0] / nodes.value[:, 0].sum(axis=1, keepdims=True)
     weights = shares * (nodes.weighted_n_node_samples * is_leaf)[:, None]
     present = weights > 1e-9 * weights.sum(axis=1, keepdims=True)
-    if np.allclose(nodes.n_node_samples, nodes.weighted_n_node_samples):
+    if not _is_weighted(nodes):
         return np.asarray(np.rint(weights))
     scale = np.sqrt(nodes.n_node_samples)
     rows_per_weight = nnls(weights / scale[:, None], scale * is_leaf)[0]

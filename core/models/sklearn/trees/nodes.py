@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rowleak.core.leaves.description import Borders, Contests
-from rowleak.core.model import Bools, Ints
+from rowleak.core.leaves.description import Borders, Contests, Sum
+from rowleak.core.model import Bools, Floats, Ints
 
 SQUARED_CRITERIA = ("squared_error", "friedman_mse")
 MOST_BORDERS = 3_000_000
@@ -23,7 +23,18 @@ def as_float32(matrix: Any) -> Any:
     return np.ascontiguousarray(matrix, dtype=np.float32)
 
 
+def leaf_counts(nodes: Any, leaves: Ints) -> Sum:
+    """The distinct rows that each leaf was grown on."""
+    return Sum("count", np.ones(len(leaves)), at_leaves(nodes, nodes.n_node_samples))
+
+
+def at_leaves(nodes: Any, values: Any) -> Floats:
+    """The nodes' values, with NaN at the splits."""
+    return np.where(nodes.children_left < 0, values, np.nan)
+
+
 def route(model: Any, matrix: Any) -> Ints:
+    """The leaf that each row reaches."""
     return np.asarray(model.tree_.apply(as_float32(matrix)), dtype=np.intp)
 
 

@@ -1,6 +1,8 @@
 """Finds the tree models in an estimator, inside pipelines and wrappers, and a reader for each."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -36,6 +38,11 @@ BY_TYPE: dict[type, Read] = {
     ensemble.HistGradientBoostingClassifier: boosting.read_histogram_boosting,
     ensemble.HistGradientBoostingRegressor: boosting.read_histogram_boosting,
 }
+# Encoders that leave a training row's own label out of its code or add noise to it, and
+# imbalanced-learn's ensembles, which resample for each tree.
+ALTERING = re.compile(
+    r"^(Target|LeaveOneOut|CatBoost|GLMM|JamesStein|MEstimate|WOE)Encoder$|^Balanced|^RUSBoost"
+)
 SAME_LABELS = (
     CalibratedClassifierCV,
     ensemble.StackingClassifier,
@@ -52,13 +59,33 @@ def leaf_readers(estimator: Any, received: Received, labels: Any) -> Iterator[Le
     def transformed() -> Any:
         return reduce(lambda table, step: step.transform(table), transforms, received())
 
+    readers: Iterable[LeafReader]
     if model := library_model(final):
-        yield from model.leaves_after(transformed, labels)
+        readers = model.leaves_after(transformed, labels)
     elif read := _read_for(final):
-        yield partial(read, final, transformed(), labels)
+        readers = [partial(read, final, transformed(), labels)]
     else:
-        for member, its_labels in _members(final, labels):
-            yield from leaf_readers(member, transformed, its_labels)
+        members = _members(final, labels)
+        readers = (r for inner, own in members for r in leaf_readers(inner, transformed, own))
+    altered = _alters_training_rows(estimator, final)
+    for reader in readers:
+        yield partial(_approximate, reader) if altered else reader
+
+
+def _approximate(reader: LeafReader, most_trees: int) -> Ensemble:
+    return replace(reader(most_trees), approximate=True)
+
+
+def _alters_training_rows(estimator: Any, final: Any) -> bool:
+    """Whether a step ahead of `final` resamples, or encodes a training row unlike any other."""
+    if hasattr(estimator, "fit_resample") or ALTERING.search(type(estimator).__name__):
+        return True
+    if estimator is final:
+        return False
+    inner = steps.unwrap(estimator)
+    named = [*getattr(inner, "steps", ()), *getattr(inner, "transformer_list", ())]
+    parts = [step[1] for step in (*named, *getattr(inner, "transformers_", ()))]
+    return any(_alters_training_rows(part, final) for part in (*parts, *steps.members(inner)))
 
 
 def reads_leaves(estimator: Any) -> bool:

@@ -61,7 +61,7 @@ def name(value):
 def test_finds_the_members(estimator, classes, least):
     finding, auc = attacked(leaf, estimator, table(classes=classes))
     assert auc >= least
-    assert finding.notes == ()
+    assert finding.notes == finding.gaps == ()
     json.dumps(finding.parameters, allow_nan=False)
 
 
@@ -155,7 +155,7 @@ def test_an_unknown_objective_falls_back_on_counts():
 
     finding, auc = attacked(leaf, lgb(0, objective=objective), table(classes=0))
     assert auc > 0.9
-    assert "only its leaves' counts" in finding.notes[0]
+    assert "own loss function" in finding.gaps[0]
     # XGBoost records its default objective in place of a function, so the misfit must be noticed.
     finding, auc = attacked(leaf, xgb(0, objective=objective), table(classes=0))
     assert auc > 0.9
@@ -258,7 +258,7 @@ def test_the_same_request_gives_the_same_scores_and_a_small_budget_is_recorded()
     assert done == sorted(done) and done[-1] == 1
     assert finding.parameters["trees_read"] < finding.parameters["trees"]
     assert finding.parameters["cut_to_fit"]
-    assert "cut to fit" in finding.notes[0]
+    assert "Raise time_budget_seconds" in finding.gaps[0]
     assert auc > 0.8
     assert np.array_equal(finding.scores, attacked(leaf, xgb(), data, context)[0].scores)
 

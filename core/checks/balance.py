@@ -1,0 +1,94 @@
+"""Whether the file itself bears out that the members, in this form, trained the model.
+
+With the true memberships, a leaf's recorded counts and sums must balance. That needs no list of
+mistakes: a refit on all rows, a forgotten scaler and a wrong label all upset the same accounts. A
+tree may have been grown on only some of the members, but never on a row that is not one.
+"""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from rowleak.core.attack import Evidence
+from rowleak.core.attacks.leaf.attack import known_labels
+from rowleak.core.checks.balance_leaves import TOLERANCE, Accounts, Imbalance
+from rowleak.core.model import Bools, Model
+from rowleak.errors import NotApplicableError
+
+# A mistake in the inputs shows in every tree, so a few trees of a few models are enough.
+MOST_MODELS = 3
+MOST_TREES = 20
+MOST_ROWS_TIMES_TREES = 1_000_000
+
+FAULTS = {
+    Imbalance.ALL_ROWS: (
+        "The model's file shows that non-members trained it too, as after a refit on all rows. "
+        "Audit the model from before that refit, or give all the rows as members, with no "
+        "non-members, to audit a twin."
+    ),
+    Imbalance.MORE_ROWS: (
+        "The model's file records more training rows than there are members, so the leak would "
+        "be understated. Give all of its training rows. If it was trained on resampled rows, such "
+        "as SMOTE's output, put the sampler in its pipeline."
+    ),
+    Imbalance.OTHER_SPLIT: (
+        "The counts in the model's leaves fit rows like these, but not these members. Give the "
+        "very split that the model was trained on, and the model from before any refit."
+    ),
+    Imbalance.OTHER_FORM: (
+        "The members do not reach the leaves that the model's training rows reached. Give the "
+        "features as the model saw them: in the same order, with the same scaling, codes and "
+        "missing values. A transformer that was saved apart can be given as the preprocessor."
+    ),
+    Imbalance.OTHER_LABELS: (
+        "The members' labels do not add up to what the model's leaves record. Give the label "
+        "column that the model was trained on, with the same coding and scale. A loss function "
+        "of your own has the same effect."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Balance:
+    """What the file says of the memberships. It may neither confirm nor contradict them."""
+
+    # True only where the file's records fit these members and would not have fitted others.
+    verified: bool
+    # The cause and the next step, where the file contradicts them.
+    fault: str | None = None
+
+
+def imbalance(evidence: Evidence, member: Bools) -> Balance:
+    """Sets the true memberships against the counts and sums that the model's file records."""
+    model = evidence.model
+    if model is None or not model.has_file:
+        return Balance(verified=False)
+    labels, classes, unseen = known_labels(evidence)
+    trees = int(np.clip(MOST_ROWS_TIMES_TREES // len(member), 2, MOST_TREES))
+    verified = has_trees = False
+    for read in islice(model.leaves(evidence.features, labels), MOST_MODELS):
+        with np.errstate(all="ignore"), threadpool_limits(1):
+            try:
+                ensemble = read(trees)
+            except NotApplicableError:
+                continue
+            accounts = Accounts(ensemble, member & ~unseen, labels, classes)
+            found = accounts.imbalance()
+            if found and not ensemble.approximate:
+                return Balance(verified=False, fault=FAULTS[found])
+            has_trees = True
+            verified |= not found and accounts.confirmed()
+    fault = None if has_trees else _by_row_count(model, evidence, member)
+    return Balance(verified, fault and FAULTS[fault])
+
+
+def _by_row_count(model: Model, evidence: Evidence, member: Bools) -> Imbalance | None:
+    """Goes by the least count, since a scaler may have been fitted before the rows were split."""
+    parts = model.parts(evidence.features, known_labels(evidence)[0])
+    recorded = min((part.trained_on for part in parts if part.trained_on), default=0)
+    if recorded <= (1 + TOLERANCE) * member.sum():
+        return None
+    everyone = abs(recorded - len(member)) <= TOLERANCE * len(member)
+    return Imbalance.ALL_ROWS if everyone else Imbalance.MORE_ROWS

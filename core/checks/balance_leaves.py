@@ -1,0 +1,192 @@
+"""One tree model's records, set against the members.
+
+Two kinds of evidence cover every way of training. A count is a floor, however rows were drawn or
+weighted: a leaf holds at least as many members as it records. A sum of drawn or weighted rows is
+noisy, but it still rises and falls with the members in the leaf and not with the others.
+"""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+from rowleak.core.checks.balance_sums import Fit, fit_sums
+from rowleak.core.leaves.description import SIZES, Ensemble, Sum, Tree
+from rowleak.core.model import Bools, Floats, Ints
+
+# The share of the training rows that may be absent or astray, as after dropping blank labels or
+# rounding in an export. The leaf attack learns that much noise and still works.
+TOLERANCE = 0.02
+# A wrong split leaves as many rows unaccounted for as shuffled memberships do; a right one, none.
+SHARE_OF_SHUFFLED = 0.25
+# In rows for each tree: a row or two on a threshold can always be rounded across it.
+FEW_ROWS = 2
+# Leaves with fewer rows were shaped by which rows were drawn, which biases their sums.
+LARGE_GROUP = 12
+# Noise is in units of a sum's variance over the members. Drawing a share s adds (1 - s) / s, and
+# weights add their squared coefficient of variation, which is allowed to reach 4.
+NOISE_MARGIN = 3.0
+LEAST_NOISE = 0.1
+NOISE_OF_WEIGHTS = 4.0
+
+
+class Imbalance(Enum):
+    """The likeliest reason why the records do not fit the members."""
+
+    ALL_ROWS = auto()
+    MORE_ROWS = auto()
+    OTHER_SPLIT = auto()
+    OTHER_FORM = auto()
+    OTHER_LABELS = auto()
+
+
+@dataclass(frozen=True)
+class Floor:
+    """In each group, the members' terms add up to at least the total."""
+
+    groups: Ints
+    terms: Floats
+    totals: Floats
+
+    @classmethod
+    def of(cls, tree: Tree, item: Sum) -> "Floor":
+        """For a sum with no negative term."""
+        return cls(tree.leaf_of_row, item.terms, item.totals)
+
+    def held(self, rows: Any) -> Floats:
+        """The terms of these rows, added up by group."""
+        return np.asarray(np.bincount(self.groups, self.terms * rows, len(self.totals)))
+
+    def shortfall(self, rows: Any) -> tuple[float, float]:
+        """How many recorded rows these lack beyond those lacking overall, and out of how many."""
+        known, unit = np.isfinite(self.totals), self.terms.mean()
+        lacking = (self.totals - self.held(rows))[known]
+        beyond = lacking.clip(0).sum() - max(lacking.sum(), 0)
+        return beyond / unit, self.totals[known].sum() / unit
+
+
+class Accounts:
+    """The first trees of one model, and the rows said to have trained it."""
+
+    def __init__(self, ensemble: Ensemble, member: Bools, labels: Any, classes: Ints) -> None:
+        self._member, self._labels = member, labels
+        rng = np.random.default_rng(0)
+        # With no others to swap them for, the members are drawn afresh from themselves.
+        self._shuffled = rng.poisson(1, len(member)) if member.all() else rng.permutation(member)
+        self._trees = [
+            replace(tree, sums=tuple(s for s in tree.sums if s.family not in ensemble.doubtful))
+            for tree in ensemble.trees
+        ]
+        self._drawn = ensemble.trained_on / max(member.sum(), 1)
+        self._ensemble = ensemble
+        summed = [tree if tree.sums else _tally_as_sums(tree) for tree in self._trees]
+        self._fit: Fit = fit_sums([tree for tree in summed if tree.sums], member, classes)
+        self._weighted = ensemble.weighted is True or not ensemble.trained_on
+        if ensemble.weighted is None and self._fit.shows_weights():
+            self._weighted, self._drawn = True, 1.0
+        self._sizes = [floor for tree in self._trees if (floor := self._size_floor(tree))]
+
+    def imbalance(self) -> Imbalance | None:
+        """Why the records contradict the members, if they do."""
+        counted = self._ensemble.weighted is not True or bool(self._sizes)
+        if counted and self._too_many():
+            everyone = self._ensemble.trained_on <= (1 + TOLERANCE) * len(self._member)
+            return Imbalance.ALL_ROWS if everyone and self._fits_all_rows() else Imbalance.MORE_ROWS
+        if self._falls_short(self._sizes):
+            return Imbalance.OTHER_SPLIT if self._like_the_table() else Imbalance.OTHER_FORM
+        if self._labels_differ():
+            return Imbalance.OTHER_LABELS if self._sizes else Imbalance.OTHER_FORM
+        if self._fit.overall.is_below(0.5):
+            return Imbalance.OTHER_SPLIT
+        # Under weights, nothing else shows that the table lacks training rows.
+        return Imbalance.MORE_ROWS if not counted and self._fit.sizes.is_below(0.75) else None
+
+    def confirmed(self) -> bool:
+        """Whether other memberships would not have balanced. Ask only if these do."""
+        missing, _ = _shortfall(self._sizes, self._member)
+        shuffled, _ = _shortfall(self._sizes, self._shuffled)
+        # Over a few trees, other memberships would have left at least ten rows unaccounted for.
+        telling = shuffled * min(len(self._sizes), 4) > 10 and missing < shuffled / 10
+        return telling or self._fit.overall.confirms()
+
+    def _too_many(self) -> bool:
+        least = self._drawn - 4 * self._ensemble.trained_on_error / max(self._member.sum(), 1)
+        return bool(least > 1 + TOLERANCE)
+
+    def _fits_all_rows(self) -> bool:
+        """Rows that the table lacks would leave the members a better guide than the others."""
+        missing, recorded = _shortfall(self._sizes, np.ones_like(self._member))
+        nearly_all = self._ensemble.trained_on >= (1 - TOLERANCE) * len(self._member)
+        return missing <= TOLERANCE * recorded and (nearly_all or self._fit.overall.is_below(0.25))
+
+    def _like_the_table(self) -> bool:
+        """Whether the first tree's sizes could be those of a random part of the table."""
+        floor = self._sizes[0]
+        known = np.isfinite(floor.totals)
+        held, totals = floor.held(np.ones_like(self._member))[known], floor.totals[known]
+        return bool((totals - held).clip(0).sum() <= 1e-3 * totals.sum()) and bool(
+            np.nanmean((totals - held * totals.sum() / held.sum()) ** 2 / held) < floor.terms.mean()
+        )
+
+    def _falls_short(self, floors: list[Floor]) -> bool:
+        missing, recorded = _shortfall(floors, self._member)
+        shuffled, _ = _shortfall(floors, self._shuffled)
+        return missing > max(FEW_ROWS, min(TOLERANCE * recorded, SHARE_OF_SHUFFLED * shuffled))
+
+    def _labels_differ(self) -> bool:
+        by_class = [_tally_floor(tree) for tree in self._trees if tree.tally is not None]
+        by_class += [
+            Floor.of(t, s) for t in self._trees for s in t.unweighted if s.family == "label"
+        ]
+        if self._falls_short(by_class) or self._means_differ():
+            return True
+        if self._weighted or any(tree.tally and tree.tally.estimated for tree in self._trees):
+            return self._fit.labels.noise > NOISE_OF_WEIGHTS and not self._fit.labels.confirms()
+        share = min(min(self._drawn, 1) * self._ensemble.draws, self._fit.lightest)
+        return bool(self._fit.labels.noise > LEAST_NOISE + NOISE_MARGIN * (1 - share) / share)
+
+    def _means_differ(self) -> bool:
+        """A drawn row's label rises one for one with its leaf's mean, and another's no faster."""
+        tree = self._trees[0]
+        if tree.means is None:
+            return False
+        means, labels = tree.means[tree.leaf_of_row][self._member], self._labels[self._member]
+        means, labels = means - means.mean(), labels - labels.mean()
+        slope = means @ labels / (means @ means)
+        error = np.linalg.norm(means * (labels - slope * means)) / (means @ means)
+        least = min(self._drawn, 1) * float(np.min(tree.share)) / 2
+        return bool(slope + 4 * error < least or slope - 4 * error > 1.5)
+
+    def _size_floor(self, tree: Tree) -> Floor | None:
+        sums = (*tree.unweighted, *(() if self._weighted else tree.sums))
+        return next((Floor.of(tree, s) for s in sums if s.family in SIZES and _is_known(s)), None)
+
+
+def _is_known(item: Sum) -> bool:
+    return bool(np.isfinite(item.totals).any())
+
+
+def _shortfall(floors: list[Floor], rows: Any) -> tuple[float, float]:
+    """The mean over the trees."""
+    missing, recorded = np.mean([floor.shortfall(rows) for floor in floors] or [(0, 0)], axis=0)
+    return float(missing), float(recorded)
+
+
+def _tally_floor(tree: Tree) -> Floor:
+    """Rows that the tally rules out make one more group, which records none."""
+    assert tree.tally is not None
+    counts = np.append(tree.tally.counts, 0).astype(np.float64)
+    groups = tree.tally.group_of_row % len(counts)
+    return Floor(
+        groups, np.ones(len(groups)), counts.clip(max=1) if tree.tally.estimated else counts
+    )
+
+
+def _tally_as_sums(tree: Tree) -> Tree:
+    if tree.tally is None or tree.tally.at_least:
+        return tree
+    groups = _tally_floor(tree).groups
+    counts = np.append(tree.tally.counts, np.nan)
+    counts[np.bincount(groups, minlength=len(counts)) < LARGE_GROUP] = np.nan
+    return Tree(groups, (Sum("tally", np.ones(len(groups)), counts),))

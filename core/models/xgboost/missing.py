@@ -1,0 +1,21 @@
+"""The values that may have stood for a missing one when a model was trained."""
+
+from collections import Counter
+
+import numpy as np
+
+from rowleak.core.model import Floats
+
+MOST_CODES = 4
+
+
+def codes_for_missing(matrix: Floats) -> list[float]:
+    """Zero, and the commonest values that lie at either end of a column, as a code does."""
+    cells: Counter[float] = Counter()
+    for column in matrix.T:
+        values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+        # The ends of a column of flags are its only values.
+        if len(values) > 2:
+            cells.update({values[end]: counts[end] for end in (0, -1) if values[end]})
+    codes = [float(code) for code, count in cells.most_common(MOST_CODES) if count > 1]
+    return [0.0] * bool((matrix == 0).any()) + codes
