@@ -92,6 +92,8 @@ class Part:
     share: float = 1.0
     # True where `received` is a guess, as it is inside an in-house step.
     guessed: bool = False
+    # True where an earlier step added, dropped or changed rows at training.
+    altered: bool = False
 
     @property
     def name(self) -> str:

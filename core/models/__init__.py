@@ -20,11 +20,15 @@ LIBRARIES = {
 def adapt(obj: Any) -> Model:
     """Present a fitted classifier or regressor with one output as a `Model`; else ModelError."""
     from rowleak.core.models.sklearn.model import ScikitModel
-    from rowleak.core.models.sklearn.steps import unwrap
+    from rowleak.core.models.sklearn.steps import attached, unwrap
 
     if isinstance(obj, Model):
         return obj
-    return library_model(unwrap(obj)) or ScikitModel(obj)
+    model = library_model(unwrap(obj))
+    if model is None:
+        return ScikitModel(obj)
+    model.beside = {**model.beside, **attached(obj), **attached(unwrap(obj))}
+    return model
 
 
 def library_model(obj: Any) -> Model | None:

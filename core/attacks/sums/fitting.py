@@ -35,13 +35,10 @@ def fitted_equations(
     blocks: Sequence[Block], evidence: Evidence, *, family: str
 ) -> tuple[list[Equations], int]:
     """The blocks with the noise that their fit shows, and how many equations that drowns."""
-    groups = [block for block in blocks if sparse.issparse(block.terms)]
-    if dense := [block for block in blocks if not sparse.issparse(block.terms)]:
-        terms = np.hstack([block.terms for block in dense])
-        totals = np.concatenate([block.totals for block in dense])
-        errors = np.concatenate([block.errors for block in dense])
-        joined = _class_weighted(Block(terms, totals, errors, dense[0].sampling), evidence)
-        groups.append(_orthonormal(joined, evidence.member_count))
+    groups = [
+        block if sparse.issparse(block.terms) else _orthonormal(block, evidence.member_count)
+        for block in joined(blocks, evidence)
+    ]
     systems, drowned = [], 0
     share = member_share(evidence)
     for block in filter(len, groups):
@@ -51,6 +48,17 @@ def fitted_equations(
             Equations.of(block.terms, block.totals, errors=np.sqrt(noise), family=family)
         )
     return systems, drowned
+
+
+def joined(blocks: Sequence[Block], evidence: Evidence) -> list[Block]:
+    """The sparse blocks as they are, and the dense ones as one, with any class weights put in."""
+    groups = [block for block in blocks if sparse.issparse(block.terms)]
+    if dense := [block for block in blocks if not sparse.issparse(block.terms)]:
+        terms = np.hstack([block.terms for block in dense])
+        totals = np.concatenate([block.totals for block in dense])
+        errors = np.concatenate([block.errors for block in dense])
+        groups.append(_class_weighted(Block(terms, totals, errors, dense[0].sampling), evidence))
+    return groups
 
 
 def residuals(block: Block, memberships: Floats) -> Floats:

@@ -106,7 +106,7 @@ def _opener(fitted: Any) -> Callable[[Site], Iterator[Site]] | None:
     if hasattr(fitted, "fit_resample") and not hasattr(fitted, "steps"):
         return _sampler if type(fitted).__module__.startswith("imblearn.") else None
     if steps.unwrap(fitted) is not fitted:
-        return lambda site: iter([replace(site, fitted=steps.unwrap(fitted))])
+        return _unwrapped
     kinds = (
         kind.__name__ for kind in type(fitted).__mro__ if kind.__module__.startswith("sklearn.")
     )
@@ -126,6 +126,12 @@ def _then(call: Callable[[Any], Any], received: Received | None) -> Received | N
 
 def _only(columns: Any, received: Received | None) -> Received | None:
     return received and (lambda: _safe_indexing(received(), columns, axis=1))
+
+
+def _unwrapped(site: Site) -> Iterator[Site]:
+    """A frozen transformer was fitted apart, perhaps on other rows."""
+    apart = not site.predicts and type(site.fitted).__name__ == "FrozenEstimator"
+    yield replace(site, fitted=steps.unwrap(site.fitted), resampled=site.resampled or apart)
 
 
 def _pipeline(site: Site) -> Iterator[Site]:
