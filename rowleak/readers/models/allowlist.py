@@ -1,7 +1,13 @@
-"""Which names a pickle or a skops file may use, and what each of them resolves to."""
+"""Which names a pickle or a skops file may use, and what each of them resolves to.
+
+Each library has its lists in two folders. A file can call a name in `allowed/` with any arguments
+and give it any state, so add one only if that can neither run code, nor fetch an attribute by name,
+nor write a file. A name in `ignored/` is never imported: an object that does nothing takes its place.
+"""
 
 import functools
 import importlib
+import re
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from typing import Any
@@ -12,22 +18,20 @@ from rowleak.errors import ModelError
 from rowleak.readers.models.source import optional
 
 
-def _read_names(file: str) -> frozenset[str]:
-    """A word that ends in a colon is a module, and the words after it are names in it."""
-    text = files(__package__).joinpath(file).read_text(encoding="utf-8")
-    lines = (line for line in text.splitlines() if not line.startswith("#"))
+def _read_names(folder: str) -> frozenset[str]:
+    """In each file, a word that ends in a colon is a module, and the words after it are in it."""
     names, module = set(), ""
-    for word in " ".join(lines).split():
-        if word.endswith(":"):
-            module = word.removesuffix(":")
-        else:
-            names.add(f"{module}.{word}")
+    for file in files(__package__).joinpath(folder).iterdir():
+        for word in re.sub(r"#.*", "", file.read_text(encoding="utf-8")).split():
+            if word.endswith(":"):
+                module = word.removesuffix(":")
+            else:
+                names.add(f"{module}.{word}")
     return frozenset(names)
 
 
-ALLOWED = _read_names("allowed.txt")
-IGNORED = _read_names("ignored.txt")
-_OPTIONAL = {"lightgbm": "LightGBM", "xgboost": "XGBoost"}
+ALLOWED = _read_names("allowed")
+IGNORED = _read_names("ignored")
 # Settings that name a method, which scikit-learn looks up on another object and calls.
 _METHOD_SETTINGS = ("stack_method", "response_method", "chain_method")
 _METHODS = {None, "auto", "predict", "predict_proba", "predict_log_proba", "decision_function"}
@@ -110,8 +114,8 @@ def resolve(module: str, name: str, extra_types: Sequence[str]) -> Any:
     # A dot inside the name would walk attributes, and could arrive somewhere else.
     if dotted not in extra_types and (dotted not in ALLOWED or "." in name):
         raise refusal(dotted)
-    if (package := module.partition(".")[0]) in _OPTIONAL:
-        optional(package, purpose=f"Reading a pickled {_OPTIONAL[package]} model")
+    if dotted in ALLOWED:
+        optional(module.partition(".")[0], purpose="Reading this model")
     try:
         return functools.reduce(getattr, name.split("."), importlib.import_module(module))
     except (ImportError, AttributeError):
