@@ -1,0 +1,1 @@
+"""CatBoost: its models, the counts that they keep, and how they are trained again."""

@@ -1,0 +1,104 @@
+"""CatBoost's leaves and its tables of categories, as sums over the training rows.
+
+Both count every training row, whatever share of them a tree was sampled to choose its splits.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rowleak.core.leaves import boosting
+from rowleak.core.leaves.description import Ensemble, Sum, Tally, Tree
+from rowleak.core.model import Floats, Ints
+from rowleak.core.models.catboost.structure import CountTable, Json, Router, Structure
+
+
+def read_catboost(
+    structure: Structure, settings: Json, classes: int, table: Any, labels: Any, most_trees: int
+) -> Ensemble:
+    """`settings` are the model's training parameters, and `classes` is 0 for a regressor."""
+    router = Router(structure, table)
+    trees = structure.trees[:most_trees]
+    tables = structure.tables[: max(most_trees - len(trees), len(structure.categories))]
+    # A pruned table lacks some training rows, and a full one also counts the evaluation set.
+    if settings.get("ctr_leaf_count_limit", 2**64) < 2**63:
+        tables = []
+    elif settings.get("counter_calc_method") == "Full":
+        tables = [one for one in tables if one.counts.shape[1] > 1]
+
+    first = router.leaves(trees[0])[1]
+    class_weights = np.array(settings.get("class_weights") or [1.0])
+    has_class_weights = bool((class_weights != 1).any())
+    # When it shuffles the rows, CatBoost adds up other rows' weights than those in the leaf.
+    shuffles = bool(structure.categories) or settings.get("boosting_type") != "Plain"
+    by_class = has_class_weights and not shuffles
+    row_weights = class_weights[labels] if by_class else np.ones(len(labels))
+    rows = int(tables[0].counts.sum()) if tables else None
+    whole = np.allclose(first, np.rint(first), rtol=0, atol=1e-4)
+    unequal = has_class_weights or not whole or rows not in (None, round(first.sum()))
+    # Sample weights on top of known class weights would not show.
+    weighted = None if by_class else unequal
+
+    def described() -> Iterator[Tree]:
+        for one in tables:
+            yield _counted(one, router.slots(one), labels, classes, with_sums=not weighted)
+        if not (unequal or structure.tables) and (steps := _newton(settings, labels, trees)):
+            yield from _replayed(structure, settings, router, trees, steps)
+            return
+        for tree in trees:
+            leaves, weights = router.leaves(tree)
+            yield Tree(leaves, (Sum("weight" if by_class else "count", row_weights, weights),))
+
+    return Ensemble(
+        described(),
+        trees_read=len(trees) + len(tables),
+        trees_in_model=len(structure.trees) + len(tables),
+        trained_on=float(rows or (0 if by_class else first.sum())),
+        weighted=weighted,
+    )
+
+
+def _counted(table: CountTable, slots: Ints, labels: Any, classes: int, *, with_sums: bool) -> Tree:
+    if table.counts.shape[1] == classes:
+        groups, counts = slots * classes + labels, table.counts.ravel()
+    else:
+        groups, counts = slots, table.counts.sum(axis=1)
+    groups = np.where((slots >= 0) & (counts[groups] > 0), groups, -1)
+    # Rows that are in no group share a leaf that no training row reached.
+    leaves = np.where(groups < 0, len(counts), groups)
+    totals = np.append(counts, 0).astype(np.float64)
+    sums = (Sum("count", np.ones(len(slots)), totals),) if with_sums else ()
+    return Tree(leaves, sums, Tally(groups, counts))
+
+
+def _newton(settings: Json, labels: Any, trees: list[Json]) -> boosting.Derivatives | None:
+    """The loss's derivatives, if each leaf's value is one Newton step on them."""
+    if (
+        "leaf_values" not in trees[0]
+        or settings.get("leaf_estimation_iterations") != 1
+        or settings.get("leaf_estimation_method") != "Newton"
+        or settings.get("model_shrink_rate")
+        or settings.get("monotone_constraints")
+        or settings.get("langevin")
+    ):
+        return None
+    losses = {"RMSE": boosting.squared, "Logloss": boosting.logistic}
+    loss = losses.get(settings["loss_function"])
+    return loss(labels.astype(np.float32).astype(np.float64)) if loss else None
+
+
+def _replayed(
+    structure: Structure,
+    settings: Json,
+    router: Router,
+    trees: list[Json],
+    derivatives: boosting.Derivatives,
+) -> Iterator[Tree]:
+    def stage(tree: Json) -> list[boosting.Stage]:
+        leaves, counts = router.leaves(tree)
+        values: Floats = structure.scale * np.array(tree["leaf_values"], dtype=np.float64)
+        return [boosting.Stage(leaves, 0, values, values / settings["learning_rate"], counts)]
+
+    start = np.full((router.rows, 1), float(np.ravel(structure.bias)[0]))
+    return boosting.replay(map(stage, trees), start, derivatives, l2=settings["l2_leaf_reg"])

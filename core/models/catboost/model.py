@@ -1,0 +1,210 @@
+"""CatBoost's classifiers and regressors, and the plain model that its own files load as."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import catboost
+import numpy as np
+import pandas as pd
+from catboost import _catboost
+from scipy import sparse
+
+from rowleak.core.model import Description, Inputs, LeafReader, Model, Predictions
+from rowleak.core.models import cells
+from rowleak.core.models.catboost.leaves import read_catboost
+from rowleak.core.models.catboost.structure import Structure, hashes_of
+from rowleak.core.parts import Part, Received
+from rowleak.errors import ModelError, NotApplicableError
+
+# What shapes the trees. Seeds are left out, and so are files, devices and machines.
+_TRAINING = """
+    loss_function learning_rate depth l2_leaf_reg random_strength rsm border_count grow_policy
+    feature_border_type nan_mode boosting_type boost_from_average bootstrap_type subsample mvs_reg
+    bagging_temperature sampling_frequency score_function min_data_in_leaf leaf_estimation_method
+    leaf_estimation_iterations leaf_estimation_backtracking one_hot_max_size max_ctr_complexity
+    model_size_reg model_shrink_rate model_shrink_mode langevin diffusion_temperature
+    ignored_features class_weights
+"""
+# CatBoost refuses a blank category, so it was given a text for one: these are what str() makes.
+_BLANKS = ("nan", "", "None", "<NA>")
+
+
+class CatBoostModel(Model):
+    """A fitted CatBoost model with one output."""
+
+    def __init__(self, obj: Any) -> None:
+        name = type(obj).__name__
+        if not obj.is_fitted():
+            raise ModelError(f"This {name} is not fitted. Fit it before saving it.")
+        self.wrapper = obj
+        self._settings = obj.get_all_params() if "params" in obj.get_metadata() else {}
+        self._loss = self._settings.get("loss_function", "").partition(":")[0]
+        self._classes = tuple(np.asarray(obj.classes_).tolist())
+        self._check_loss(name)
+        self.categorical = frozenset(obj.get_cat_feature_indices())
+        self.texts = frozenset(obj.get_text_feature_indices())
+        self.inputs = self._inputs(obj.feature_names_)
+        self.description = Description("catboost", "CatBoost model" if name == "CatBoost" else name)
+
+    def _check_loss(self, name: str) -> None:
+        loss = self._loss
+        if self.wrapper.get_embedding_feature_indices():
+            raise ModelError(
+                "This CatBoost model takes embeddings, which a table's cells cannot hold. Use "
+                "rowleak.Recipe, or prediction_columns."
+            )
+        if self._classes and not loss.startswith(("MultiLogloss", "MultiCrossEntropy")):
+            return
+        if not loss or (loss.startswith("Python") and name != "CatBoostRegressor"):
+            raise ModelError(
+                "This CatBoost model does not record a known loss, so the meaning of its scores is "
+                "unknown. Put its predictions in the table and name them in prediction_columns."
+            )
+        if loss.startswith(("Multi", "RMSEWithUncertainty")):
+            raise cells.several_outputs(name)
+        if loss == "CrossEntropy":
+            self._classes = (0, 1)
+        elif not loss.startswith("Python") and not _catboost.is_regression_objective(loss):
+            raise ModelError("This CatBoost model is neither a classifier nor a regressor.")
+
+    def _inputs(self, names: list[str]) -> Inputs:
+        words = self.categorical | self.texts
+        if names == [str(position) for position in range(len(names))]:
+            return Inputs(count=len(names), all_numbers=not words)
+        texts = frozenset(names[position] for position in words)
+        return Inputs(tuple(names), len(names), frozenset(names) - texts, texts, not words)
+
+    def predict(self, features: pd.DataFrame) -> Predictions:
+        kind = "Exponent" if self._loss in ("Poisson", "Tweedie") else "RawFormulaVal"
+        output = self.wrapper.predict(
+            self.matrix(features), "Probability" if self._classes else kind, thread_count=1
+        )
+        values = np.asarray(output, dtype=np.float64)
+        return Predictions("probabilities" if self._classes else "values", values, self._classes)
+
+    def matrix(self, features: pd.DataFrame) -> pd.DataFrame:
+        frame = cells.select(features, self.inputs)
+        columns = [
+            self._cast(position, frame.iloc[:, position]) for position in range(frame.shape[1])
+        ]
+        return pd.DataFrame(
+            dict(zip(self.wrapper.feature_names_, columns, strict=True)), frame.index
+        )
+
+    def _cast(self, position: int, column: "pd.Series[Any]") -> Any:
+        if position in self.texts:
+            return column.astype(str).fillna("").to_numpy(object)
+        if position not in self.categorical:
+            return cells.as_numbers(column)
+        codes, distinct = pd.factorize(column)
+        spellings = [*map(_spellings, distinct), _BLANKS]
+        known = self._known(position, {text for texts in spellings for text in texts})
+        chosen = [
+            next((text for text in texts if text in (known or ())), texts[0]) for texts in spellings
+        ]
+        if (
+            known is not None
+            and len(distinct) > 1
+            and known.isdisjoint(chosen)
+            and self._lists(position)
+        ):
+            raise cells.refusal(column, codes >= 0, "a category absent from training")
+        return np.array(chosen, dtype=object)[codes]
+
+    def _known(self, position: int, texts: set[str]) -> set[str] | None:
+        """Those of the texts that the model is known to have seen in a column."""
+        if self._structure is None:
+            return None
+        hashes = hashes_of(texts)
+        listed = self._structure.knows(position, list(hashes.values()))
+        if listed is None:
+            asked = self._structure.splits_on(position)
+            return {text for text in texts if hashes[text] in asked}
+        return {text for text, seen in zip(hashes, listed, strict=True) if seen}
+
+    def _lists(self, position: int) -> bool:
+        return self._structure is not None and self._structure.knows(position, [0]) is not None
+
+    @cached_property
+    def _structure(self) -> Structure | None:
+        # CatBoost exports no model that has text features.
+        return None if self.texts else Structure(self.wrapper)
+
+    def blueprint(self) -> Any:
+        if not self._settings or self._loss.startswith("Python"):
+            raise NotApplicableError("This CatBoost model does not record how it was trained.")
+        wanted = _TRAINING.split() + ["max_leaves"] * (self._settings["grow_policy"] == "Lossguide")
+        settings = {name: self._settings[name] for name in wanted if name in self._settings}
+        if isinstance(constraints := self._settings.get("monotone_constraints"), dict):
+            settings["monotone_constraints"] = ",".join(f"{k}:{v}" for k, v in constraints.items())
+        settings |= {"cat_features": sorted(self.categorical), "text_features": sorted(self.texts)}
+        kind = catboost.CatBoostClassifier if self._classes else catboost.CatBoostRegressor
+        return kind(
+            iterations=self.wrapper.tree_count_,
+            random_seed=0,
+            thread_count=1,
+            verbose=0,
+            allow_writing_files=False,
+            **{
+                name: _Shared(value) if isinstance(value, list) else value
+                for name, value in settings.items()
+                if value not in ([], "")
+            },
+        )
+
+    def leaves_after(self, received: Received, labels: Any) -> Iterator[LeafReader]:
+        if not self._unread:
+            yield lambda most_trees: self._read(received(), labels, most_trees)
+
+    def _read(self, received: Any, labels: Any, most_trees: int) -> Any:
+        assert self._structure is not None
+        table = pd.DataFrame(received.toarray() if sparse.issparse(received) else received)
+        classes = len(self._classes)
+        return read_catboost(self._structure, self._settings, classes, table, labels, most_trees)
+
+    @property
+    def _unread(self) -> str:
+        if self.texts:
+            return "Its dictionaries of words, and the trees that use them, cannot be read."
+        assert self._structure is not None
+        return "" if self._structure.has_weights else "Its leaves have no weights."
+
+    def parts_after(self, received: Received, labels: Any) -> Iterator[Part]:
+        unread = self._unread
+        metadata = dict(self.wrapper.get_metadata())
+        added = {name: text for name, text in metadata.items() if name not in _ROUTINE_METADATA}
+        yield Part(
+            self.description.type,
+            received=received,
+            has_leaves=not unread,
+            content={"metadata": added} if added else {},
+            unread=unread,
+        )
+
+
+class _Shared(list[Any]):
+    """A list that is never copied. CatBoost copies its settings, for which `clone` refuses it."""
+
+    def __deepcopy__(self, memo: object) -> "_Shared":
+        return self
+
+
+# What CatBoost itself writes there: settings, versions, and the loss at each round.
+_ROUTINE_METADATA = {
+    "catboost_version_info", "class_params", "model_guid", "multiclass_params", "output_options",
+    "params", "train_finish_time", "training",
+}  # fmt: skip
+
+
+def _spellings(cell: Any) -> tuple[str, ...]:
+    """The texts that a cell may have been at training, the likeliest first."""
+    text = str(cell)
+    if text.lower() in ("true", "false"):
+        return text, text.capitalize(), str(int(text.lower() == "true"))
+    with suppress(ValueError):
+        if (number := float(text)).is_integer() and text in (str(number), str(int(number))):
+            whole = str(int(number))
+            return text if isinstance(cell, str) else whole, whole, str(number)
+    return (text,)
