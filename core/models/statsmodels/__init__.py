@@ -1,0 +1,1 @@
+"""statsmodels: the results of linear and generalised linear models."""

@@ -1,0 +1,80 @@
+"""What a statsmodels result keeps: its whole table, or after remove_data() some sums over it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rowleak.core.model import Floats
+from rowleak.core.parts import Part, Received, StoredRows, Totals
+
+# Beyond this, the products of pairs of columns are more equations than can be solved in time.
+MOST_PAIRED_COLUMNS = 80
+
+
+def describe(result: Any, family: Any, name: str, received: Received, labels: Any) -> Part:
+    """The result as one part."""
+    model = result.model
+    if model.exog is not None:
+        kept = model.endog if np.ndim(model.endog) == 1 else None
+        rows = StoredRows(np.asarray(model.exog), kept, complete=True)
+        return Part(name, received=received, rows=(rows,), trained_on=len(model.exog))
+    count = int(vars(result).get("nobs") or vars(model).get("nobs") or 0)
+    size = len(result.params)
+    pairs = size * (size + 1) // 2 * (vars(result).get("normalized_cov_params") is not None)
+    solvable = _is_plain(result)
+    paired = solvable and size <= MOST_PAIRED_COLUMNS and _has_expected_information(result)
+    return Part(
+        name,
+        received=received,
+        sums=(lambda rows: _sums(result, family, received(), labels, paired)) if solvable else None,
+        content=dict(_left_behind(result, count)),
+        trained_on=count or None,
+        unread_numbers=size * (not solvable) + pairs * (not paired),
+    )
+
+
+def _is_plain(result: Any) -> bool:
+    """Whether the fit had no penalty, weights or offset, which the table cannot supply."""
+    model = result.model
+    extras = ("_has_offset", "_has_exposure", "_has_freq_weights", "_has_var_weights")
+    return not (
+        type(result).__name__.startswith(("Regularized", "L1"))
+        or type(model).__name__ == "WLS"
+        or any(vars(model).get(extra) for extra in extras)
+    )
+
+
+def _has_expected_information(result: Any) -> bool:
+    """Otherwise the covariance is from the observed Hessian, which depends on the labels."""
+    kind = type(result.model).__name__
+    return kind in ("OLS", "Logit", "Poisson") or vars(result).get("method") == "IRLS"
+
+
+def _sums(result: Any, family: Any, design: Floats, labels: Any, paired: bool) -> Iterator[Totals]:
+    """The score is zero at the fitted coefficients, and the covariance inverts X'WX."""
+    means = family.link.inverse(design @ np.asarray(result.params))
+    slopes, variances = family.link.deriv(means), family.variance(means)
+    scores = design * ((labels - means) / (slopes * variances))[:, None]
+    optimizer = vars(result).get("mle_settings", {}).get("optimizer", "newton")
+    # statsmodels's tolerances: 1e-8 for Newton's method and IRLS, and 1e-5 a row for the others.
+    exact = optimizer in ("newton", "IRLS")
+    errors = 1e-5 * np.linalg.norm(scores, axis=0) if exact else 1e-5 * len(design)
+    yield Totals(scores, np.zeros(design.shape[1]), errors)
+    if paired:
+        information = np.linalg.pinv(np.asarray(result.normalized_cov_params), 0, hermitian=True)
+        first, second = np.triu_indices(design.shape[1])
+        terms = design[:, first] * design[:, second] / (slopes**2 * variances)[:, None]
+        # IRLS keeps the weights of its last round but one.
+        slack = 1e-3 if optimizer == "IRLS" else 1e-6
+        yield Totals(terms, information[first, second], slack * np.linalg.norm(terms, axis=0))
+
+
+def _left_behind(result: Any, count: int) -> Iterator[tuple[str, Any]]:
+    """What remove_data() missed: anything that varies and has an entry for each training row."""
+    holders = (result, result.model, result.model.data)
+    for holder in holders:
+        for name, value in (vars(holder) | vars(holder).get("_cache", {})).items():
+            by_row = count in getattr(value, "shape", ()) and name != "_tmp_like_exog"
+            if by_row and len(np.unique(np.asarray(value).astype(str))) > 1:
+                yield name, value
