@@ -1,0 +1,1 @@
+"""category_encoders: what its encoders take, and what they keep of the training rows."""
