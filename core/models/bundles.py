@@ -1,0 +1,145 @@
+"""Files that hold more than a model: other models, a scaler, encoders, scores or data."""
+
+import copy
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core.model import Floats, Model, Wrapper
+from rowleak.core.models import adapt
+from rowleak.core.models.preprocessing import with_preprocessor
+from rowleak.errors import MismatchError, ModelError
+
+T = TypeVar("T")
+
+# A script names a few entries. Many more are keyed by something in the data, such as a person.
+MOST_NAMED_ENTRIES = 16
+# Standard errors by which a table must fit better as it is, to be taken as already transformed.
+# Chance gives that about once in a thousand.
+CLEARLY_BETTER = 3.0
+
+
+def from_bundle(obj: Any, name: str | None = None) -> Model:
+    """The model in an object, which may be a dict, a tuple or a list with the model in it.
+
+    Transformers in it are applied first, and everything else is kept beside the model. `name` picks
+    one of several models.
+    """
+    if type(obj) in (list, tuple):
+        obj = dict(enumerate(obj))
+    elif isinstance(obj, pd.DataFrame | pd.Series | np.ndarray):
+        obj = {}
+    if not isinstance(obj, dict):
+        require_no_name(name)
+        return adapt(obj)
+    entries = {str(key): entry for key, entry in obj.items()}
+    models = {key: entry for key, entry in entries.items() if _predicts(entry)}
+    if not models:
+        raise ModelError("The file holds data, but no model.")
+    chosen = choose(models, name)
+    bare = adapt(chosen)
+    others = {key: entry for key, entry in entries.items() if entry is not chosen}
+    steps = {key: entry for key, entry in others.items() if key not in models and _prepares(entry)}
+    rest = by_safe_name({key: entry for key, entry in others.items() if key not in steps})
+    bare.beside = {**bare.beside, **rest}
+    if not steps:
+        return bare
+    if name is None:
+        return with_preprocessor(bare, steps)
+    # Naming the model is also how a table that is already transformed is audited.
+    alone = copy.copy(bare)
+    alone.beside = {**bare.beside, **by_safe_name(steps)}
+    try:
+        return _PerhapsTransformed(with_preprocessor(bare, steps), alone)
+    except ModelError:
+        return alone
+
+
+class _PerhapsTransformed(Wrapper):
+    """A model after its transformers, unless the table shows that it has been through them."""
+
+    def __init__(self, inner: Model, alone: Model) -> None:
+        super().__init__(inner)
+        self._alone = alone
+
+    def labelled(self, features: pd.DataFrame, labels: "pd.Series[Any]") -> Model:
+        if _takes(self.inner, features) or not _takes(self._alone, features):
+            return self
+        return self._without_transformers()
+
+    def calibrated_to(self, features: pd.DataFrame, labels: Any) -> Model:
+        if _takes(self._alone, features):
+            gains = _errors(self.inner, features, labels) - _errors(self._alone, features, labels)
+            if gains.sum() > CLEARLY_BETTER * np.linalg.norm(gains):
+                return self._without_transformers().calibrated_to(features, labels)
+        return super().calibrated_to(features, labels)
+
+    def _without_transformers(self) -> Model:
+        model = copy.copy(self._alone)
+        note = "The table is already transformed, so the file's transformers were not applied."
+        model.description = replace(self.description, notes=(*self.description.notes, note))
+        return model
+
+
+def _takes(model: Model, features: pd.DataFrame) -> bool:
+    try:
+        model.predict(features)
+    except MismatchError:
+        return False
+    return True
+
+
+def _errors(model: Model, features: pd.DataFrame, labels: Any) -> Floats:
+    found = model.predict(features)
+    if found.kind == "values":
+        return np.asarray(np.abs(found.values - labels))
+    return np.asarray(1 - found.values[np.arange(len(labels)), labels.astype(np.intp)])
+
+
+def _predicts(entry: Any) -> bool:
+    return isinstance(entry, Model) or hasattr(type(entry), "predict")
+
+
+def _prepares(entry: Any) -> bool:
+    if isinstance(entry, dict):
+        return bool(entry) and all(map(_prepares, entry.values()))
+    # A data frame has a `transform` too.
+    return hasattr(entry, "transform") and hasattr(entry, "fit")
+
+
+def choose(candidates: Mapping[str, T], name: str | None) -> T:
+    """One of the models in a file that can hold several. There is at least one."""
+    if name in candidates or (name is None and len(candidates) == 1):
+        return candidates[name] if name is not None else next(iter(candidates.values()))
+    shown = _safe_names(candidates)
+    hidden = len(candidates) - len(shown)
+    listed = ", ".join([*map(repr, shown), *[f"{hidden:,} that are not named here"] * bool(hidden)])
+    if name is None:
+        raise ModelError(f"The file holds several models: {listed}. Name one in model_object.")
+    raise ModelError(f"model_object is {name!r}, but the file's models are: {listed}.")
+
+
+def require_no_name(name: str | None) -> None:
+    """For a file that is one model and nothing else."""
+    if name is not None:
+        raise ModelError(
+            f"model_object is {name!r}, but the file holds one model, which has no name. Leave "
+            "model_object out."
+        )
+
+
+def by_safe_name(entries: Mapping[str, Any], *, rest: str = "other entries") -> dict[str, Any]:
+    """The entries, with those whose names may be someone's gathered under one."""
+    named = {name: entries[name] for name in _safe_names(entries)}
+    unnamed = {name: entry for name, entry in entries.items() if name not in named}
+    return named | ({rest: unnamed} if unnamed else {})
+
+
+def _safe_names(names: Collection[str]) -> list[str]:
+    """Those that are spelt as a variable or a path is, and so may be shown."""
+    few = len(names) <= MOST_NAMED_ENTRIES
+    return [name for name in names if few and re.fullmatch(r"[\w$./-]{1,80}", name, re.ASCII)]
