@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from rowleak.core.model import Model
+from rowleak.core.models.preprocessing import with_preprocessor
 from rowleak.readers.limits import Limits
-from rowleak.readers.models.formats import read_model
+from rowleak.readers.models.formats import read_model, read_preprocessor
 from rowleak.readers.models.source import Source
 
-__all__ = ["load_model"]
+__all__ = ["load_model", "load_preprocessor"]
 
 
 def load_model(
@@ -18,10 +20,34 @@ def load_model(
     limits: Limits,
     object_name: str | None = None,
     extra_types: Sequence[str] = (),
+    preprocessor: Path | None = None,
+    trust_code: bool = False,
 ) -> Model:
-    """Call this in a confined process: a damaged file can crash the library that reads it.
+    """The model in a file. Call this in a confined process: a damaged file can crash its library.
 
     `object_name` picks one of several models in a file. `extra_types` are dotted names that the
-    operator trusts beside the allow-list.
+    operator trusts beside the allow-list. `preprocessor` is the file of a transformer, or of a dict
+    of encoders by column, to apply first. `trust_code` lifts the allow-list, so that the files can
+    run any code: it is for a user's own process, never for a server.
     """
-    return read_model(Source(Path(path), scratch, limits, object_name, tuple(extra_types)))
+    source = Source(Path(path), scratch, limits, object_name, tuple(extra_types), trust_code)
+    model = read_model(source)
+    if preprocessor is None:
+        return model
+    steps = load_preprocessor(
+        preprocessor, scratch=scratch, limits=limits, extra_types=extra_types, trust_code=trust_code
+    )
+    return with_preprocessor(model, steps)
+
+
+def load_preprocessor(
+    path: Path,
+    *,
+    scratch: Path,
+    limits: Limits,
+    extra_types: Sequence[str] = (),
+    trust_code: bool = False,
+) -> Any:
+    """The object in a pickle, joblib or skops file, for `with_preprocessor`."""
+    source = Source(Path(path), scratch, limits, None, tuple(extra_types), trust_code)
+    return read_preprocessor(source)

@@ -1,11 +1,16 @@
 """Which names a pickle or a skops file may use, and what each of them resolves to.
 
-Each library has its lists in two folders. A file can call a name in `allowed/` with any arguments
-and give it any state, so add one only if that can neither run code, nor fetch an attribute by name,
-nor write a file. A name in `ignored/` is never imported: an object that does nothing takes its place.
+Each library has its lists in up to three folders:
+
+- `allowed/`: a file can call such a name with any arguments and give it any state. Add one only if
+  that can neither run code, nor fetch an attribute by name, nor write a file.
+- `ignored/`: never imported. It plays no part in predicting and keeps no rows, so an empty object
+  takes its place. scipy's distributions, for one, would run source code from their state.
+- `recorded/`: never imported, but its state is kept for the library's package to read.
 """
 
 import functools
+import hashlib
 import importlib
 import re
 from collections.abc import Iterator, Sequence
@@ -13,7 +18,9 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from rowleak.core.models.records import record_type
 from rowleak.errors import ModelError
 from rowleak.readers.models.source import optional
 
@@ -32,6 +39,7 @@ def _read_names(folder: str) -> frozenset[str]:
 
 ALLOWED = _read_names("allowed")
 IGNORED = _read_names("ignored")
+RECORDED = _read_names("recorded")
 # Settings that name a method, which scikit-learn looks up on another object and calls.
 _METHOD_SETTINGS = ("stack_method", "response_method", "chain_method")
 _METHODS = {None, "auto", "predict", "predict_proba", "predict_log_proba", "decision_function"}
@@ -64,9 +72,9 @@ def _latin1(text: str, encoding: str) -> bytes:
     return text.encode("latin-1")
 
 
-def _stateless_loss(kind: Any, checksum: object, state: object) -> Any:
-    """How some builds of scikit-learn write a loss that has no parameters."""
-    return kind()
+def _loss(kind: Any, checksum: object, parameters: tuple[float, ...] | None) -> Any:
+    """How some builds of scikit-learn write a loss."""
+    return kind(*parameters or ())
 
 
 def _bound_method(obj: Any, name: str) -> Any:
@@ -74,21 +82,21 @@ def _bound_method(obj: Any, name: str) -> Any:
     if isinstance(obj, Ignored):
         return Ignored()
     if name != "_raw_predict" or not type(obj).__module__.startswith("sklearn.ensemble."):
-        raise refusal("builtins.getattr")
+        raise NotAllowedError("builtins.getattr")
     return obj._raw_predict
 
 
 def _method_type(name: str) -> Any:
     """How cloudpickle writes the same methods. Their functions are among the ignored names."""
     if name != "MethodType":
-        raise refusal("cloudpickle.cloudpickle._builtin_type")
+        raise NotAllowedError("cloudpickle.cloudpickle._builtin_type")
     return lambda function, obj: _bound_method(obj, "_raw_predict")
 
 
 _LOSSES = "sklearn._loss._loss."
 STAND_INS: dict[str, Any] = {
     **{
-        name.replace(_LOSSES, f"{_LOSSES}__pyx_unpickle_"): _stateless_loss
+        name.replace(_LOSSES, f"{_LOSSES}__pyx_unpickle_"): _loss
         for name in ALLOWED
         if name.startswith(_LOSSES)
     },
@@ -105,15 +113,17 @@ STAND_INS: dict[str, Any] = {
 
 
 def resolve(module: str, name: str, extra_types: Sequence[str]) -> Any:
-    """Imports a module only once a name in it has been found on the list."""
+    """What a name in a file stands for. Its module is imported only if the name is allowed."""
     dotted = f"{module}.{name}"
     if dotted in STAND_INS:
         return STAND_INS[dotted]
     if dotted in IGNORED:
         return Ignored
+    if dotted in RECORDED:
+        return record_type(module, name)
     # A dot inside the name would walk attributes, and could arrive somewhere else.
     if dotted not in extra_types and (dotted not in ALLOWED or "." in name):
-        raise refusal(dotted)
+        raise NotAllowedError(dotted)
     if dotted in ALLOWED:
         optional(module.partition(".")[0], purpose="Reading this model")
     try:
@@ -122,40 +132,44 @@ def resolve(module: str, name: str, extra_types: Sequence[str]) -> Any:
         raise ModelError(f"The model uses {dotted}, which the worker does not have.") from None
 
 
-def refusal(dotted: str) -> ModelError:
-    dotted = dotted[:200]
-    if dotted.startswith(("cloudpickle.", "dill.", "__main__.")):
-        advice = (
-            "That is code from the script or notebook that trained it, such as a lambda. Move the "
-            "code to a module, which an operator can install on the worker and name in "
-            "ROWLEAK_EXTRA_MODEL_TYPES"
+class NotAllowedError(ModelError):
+    """A file uses a name that could run code."""
+
+    code = "type_not_allowed"
+
+    def __init__(self, name: str) -> None:
+        self.name = name[:200]
+        if name.startswith(("cloudpickle.", "dill.", "__main__.")):
+            on_a_server = (
+                "That is code from the script or notebook that trained it, such as a lambda. For a "
+                "server, move it to a module, which an operator can install on the worker and name"
+            )
+        else:
+            on_a_server = "For a server, an operator can install it on the worker and name it"
+        super().__init__(
+            f"The model uses {self.name}, which is not on the allow-list, since loading it could "
+            "run code. If you trust the file, audit it on your own machine with rowleak audit "
+            f"--trust-code, or trust_code=True in Python. {on_a_server} in "
+            "ROWLEAK_EXTRA_MODEL_TYPES. Or put the model's predictions in the table and name them "
+            "in prediction_columns."
         )
-    else:
-        advice = (
-            "If it is trusted, an operator can install it on the worker and add that name to "
-            "ROWLEAK_EXTRA_MODEL_TYPES"
-        )
-    return ModelError(
-        f"The model uses {dotted}, which is not on the allow-list, since loading it could run "
-        f"code. {advice}. Or put the model's predictions in the table and name them in "
-        "prediction_columns.",
-        code="type_not_allowed",
-    )
 
 
 def check_settings(obj: object) -> None:
     """Refuse the settings with which an allowed type would reach beyond the list."""
     if isinstance(obj, functools.partial):
         if isinstance(obj.func, type | functools.partial) or vars(obj):
-            raise refusal("functools.partial over anything but a listed function")
+            raise NotAllowedError("functools.partial over anything but a listed function")
         return
-    if not type(obj).__module__.startswith("sklearn."):
+    if not type(obj).__module__.startswith(("sklearn.", "imblearn.", "category_encoders.")):
         return
     for name, value in getattr(obj, "__dict__", {}).items():
         if str(name).strip("_") in _METHOD_SETTINGS:
             methods = value if isinstance(value, list | tuple) else [value]
             if not all(isinstance(m, str | None) and m in _METHODS for m in methods):
                 raise _bad_setting(obj, name)
+        elif name == "hash_method" and value not in hashlib.algorithms_available:
+            raise _bad_setting(obj, name)
         elif name == "input" and value != "content":
             # A vectorizer would open the files that the table's cells name.
             raise _bad_setting(obj, name)
@@ -164,8 +178,8 @@ def check_settings(obj: object) -> None:
 def _bad_setting(obj: object, name: str) -> ModelError:
     return ModelError(
         f"The {name} of this model's {type(obj).__name__} is not allowed, since it could run code "
-        "or open files.",
-        code="type_not_allowed",
+        "or open files. If you trust the file, audit it with rowleak audit --trust-code.",
+        code=NotAllowedError.code,
     )
 
 
@@ -185,6 +199,8 @@ def contents(root: object) -> Iterator[Any]:
             pending.extend(obj)
         elif isinstance(obj, np.ndarray) and obj.dtype == object:
             pending.extend(np.asarray(obj).flat)
+        elif isinstance(obj, pd.Series | pd.DataFrame):
+            pending.append(pd.DataFrame(obj).select_dtypes(object, exclude="str").to_numpy())
         elif isinstance(obj, functools.partial):
             pending.extend([obj.func, obj.args, obj.keywords])
         pending.extend(getattr(obj, "__dict__", {}).values())

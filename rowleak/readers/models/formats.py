@@ -1,41 +1,67 @@
 """The formats that can be read. A new one is a module with `recognises` and `read`, listed here."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from rowleak.core.model import Model
+from rowleak.core.models.bundles import require_no_name
 from rowleak.errors import InputError, ModelError
-from rowleak.readers.decompress import decompress
-from rowleak.readers.models import lightgbm, mlflow, onnx, pickles, rpart, skops, xgboost
+from rowleak.readers.archives import check_zip, decompress
+from rowleak.readers.models import catboost, lightgbm, mlflow, onnx, pickles, rpart, skops, xgboost
 from rowleak.readers.models.source import Source
-from rowleak.readers.unpack import check_zip
 
-_READERS = (rpart, pickles, skops, lightgbm, xgboost, onnx)
+# Formats that can hold several models, and those that hold one.
+_CONTAINERS = (rpart, pickles, skops)
+_SINGLE = (lightgbm, xgboost, catboost, onnx)
 _SUPPORTED = (
-    "Supply a scikit-learn model (joblib, pickle or skops), a LightGBM, XGBoost or ONNX file, a "
-    "zipped MLflow model folder, or an rpart tree (.rds or .RData). For any other model, put its "
-    "predictions in the table and name them in prediction_columns."
+    "Supply a pickle, joblib or skops file, a LightGBM, XGBoost, CatBoost or ONNX file, a zipped "
+    "MLflow model folder, or an rpart tree (.rds or .RData). For any other model, use "
+    "rowleak.Recipe in Python, or put its predictions in the table and name them in "
+    "prediction_columns."
 )
 # What people upload by mistake, by its first bytes.
 _OTHER_FILES = {
     rb"PK": "a zip archive with no MLmodel file in it",
     rb"PAR1": "a Parquet table",
     rb"\x89HDF": "an HDF5 file, as Keras saves",
-    rb"CBM1": "a CatBoost model",
     rb"binf": "in XGBoost's retired binary format: save it again as JSON",
     rb"version https://git-lfs": "a Git LFS pointer: fetch the real file with git lfs pull",
-    rb"\s*[\[{]": "JSON, but not an XGBoost model from save_model()",
+    rb"\s*[\[{]": "JSON, but not an XGBoost or CatBoost model from save_model()",
     rb"[^\0\n]*[,;\t][^\0\n]*(\n|$)": "text that looks like a table",
 }
 
 
 def read_model(source: Source) -> Model:
-    try:
+    """The model in a file of any format, which may be compressed."""
+    with _as_model_errors():
         source = _unpacked(source)
         if mlflow.recognises(source):
             return mlflow.read(source, lambda inner: _read_file(_unpacked(inner)))
         return _read_file(source)
+
+
+def read_preprocessor(source: Source) -> Any:
+    """The Python object in a preprocessor's file. Errors say that it is this file that fails."""
+    try:
+        with _as_model_errors():
+            source = _unpacked(source)
+            for reader in (pickles, skops):
+                if reader.recognises(source):
+                    return reader.load(source).obj
+            raise ModelError("It is not a pickle, joblib or skops file.")
+    except ModelError as error:
+        message = f"The preprocessor cannot be read. {error.message}"
+        raise ModelError(message, code=error.code) from error
+
+
+@contextmanager
+def _as_model_errors() -> Iterator[None]:
+    """What the unpacking helpers share with tables is, here, a fault of the model."""
+    try:
+        yield
     except InputError as error:
-        # What the unpacking helpers share with tables is, here, a fault of the model.
         if type(error) is InputError:
             raise ModelError(error.message) from error
         raise
@@ -52,8 +78,10 @@ def _unpacked(source: Source) -> Source:
 def _read_file(source: Source) -> Model:
     if source.path.stat().st_size == 0:
         raise ModelError("The model file is empty.")
-    for reader in _READERS:
+    for reader in (*_CONTAINERS, *_SINGLE):
         if reader.recognises(source):
+            if reader in _SINGLE:
+                require_no_name(source.object_name)
             model: Model = reader.read(source)
             return model
     kinds = (kind for pattern, kind in _OTHER_FILES.items() if source.starts_with(pattern))

@@ -1,22 +1,23 @@
-"""A zipped MLflow model folder. Only MLmodel and the model's own files are read, never its code."""
+"""A zipped MLflow model folder. Its code is never run."""
 
 import json
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
 import yaml
 
-from rowleak.core.model import Inputs, Internals, Model, Predictions
-from rowleak.core.models import cells
-from rowleak.errors import ModelError
-from rowleak.readers.models.source import Source, choose, damage_reported, described
+from rowleak.core.model import Model
+from rowleak.core.models.bundles import by_safe_name, choose
+from rowleak.errors import InputError, ModelError
+from rowleak.readers.models.source import Source, damage_reported, described
+from rowleak.readers.tables import Hints, read_table
 
 # For each flavour: the key that names its file, the key of its version, and its library.
 _FLAVOURS = {
@@ -24,7 +25,14 @@ _FLAVOURS = {
     "lightgbm": ("data", "lgb_version", "lightgbm"),
     "xgboost": ("data", "xgb_version", "xgboost"),
     "onnx": ("data", "onnx_version", "onnx"),
+    "catboost": ("data", "catboost_version", "catboost"),
+    "statsmodels": ("data", "statsmodels_version", "statsmodels"),
 }
+# What MLflow and macOS write into every such folder. None of it comes from the training rows.
+_ROUTINE_FILES = (
+    "MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "constraints.txt",
+    "environment_variables.txt", "registered_model_meta", "*.py", "*.pyc", ".DS_Store", "._*",
+)  # fmt: skip
 
 
 def _manifests(archive: zipfile.ZipFile) -> dict[str, PurePosixPath]:
@@ -35,6 +43,7 @@ def _manifests(archive: zipfile.ZipFile) -> dict[str, PurePosixPath]:
 
 
 def recognises(source: Source) -> bool:
+    """A zip archive with an MLmodel file at any depth."""
     if not source.starts_with(rb"PK\x03\x04"):
         return False
     with zipfile.ZipFile(source.path) as archive:
@@ -42,27 +51,65 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source, read_file: Callable[[Source], Model]) -> Model:
+    """The folder's model, read by `read_file`, with the archive's other files beside it."""
     with damage_reported("MLflow"), zipfile.ZipFile(source.path) as archive:
-        members = {PurePosixPath(name): name for name in archive.namelist()}
+        members = {PurePosixPath(name): name for name in archive.namelist() if name[-1] != "/"}
         path = choose(_manifests(archive), source.object_name)
         manifest = yaml.safe_load(archive.read(members[path]))
         name = _flavour(manifest["flavors"])
         file_key, version_key, library = _FLAVOURS[name]
         flavour = manifest["flavors"][name]
-        member = members.get(path.parent / flavour[file_key])
-        if member is None:
+        saved = path.parent / flavour[file_key]
+        if saved not in members:
             raise ModelError("The MLflow folder lacks the model file that its MLmodel names.")
-        with (
-            archive.open(member) as packed,
-            tempfile.NamedTemporaryFile(dir=source.scratch, delete=False) as plain,
-        ):
-            shutil.copyfileobj(packed, plain)
-        columns = json.loads((manifest.get("signature") or {}).get("inputs") or "[]")
-        beside = cache(lambda name: archive.read(members[path.parent / name]))
-        inner = replace(source, path=Path(plain.name), object_name=None, read_beside=beside)
-        model = read_file(inner)
+        used: dict[PurePosixPath, bytes] = {saved: b""}
+
+        def read_beside(name: str) -> bytes:
+            if (file := path.parent / name) not in used:
+                used[file] = archive.read(members[file])
+            return used[file]
+
+        plain = _extracted(archive, members[saved], source)
+        model = read_file(replace(source, path=plain, object_name=None, read_beside=read_beside))
+        others = {
+            str(file): _content(_extracted(archive, member, source), file.suffix, source)
+            for file, member in members.items()
+            if file not in used and not any(map(file.match, _ROUTINE_FILES))
+        }
+        if manifest.get("metadata"):
+            others["metadata"] = manifest["metadata"]
+        model.beside = {**model.beside, **by_safe_name(others, rest="other files")}
+        _name_inputs(model, json.loads((manifest.get("signature") or {}).get("inputs") or "[]"))
         versions = {library: str(flavour[version_key])} if version_key in flavour else {}
-        return described(_with_names(model, columns), "mlflow", versions)
+        return described(model, "mlflow", versions)
+
+
+def _extracted(archive: zipfile.ZipFile, member: str, source: Source) -> Path:
+    with (
+        archive.open(member) as packed,
+        tempfile.NamedTemporaryFile(dir=source.scratch, delete=False) as plain,
+    ):
+        shutil.copyfileobj(packed, plain)
+    return Path(plain.name)
+
+
+def _content(file: Path, suffix: str, source: Source) -> Any:
+    """A file as a table, as JSON, or failing those as its bytes."""
+    with suppress(InputError, ValueError):
+        if suffix == ".json":
+            return json.loads(file.read_bytes(), object_hook=_example_rows)
+        if suffix in (".csv", ".tsv", ".gz", ".jsonl", ".parquet", ".xlsx", ".npy"):
+            return read_table(
+                [file], hints=Hints(), scratch=source.scratch, limits=source.limits
+            ).frame
+    return file.read_bytes()
+
+
+def _example_rows(fields: dict[str, Any]) -> Any:
+    """MLflow writes an input example in pandas's `split` form."""
+    if "data" in fields and fields.keys() <= {"columns", "index", "data"}:
+        return pd.DataFrame(**fields)
+    return fields
 
 
 def _flavour(flavours: dict[str, Any]) -> str:
@@ -76,37 +123,17 @@ def _flavour(flavours: dict[str, Any]) -> str:
     )
 
 
-def _with_names(model: Model, columns: list[dict[str, Any]]) -> Model:
+def _name_inputs(model: Model, columns: list[dict[str, Any]]) -> None:
+    """Give a model that knows its columns by position the names from its signature."""
     named = all(isinstance(column.get("name"), str) for column in columns)
     tensors = any(column.get("type") == "tensor" for column in columns)
     if model.inputs.names is None and len(columns) == model.inputs.count and named and not tensors:
-        return _Signed(model, {column["name"]: column["type"] for column in columns})
-    return model
-
-
-class _Signed(Model):
-    """A model that knows its columns by position, with the names from its signature."""
-
-    def __init__(self, model: Model, types: dict[str, str]) -> None:
-        self._model = model
-        self.description = model.description
+        types = {column["name"]: column["type"] for column in columns}
         numeric = ("double", "float", "integer", "long")
-        self.inputs = Inputs(
+        model.inputs = replace(
+            model.inputs,
             names=tuple(types),
-            count=len(types),
             numbers=frozenset(name for name, kind in types.items() if kind in numeric),
             texts=frozenset(name for name, kind in types.items() if kind == "string"),
-            all_numbers=model.inputs.all_numbers,
+            names_rewritten=False,
         )
-
-    def predict(self, features: pd.DataFrame) -> Predictions:
-        return self._model.predict(cells.select(features, self.inputs))
-
-    def matrix(self, features: pd.DataFrame) -> Any:
-        return self._model.matrix(cells.select(features, self.inputs))
-
-    def blueprint(self) -> Any:
-        return self._model.blueprint()
-
-    def internals(self, features: pd.DataFrame) -> Internals:
-        return self._model.internals(cells.select(features, self.inputs))

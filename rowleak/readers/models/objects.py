@@ -1,65 +1,91 @@
-"""From the Python object in a pickle or a skops file to a Model."""
+"""What pickles and skops files share: checking the object in them, and making it a Model."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sklearn.preprocessing import LabelEncoder
+import sklearn
 
-from rowleak.core.model import Model
-from rowleak.core.models import adapt
+from rowleak.core.model import Model, Wrapper
+from rowleak.core.models.bundles import from_bundle
 from rowleak.errors import ModelError
-from rowleak.readers.models import allowlist, upgrades, versions
-from rowleak.readers.models.source import Source, choose, damage_reported, described
+from rowleak.readers.models import allowlist, upgrades
+from rowleak.readers.models.source import Source, damage_reported, described
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The object in a file, and what the file says of how it was written."""
+
+    obj: Any
+    format: str
+    scikit_learn: str | None
+    other_versions: dict[str, str] = field(default_factory=dict)
 
 
 @contextmanager
 def loading(kind: str, version: str | None) -> Iterator[None]:
+    """Turns any failure into a ModelError, which starts with the version if that may be why."""
+    if version and upgrades.release(version) < upgrades.OLDEST:
+        raise ModelError(
+            f"The model was saved with scikit-learn {version}, and only files from 1.0 on can be "
+            "read. Train it with a newer version, or export it to ONNX."
+        )
     try:
         with damage_reported(kind), warnings.catch_warnings(action="ignore"):
             yield
     except ModelError as error:
-        if not versions.differs(version):
+        if not _differs(version):
             raise
-        message = f"{error.message} {versions.advice(version)}"
-        raise ModelError(message, code=error.code) from error
+        if isinstance(error, allowlist.NotAllowedError):
+            if not error.name.startswith("sklearn."):
+                raise
+            fault = f"It uses {error.name}, which is not on the allow-list."
+        elif error.code == ModelError.code and error.__cause__:
+            fault = f"It fails to load ({type(error.__cause__).__name__}), or is cut short."
+        else:
+            raise
+        raise ModelError(f"{_advice(version)} {fault}", code=error.code) from error
 
 
-def model_from(loaded: Any, source: Source, version: str | None) -> Model:
-    for obj in allowlist.contents(loaded):
-        allowlist.check_settings(obj)
-        upgrades.upgrade_wrapper(obj)
-        if version and versions.differs(version):
-            upgrades.upgrade(obj, version)
-    model = adapt(_pick(loaded, source.object_name))
-    if version is None:
-        return model
-    model = described(model, model.description.format, {"scikit-learn": version})
-    return versions.OtherVersion(model, version) if versions.differs(version) else model
+def checked(obj: Any, source: Source, version: str | None) -> Any:
+    """The object, with its settings held to the allow-list and its state brought up to date."""
+    for part in allowlist.contents(obj):
+        if not source.trust_code:
+            allowlist.check_settings(part)
+        upgrades.upgrade_wrapper(part)
+        if version and _differs(version):
+            upgrades.upgrade(part, upgrades.release(version))
+    return obj
 
 
-def _pick(loaded: Any, name: str | None) -> Any:
-    """People often save a dict or a tuple, with the model beside its columns or its scores."""
-    if type(loaded) in (list, tuple):
-        loaded = dict(enumerate(loaded))
-    elif not isinstance(loaded, dict):
-        loaded = {"object": loaded} if isinstance(loaded, allowlist.Ignored) else loaded
-    if not isinstance(loaded, dict):
-        return loaded
-    items = {str(key): item for key, item in loaded.items()}
-    models = {key: item for key, item in items.items() if hasattr(item, "predict")}
-    if not models:
-        raise ModelError("The file holds data, but no model.")
-    loose = [
-        key
-        for key, item in items.items()
-        if key not in models and hasattr(item, "transform") and not isinstance(item, LabelEncoder)
-    ]
-    if loose and name is None:
-        raise ModelError(
-            f"The file holds a transformer, {loose[0]!r}, apart from the model, and the model's "
-            "outputs would be wrong without it. Save both as one Pipeline. If the table is already "
-            f"transformed, name the model in model_object: {', '.join(map(repr, models))}."
+def model_from(saved: Saved, source: Source) -> Model:
+    """The model in a loaded object, described with the versions that saved it."""
+    version = saved.scikit_learn
+    with loading(saved.format, version):
+        model = from_bundle(saved.obj, source.object_name)
+    if _differs(version):
+        note = (
+            f"The model was saved with scikit-learn {version} and run with {sklearn.__version__}."
         )
-    return choose(models, name)
+        model.description = replace(model.description, notes=(*model.description.notes, note))
+        runner = model
+        while isinstance(runner, Wrapper):
+            runner = runner.inner
+        runner.description = replace(runner.description, advice=_advice(version))
+    versions = saved.other_versions | ({"scikit-learn": version} if version else {})
+    return described(model, saved.format, versions)
+
+
+def _differs(version: str | None) -> bool:
+    return version not in (None, sklearn.__version__)
+
+
+def _advice(version: str | None) -> str:
+    return (
+        f"The model was saved with scikit-learn {version}, and the worker has "
+        f"{sklearn.__version__}. Train it with that version, run a worker with {version}, or "
+        "export the model to ONNX."
+    )

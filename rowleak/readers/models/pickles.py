@@ -4,51 +4,56 @@ import _compat_pickle
 import mmap
 import pickle
 import re
-from collections.abc import Sequence
 from typing import IO, Any, ClassVar
 
 from joblib.numpy_pickle import NumpyArrayWrapper, NumpyUnpickler
 
 from rowleak.core.model import Model
-from rowleak.readers.models import allowlist
-from rowleak.readers.models.objects import loading, model_from
-from rowleak.readers.models.source import Source, described
-from rowleak.readers.models.upgrades import current_name
+from rowleak.errors import ModelError
+from rowleak.readers.models import allowlist, upgrades
+from rowleak.readers.models.objects import Saved, checked, loading, model_from
+from rowleak.readers.models.source import Source
 
 _VERSION = re.compile(rb"_sklearn_version.{1,16}?(\d+\.\d+(?:\.\d+|\.dev\d|rc\d)?)", re.DOTALL)
 
 
 def recognises(source: Source) -> bool:
-    # Protocols 0 and 1 have no header, and start with a global or a container.
-    return source.starts_with(rb"\x80[\x02-\x05]|c[\w.]+\n[\w.]+\n[pq(]|\([dl]p\d|[}\]]q[\0\1]")
+    """Protocols 0 and 1 have no header, and start with an object or a container."""
+    return source.starts_with(rb"\x80[\x02-\x05]|ccopy_?reg\n|\([dl]p\d|[}\]]q[\0\1]")
 
 
 def read(source: Source) -> Model:
+    """The model in the file."""
+    return model_from(load(source), source)
+
+
+def load(source: Source) -> Saved:
+    """The object in the file, whatever it is."""
     with source.path.open("rb") as file:
         # Found without loading, so that a failure to load can name it.
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             found = _VERSION.search(content)
             version = found[1].decode() if found else None
         with loading("pickle", version):
-            unpickler = _Unpickler(file, source.extra_types, set())
-            model = model_from(unpickler.load(), source, version)
-    return described(model, "joblib" if unpickler.is_joblib else "pickle", {})
+            unpickler = _Unpickler(file, source, set())
+            obj = checked(unpickler.load(), source, version)
+    return Saved(obj, "joblib" if unpickler.is_joblib else "pickle", version)
 
 
 class _Array(NumpyArrayWrapper):  # type: ignore[misc]
     def read_array(self, unpickler: "_Unpickler", ensure_native_byte_order: bool) -> Any:
         """An array of objects is a pickle inside the pickle, and is held to the same rules."""
         if self.dtype.hasobject:
-            return _Unpickler(unpickler.file_handle, unpickler.extra_types, unpickler.found).load()
+            return _Unpickler(unpickler.file_handle, unpickler.source, unpickler.found).load()
         return super().read_array(unpickler, ensure_native_byte_order)
 
 
 class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
     dispatch: ClassVar[dict[int, Any]] = NumpyUnpickler.dispatch.copy()
 
-    def __init__(self, file: IO[bytes], extra_types: Sequence[str], found: set[int]) -> None:
+    def __init__(self, file: IO[bytes], source: Source, found: set[int]) -> None:
         super().__init__("", file, ensure_native_byte_order=True)
-        self.extra_types = extra_types
+        self.source = source
         # The ids of the classes and functions that the file has named.
         self.found = found
         self.is_joblib = False
@@ -65,16 +70,31 @@ class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
         if (module, name) == ("joblib.numpy_pickle", "NumpyArrayWrapper"):
             self.is_joblib = True
             return _Array
-        return allowlist.resolve(*current_name(module, name), self.extra_types)
+        module, name = upgrades.current_name(module, name)
+        dotted = f"{module}.{name}"
+        if not self.source.trust_code:
+            return allowlist.resolve(module, name, self.source.extra_types)
+        try:
+            return super().find_class(module, name)
+        except (ImportError, AttributeError):
+            # An older version's name may have a stand-in.
+            if dotted in allowlist.IGNORED or dotted in allowlist.STAND_INS:
+                return allowlist.resolve(module, name, ())
+        raise ModelError(
+            f"The model uses {dotted[:200]}, which cannot be imported here. Install its package, "
+            "or run the audit from the folder of its module. For code from a script or a notebook, "
+            "call rowleak.audit there."
+        )
 
     def load_build(self) -> None:
         target, state = self.stack[-2:]
         # Setting the state of a class or a function would change it for the whole process.
-        if isinstance(target, type) or id(target) in self.found:
-            raise allowlist.refusal("a change to a class or a function")
+        if (isinstance(target, type) or id(target) in self.found) and not self.source.trust_code:
+            raise allowlist.NotAllowedError("a change to a class or a function")
         # joblib calls the wrapper's methods with the unpickler, which the file must never hold.
         if isinstance(target, _Array) and (type(state) is not dict or set(state) - _ARRAY_STATE):
-            raise allowlist.refusal("an altered joblib array")
+            raise allowlist.NotAllowedError("an altered joblib array")
+        self.stack[-1] = upgrades.current_state(target, state)
         super().load_build()
 
     dispatch[pickle.BUILD[0]] = load_build

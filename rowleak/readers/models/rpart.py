@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 
 from rowleak.core.model import Model
+from rowleak.core.models.bundles import by_safe_name, choose
 from rowleak.core.models.rpart.model import RpartModel, Split, Tree
+from rowleak.core.parts import Part
 from rowleak.errors import ModelError
-from rowleak.readers.models.source import Source, choose, damage_reported
-from rowleak.readers.rfile import RValue, is_r_file, read_objects
+from rowleak.readers.models.source import Source, damage_reported
+from rowleak.readers.rfile import RValue, as_frame, is_r_file, read_objects
 
 
 def recognises(source: Source) -> bool:
+    """Any R file: `read` says so if it holds no tree."""
     return is_r_file(source.path)
 
 
 def read(source: Source) -> Model:
+    """The tree, with the file's other objects and its own copies of the data beside it."""
     objects = read_objects(source.path, scratch=source.scratch, limits=source.limits)
     values = {name: value for name, value in objects.items() if isinstance(value, RValue)}
     trees = {name: value for name, value in values.items() if value.inherits("rpart")}
@@ -29,7 +33,48 @@ def read(source: Source) -> Model:
             "prediction_columns."
         )
     with damage_reported("rpart"):
-        return _model(choose(trees, source.object_name))
+        fit = choose(trees, source.object_name)
+        model = _model(fit)
+        others = {name: _plain(value) for name, value in objects.items() if value is not fit}
+        model.beside = by_safe_name(others) | _kept_data(fit.named())
+        return model
+
+
+def _kept_data(parts: dict[str, RValue]) -> dict[str, Any]:
+    """What rpart keeps for each training row, apart from the tree."""
+    kept = {name: _plain(parts[name]) for name in ("model", "x", "wt") if name in parts}
+    # A classification tree's labels, leaf by leaf, are the counts that `leaf` reads anyway.
+    if "y" in parts and parts["method"].value[0] == "anova":
+        kept["y"] = _plain(parts["y"])
+    names = [name for part in ("where", "y") for name in parts.get(part, RValue()).texts("names")]
+    if not _are_positions(set(names)):
+        kept["where"] = Part(
+            "row names",
+            "where",
+            unread="It lists the training rows by their row names. Remove it before publishing, "
+            "with fit$where <- NULL and fit$y <- NULL.",
+        )
+    return kept
+
+
+def _are_positions(names: set[str]) -> bool:
+    """Whether row names are R's own row numbers, which name no one, and not ids."""
+    # A training set is rarely under a twentieth of the table that it was drawn from.
+    return all(name.isdecimal() and int(name) <= 20 * len(names) for name in names)
+
+
+def _plain(value: Any) -> Any:
+    """An R object as frames, arrays, lists and dicts."""
+    if not isinstance(value, RValue):
+        return value
+    if value.inherits("data.frame"):
+        return as_frame(value)
+    if isinstance(value.value, list):
+        items = list(map(_plain, value.value))
+        return dict(zip(value.texts("names"), items, strict=False)) or items
+    if value.value is not None and len(value.texts("dim")) == 2:
+        return value.matrix()
+    return value.value
 
 
 def _model(fit: RValue) -> RpartModel:

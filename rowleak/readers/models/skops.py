@@ -9,8 +9,8 @@ from typing import Any
 
 from rowleak.core.model import Model
 from rowleak.readers.models import allowlist
-from rowleak.readers.models.objects import loading, model_from
-from rowleak.readers.models.source import Source, damage_reported, described
+from rowleak.readers.models.objects import Saved, checked, loading, model_from
+from rowleak.readers.models.source import Source, damage_reported
 from rowleak.readers.models.upgrades import current_name
 
 _SCHEMA = "schema.json"
@@ -26,6 +26,7 @@ _NONE = {"__loader__": "JsonNode", "__module__": "builtins", "__class__": "str",
 
 
 def recognises(source: Source) -> bool:
+    """A skops file is a zip archive with a schema in it."""
     if not source.starts_with(rb"PK\x03\x04"):
         return False
     with zipfile.ZipFile(source.path) as archive:
@@ -33,17 +34,23 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Model:
+    """The model in the file."""
+    return model_from(load(source), source)
+
+
+def load(source: Source) -> Saved:
+    """The object in the file, whatever it is."""
     # Importing skops imports all of scikit-learn.
     import skops.io
 
     with damage_reported("skops"), zipfile.ZipFile(source.path) as archive:
         schema = json.loads(archive.read(_SCHEMA))
         version = _scikit_learn_version(schema)
-        with loading("skops", version), tempfile.TemporaryFile(dir=source.scratch) as checked:
+        with loading("skops", version), tempfile.TemporaryFile(dir=source.scratch) as copy:
             trusted = sorted({_admit(node, source) for node in _nodes(schema)})
-            _copy(archive, schema, checked)
-            model = model_from(skops.io.load(checked, trusted=trusted), source, version)
-    return described(model, "skops", {"skops": str(schema.get("_skops_version"))[:50]})
+            _copy(archive, schema, copy)
+            obj = checked(skops.io.load(copy, trusted=trusted), source, version)
+    return Saved(obj, "skops", version, {"skops": str(schema.get("_skops_version"))[:50]})
 
 
 def _nodes(value: Any) -> Iterator[dict[str, Any]]:
@@ -67,13 +74,14 @@ def _admit(node: dict[str, Any], source: Source) -> str:
         node.clear()
         node.update(_NONE)
         return "builtins.str"
-    if (loader, dotted) in _BUILT_BY_SKOPS:
+    if source.trust_code or (loader, dotted) in _BUILT_BY_SKOPS:
         return dotted
     if loader in _REFUSED_LOADERS:
-        raise allowlist.refusal(f"a method looked up by name ({dotted})")
+        raise allowlist.NotAllowedError(f"a method looked up by name ({dotted})")
     # The first skops format named a function in a second place.
-    if dotted in allowlist.STAND_INS or (loader == "FunctionNode" and "content" in node):
-        raise allowlist.refusal(dotted)
+    is_old_function = loader == "FunctionNode" and "content" in node
+    if is_old_function or dotted in allowlist.STAND_INS or dotted in allowlist.RECORDED:
+        raise allowlist.NotAllowedError(dotted)
     allowlist.resolve(module, name, source.extra_types)
     return dotted
 

@@ -6,35 +6,56 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rowleak.core.model import Model
 from rowleak.errors import MissingLibraryError, ModelError, RowleakError
-from rowleak.readers.decompress import head
+from rowleak.readers.archives import head
 from rowleak.readers.limits import Limits
 
-T = TypeVar("T")
+# Where the name to install is not the name to import.
+_PACKAGES = {"imblearn": "imbalanced-learn"}
 
 
 @dataclass(frozen=True)
 class Source:
+    """A model's file, and what the request and the operator say about reading it."""
+
     path: Path
     scratch: Path
     limits: Limits
     object_name: str | None
     extra_types: tuple[str, ...]
+    trust_code: bool = False
     # Reads another file of the same upload by its relative name, where the upload is a folder.
     read_beside: Callable[[str], bytes] | None = None
 
     def starts_with(self, pattern: bytes) -> bool:
+        """Whether the file's first bytes match a regular expression."""
         return re.match(pattern, head(self.path, 256), re.DOTALL) is not None
 
 
-def optional(package: str, *, purpose: str) -> Any:
+class BrokenLibraryError(MissingLibraryError):
+    """A library is installed and cannot be imported, as when a native one it needs is absent."""
+
+    def __init__(self, package: str, error: Exception) -> None:
+        RowleakError.__init__(
+            self,
+            f"{package} is installed, but fails to load: {str(error).strip()[:300]} "
+            "If that names OpenMP (libomp or libgomp), install it with: brew install libomp, or "
+            f"apt-get install libgomp1. Otherwise install {package} again.",
+        )
+
+
+def optional(module: str, *, purpose: str) -> Any:
+    """Import a library that may not be installed, or say what to install."""
+    package = _PACKAGES.get(module, module)
     try:
-        return importlib.import_module(package)
-    except ImportError:
-        raise MissingLibraryError(package, purpose=purpose) from None
+        return importlib.import_module(module)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == module:
+            raise MissingLibraryError(package, purpose=purpose) from None
+        raise BrokenLibraryError(package, error) from error
 
 
 @contextmanager
@@ -51,19 +72,8 @@ def damage_reported(kind: str) -> Iterator[None]:
         ) from error
 
 
-def choose(candidates: Mapping[str, T], name: str | None) -> T:
-    """One of the models in a file that can hold several. There is at least one."""
-    listed = ", ".join(repr(key[:80]) for key in list(candidates)[:50])
-    if name is None and len(candidates) > 1:
-        raise ModelError(f"The file holds several models: {listed}. Name one in model_object.")
-    if name is None:
-        return next(iter(candidates.values()))
-    if name not in candidates:
-        raise ModelError(f"model_object is {name!r}, but the file's models are: {listed}.")
-    return candidates[name]
-
-
 def described(model: Model, file_format: str, saved_with: Mapping[str, str]) -> Model:
+    """The model, with the format and the library versions that its file records."""
     versions = {**model.description.saved_with, **saved_with}
     model.description = replace(model.description, format=file_format, saved_with=versions)
     return model

@@ -215,12 +215,29 @@ def test_an_operator_can_add_a_type(load, save):
     assert_array_equal(found.values, adapt(pipeline).predict(FEATURES).values)
 
 
+@every_writer
+def test_trusted_code_needs_no_list(load, save):
+    pipeline = make_pipeline(Doubler(), LogisticRegression()).fit(X, Y)
+    with pytest.raises(ModelError, match="rowleak audit --trust-code"):
+        load(save(pipeline))
+    found = load(save(pipeline), trust_code=True).predict(FEATURES)
+    assert_allclose(found.values, pipeline.predict_proba(X))
+
+
+def test_trusted_code_may_be_a_lambda_but_must_be_importable(load):
+    pipeline = make_pipeline(FunctionTransformer(lambda rows: rows * 2), LogisticRegression())
+    found = load(cloudpickle.dumps(pipeline.fit(X, Y)), trust_code=True).predict(FEATURES)
+    assert_allclose(found.values, pipeline.predict_proba(X))
+    with pytest.raises(ModelError, match=r"uses acme\.Scaler, which cannot be imported here"):
+        load(b"\x80\x04cacme\nScaler\n.", trust_code=True)
+
+
 def test_an_added_type_that_is_not_installed(load):
     with pytest.raises(ModelError, match=r"uses acme\.Scaler, which the worker does not have"):
         load(b"\x80\x04cacme\nScaler\n.", extra_types=["acme.Scaler"])
 
 
 def test_importing_the_readers_loads_no_optional_library():
-    libraries = {"lightgbm", "xgboost", "onnx", "onnxruntime", "skops"}
+    libraries = {"lightgbm", "xgboost", "onnx", "onnxruntime", "skops", "catboost", "statsmodels"}
     script = f"import sys, rowleak.readers.models; print({libraries} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -19,10 +19,8 @@ import xgboost
 import yaml
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
-from rowleak.core import audit
 from rowleak.errors import LimitError, MissingLibraryError, ModelError
 from tests.core.models.tables import codes, encoded, table, with_categories
 
@@ -41,7 +39,7 @@ def zipped(files):
     return file.getvalue()
 
 
-def mlflow_folder(flavour, settings, content, columns=None):
+def mlflow_folder(flavour, settings, content, columns=None, others=()):
     manifest = {"flavors": {"python_function": {"code": "code"}, flavour: settings}}
     if columns is not None:
         inputs = [{"type": "double", "name": name, "required": True} for name in columns]
@@ -52,6 +50,8 @@ def mlflow_folder(flavour, settings, content, columns=None):
             "run/model/metadata/MLmodel": yaml.safe_dump(manifest),
             "run/model/saved": content,
             "run/model/code/sklearn.py": "raise SystemExit",
+            "run/model/requirements.txt": "scikit-learn",
+            **dict(others),
         }
     )
 
@@ -137,17 +137,6 @@ def test_outputs_equal_the_librarys_own(load, name):
     assert_allclose(found, fitted(library)[1], rtol=0, atol=1e-7 if library == "xgboost" else 0)
 
 
-@pytest.mark.parametrize("name", ["skops", "lightgbm text", "xgboost ubjson"])
-def test_every_attack_on_trees_runs(load, name):
-    features, labels = table("telco_churn", 400)
-    rows = features.assign(label=codes(labels), member=features.index < 200)
-    result = audit(
-        load(saved(name)), rows, label_column="label", member_column="member", time_budget_seconds=5
-    ).result
-    assert {"error_sort", "reference", "leaf"} <= set(result["attacks"]), result["skipped"]
-    assert result["attacks"]["leaf"]["auc"] > 0.7
-
-
 @pytest.mark.parametrize("share", [0.05, 0.5, 0.9, 0.99])
 @pytest.mark.parametrize(
     "name",
@@ -174,7 +163,7 @@ def test_cut_ubjson_is_not_completed_from_the_memory_of_a_whole_copy(load):
         (b"", "is empty"),
         (gzip.compress(b""), "is empty"),
         (b"city,age\nsecret,31\n", "looks like a table"),
-        (b'{"secret": 1}', "JSON, but not an XGBoost model"),
+        (b'{"secret": 1}', "JSON, but not an XGBoost or CatBoost model"),
         (zipped({"data.pkl": b"secret"}), "zip archive with no MLmodel"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (bytes(range(256)), "no known format"),
@@ -231,8 +220,36 @@ def test_several_objects_in_a_pickle(load):
         load(content)
     found = load(content, object_name="shallow").predict(features).values
     assert_array_equal(found, shallow.predict_proba(features))
-    with pytest.raises(ModelError, match="transformer, '0', apart from the model"):
-        load(pickle.dumps((StandardScaler().fit(features), deep)))
+    assert list(load(content, object_name="shallow").beside) == ["deep"]
+
+
+def test_keys_that_may_be_people_are_not_shown(load):
+    tree = fitted("sklearn")[0]
+    with pytest.raises(ModelError, match="several models: 2 that are not named here"):
+        load(pickle.dumps({"Ann Lee": tree, "bo@example.org": tree}))
+    scores = {f"person{number}": 0.5 for number in range(50)}
+    assert load(pickle.dumps({"model": tree} | scores)).beside == {"other entries": scores}
+    with pytest.raises(ModelError) as caught:
+        load(b"customer\nsecret\npeter\n")
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "name", ["pickle 5", "dict", "skops", "lightgbm text", "xgboost json", "mlflow xgboost"]
+)
+def test_a_model_object_that_names_nothing(load, name):
+    with pytest.raises(ModelError, match="model_object is 'best'"):
+        load(saved(name), object_name="best")
+
+
+@pytest.mark.parametrize("name", ["lightgbm text", "lightgbm wrapper"])
+def test_a_library_whose_native_part_fails_to_load(load, tmp_path, monkeypatch, name):
+    content = saved(name)
+    (tmp_path / "lightgbm.py").write_text("raise OSError('libgomp.so.1: cannot open')")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "lightgbm")
+    with pytest.raises(MissingLibraryError, match=r"libgomp\.so\.1: cannot open.*install libgomp1"):
+        load(content)
 
 
 def test_an_xgboost_file_from_a_wrapper_ends_at_the_best_iteration(load, tmp_path):

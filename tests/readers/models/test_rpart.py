@@ -1,3 +1,4 @@
+import bz2
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from rowleak.errors import MismatchError, ModelError
 from rowleak.readers.limits import Limits
-from rowleak.readers.rfile import is_r_file, read_objects
+from rowleak.readers.rfile import read_objects
 from tests.data import data_file
 
 FILES = Path(__file__).parent / "r"
@@ -30,7 +31,7 @@ def test_the_churn_trees_match_r(load, file, column):
     assert model.predict(churn).classes == ("0", "1")
     assert_allclose(model.predict(churn).values[:, 1], churn[column], rtol=0, atol=1e-9)
 
-    tree, members = model.internals(churn).estimator, churn.member == 1
+    tree, members = model.routed(churn), churn.member == 1
     counts = np.zeros_like(tree.class_counts)
     np.add.at(counts, (tree.leaf_of_row[members], churn.Churn[members]), 1)
     assert_array_equal(counts, tree.class_counts)
@@ -57,7 +58,7 @@ def test_factors_and_missing_values_go_as_in_r(load, saved, name):
 
 def test_leaves_hold_the_sums_over_the_training_rows(load, saved):
     train = saved["rows"][:150]
-    tree = load(FILES / "anova.rds").internals(train).estimator
+    tree = load(FILES / "anova.rds").routed(train)
     leaves = train.spend.groupby(tree.leaf_of_row)
     # A row that no split decides may stop above the leaves.
     assert_array_equal(leaves.size().drop(-1, errors="ignore"), tree.counts)
@@ -66,7 +67,7 @@ def test_leaves_hold_the_sums_over_the_training_rows(load, saved):
     assert_allclose(deviances.drop(-1, errors="ignore"), tree.deviances, atol=1e-9)
 
     def inside(name):
-        return load(WORKSPACE, object_name=name).internals(train).estimator
+        return load(WORKSPACE, object_name=name).routed(train)
 
     assert_allclose(inside("priors").class_counts.sum(axis=1), inside("priors").counts)
     assert inside("weighted").class_counts is None
@@ -99,11 +100,22 @@ def test_refusals(load, file, name, message):
 
 
 def test_data_frames_keep_their_types(tmp_path):
-    assert is_r_file(FILES / "frames.rds")
-    assert not is_r_file(FILES / "make.R")
     frames = read_objects(FILES / "frames.rds", scratch=tmp_path, limits=LIMITS)
     assert list(frames) == ["first", "second"]
     first = frames["first"]
     assert first.iloc[0].tolist() == [1, True, "NA", "b", pd.Timestamp("2020-01-02"), -1]
     assert first.iloc[2].tolist() == [3, False, "é", "a", pd.Timestamp("1969-12-31"), 1]
     assert first.iloc[1].isna().tolist() == [True] * 5 + [False]
+
+
+def test_the_files_other_objects_are_beside_the_tree(load, saved):
+    beside = load(WORKSPACE, object_name="anova").beside
+    assert beside["rows"].equals(saved["rows"])
+    assert "classes" in beside and "anova" not in beside and "where" not in beside
+    assert_allclose(beside["y"], saved["rows"].spend[:150])
+
+
+def test_row_names_that_are_ids_are_named_as_unread(load):
+    # The names of the training rows are "1" to "150". One becomes an id.
+    content = bz2.decompress((FILES / "anova.rds").read_bytes())
+    assert "row names" in load(content.replace(b"\x03150", b"\x03P17")).beside["where"].unread

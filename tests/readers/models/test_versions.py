@@ -7,26 +7,31 @@ import pandas as pd
 import pytest
 import sklearn
 import xgboost
+from numpy.lib.recfunctions import repack_fields
 from numpy.testing import assert_allclose
-from sklearn.cross_decomposition import PLSRegression
+from scipy.special import expit
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 from rowleak.errors import ModelError
 from tests.readers.models.estimators import X, Y
+from tests.readers.models.test_allowlist import Call
 
 FEATURES = pd.DataFrame(X)
+THREE = np.arange(60) % 3
 BOTH = rf"scikit-learn 1\.3\.2, and the worker has {sklearn.__version__}"
 
 
-def old(estimator):
+def old(estimator, version="1.3.2", protocol=None):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sklearn.base, "__version__", "1.3.2")
-        return pickle.dumps(estimator)
+        patch.setattr(sklearn.base, "__version__", version)
+        return pickle.dumps(estimator, protocol)
 
 
 def test_a_forest_whose_nodes_hold_counts(load):
@@ -48,29 +53,62 @@ def test_a_parameter_left_unset_takes_todays_default(load):
     assert load(old(estimator)).blueprint().fit(X, Y).estimator_.dual == "auto"
 
 
-@pytest.mark.parametrize(
-    ("estimator", "classes", "state"),
-    [
-        (AdaBoostClassifier(n_estimators=2), 2, {"algorithm": "SAMME.R"}),
-        (LogisticRegression(), 3, {"multi_class": "ovr"}),
-        (LogisticRegression(), 3, {"solver": "liblinear"}),
-        (LogisticRegression(), 2, {"multi_class": "multinomial"}),
-        (PLSRegression(), 2, {}),
-    ],
-)
-def test_models_whose_outputs_would_change_are_refused(load, estimator, classes, state):
-    vars(estimator.fit(X, np.arange(60) % classes)).update(state)
-    with pytest.raises(ModelError, match=rf"has since dropped.*{BOTH}"):
-        load(old(estimator))
+def test_a_tree_from_before_nodes_had_a_side_for_missing_values(load):
+    tree = DecisionTreeClassifier().fit(X, Y)
+    expected = tree.predict_proba(X)
+    kind, arguments, state = tree.tree_.__reduce__()
+    nodes = state["nodes"][list(state["nodes"].dtype.names[:-1])]
+    tree.tree_ = Call(kind, *arguments, state=state | {"nodes": repack_fields(nodes)})
+    tree.max_features = "auto"
+    model = load(old(tree, "1.0.2"))
+    assert_allclose(model.predict(FEATURES).values, expected)
+    assert model.blueprint().max_features == "sqrt"
 
 
-def test_failures_name_both_versions(load):
+def test_neighbours_from_before_distances_had_a_precision_or_weights(load):
+    neighbours = KNeighborsClassifier(algorithm="ball_tree", p=3).fit(X, Y)
+    expected = neighbours.predict_proba(X)
+    neighbours._tree.__getstate__()[11].__setstate__((3.0, np.zeros(1), np.zeros((1, 1))))
+    content = old(neighbours, "1.0.2", protocol=2).replace(b"Distance64\n", b"Distance\n")
+    assert_allclose(load(content).predict(FEATURES).values, expected)
+
+
+@pytest.mark.parametrize("state", [{"multi_class": "ovr"}, {"solver": "liblinear"}])
+def test_a_logistic_regression_of_each_class_against_the_rest(load, state):
+    estimator = LogisticRegression().fit(X, THREE)
+    vars(estimator).update(state)
+    scores = expit(estimator.decision_function(X))
+    model = load(old(make_pipeline(estimator)))
+    assert_allclose(model.predict(FEATURES).values, scores / scores.sum(axis=1, keepdims=True))
+    assert len(model.blueprint().fit(X, THREE)[-1].estimators_) == 3
+
+
+def test_a_multinomial_fit_of_two_classes(load):
+    estimator = LogisticRegression().fit(X, Y)
+    estimator.multi_class = "multinomial"
+    found = load(old(estimator)).predict(FEATURES).values[:, 1]
+    assert_allclose(found, expit(2 * estimator.decision_function(X)))
+
+
+def test_adaboost_whose_members_vote_with_probabilities(load):
+    estimator = AdaBoostClassifier(n_estimators=1).fit(X, Y)
+    estimator.algorithm = "SAMME.R"
+    model = load(old(estimator))
+    # One member's log odds are the whole vote.
+    expected = estimator.estimators_[0].predict_proba(X)
+    assert_allclose(model.predict(FEATURES).values, expected, atol=1e-12)
+    assert_allclose(model.blueprint().fit(X, Y).predict_proba(X), expected, atol=1e-12)
+
+
+def test_failures_name_both_versions_first(load):
     estimator = GaussianNB().fit(X, Y)
-    with pytest.raises(ModelError, match=BOTH):
+    with pytest.raises(ModelError, match=f"^The model was saved with {BOTH}"):
         load(old(estimator).replace(b"GaussianNB", b"BygoneType"))
     del estimator.var_
     with pytest.raises(ModelError, match=BOTH):
         load(old(estimator)).predict(FEATURES)
+    with pytest.raises(ModelError, match=r"^The model was saved with scikit-learn 0\.24\.2"):
+        load(old(estimator, "0.24.2"))
 
 
 def test_an_xgboost_wrapper_from_before_a_parameter_existed(load):
