@@ -44,7 +44,14 @@ def examine(
     progress("reading the table", 0.01)
     hints = _hints(options, model)
     table = read_table(
-        tables, hints=hints, scratch=scratch, limits=limits, object_name=options.dataset_object
+        tables,
+        hints=hints,
+        scratch=scratch,
+        limits=limits,
+        object_name=options.dataset_object,
+        members_object=options.members_object,
+        non_members_object=options.non_members_object,
+        encoding=options.encoding,
     )
     if originals and model is not None and not model.inputs.all_numbers:
         _restore_types(table.frame, originals, hints)

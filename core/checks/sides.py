@@ -8,7 +8,7 @@ import numpy as np
 
 from rowleak.core.checks import conclude
 from rowleak.core.model import Bools, Ints
-from rowleak.core.prepare.columns import listing
+from rowleak.core.names import listing
 from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.prepare.people import on_both_sides
 from rowleak.core.result import Check

@@ -9,7 +9,7 @@ import numpy as np
 from rowleak.core.attack import Evidence
 from rowleak.core.checks import conclude
 from rowleak.core.model import Bools, Floats, Ints
-from rowleak.core.models.cells import as_codes
+from rowleak.core.models.cells import unknown_cells
 from rowleak.core.result import Check
 from rowleak.core.statistics.performance import skill
 
@@ -66,12 +66,10 @@ def check_training(evidence: Evidence, member: Bools, *, swapped: bool = False) 
 
 
 def _unknown_categories(evidence: Evidence, member: Bools) -> Iterator[str]:
-    categories = evidence.model.inputs.categories if evidence.model else {}
-    for name, known in categories.items():
-        if not known or name not in evidence.features:
-            continue
-        column = evidence.features[name][member]
-        unknown = np.mean((as_codes(column, known) < 0) & column.notna().to_numpy())
+    if evidence.model is None:
+        return
+    for name, rows in unknown_cells(evidence.features, evidence.model.inputs).items():
+        unknown = rows[member].mean()
         if unknown > MOST_UNKNOWN:
             yield (
                 f"In {unknown:.0%} of the supposed training rows, column {name!r} has a value that "

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.model import Bools, Floats, Model, Predictions
+from rowleak.core.names import listing
 from rowleak.core.options import FrameOptions
-from rowleak.core.prepare.columns import assign_roles, listing, require, select_features
+from rowleak.core.prepare.columns import assign_roles, require, select_features
 from rowleak.core.prepare.evidence import Prepared, prepare, read_labels
 from rowleak.core.prepare.members import count_members, read_members
 from rowleak.core.prepare.order import hash_rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rowleak.core.prepare.columns import listing
+from rowleak.core.names import listing
 from rowleak.core.statistics.groups import Grouping
 from rowleak.core.statistics.verdict import Judgement, Reading
 from rowleak.core.thresholds import AUC, NONE

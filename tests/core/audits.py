@@ -5,6 +5,8 @@ import pandas as pd
 
 from rowleak.core import audit
 
+FEATURES = ["a", "b", "c"]
+
 
 def people(rows=600, seed=0):
     """Members first. `p` comes from a model that leaks nothing."""
@@ -24,6 +26,19 @@ def sort_errors(table, model=None, **options):
     if model is None:
         defaults["prediction_columns"] = ["p"]
     return audit(model, table, **defaults | options)
+
+
+def run_all(model, table, **options):
+    defaults = {"label_column": "y", "member_column": "member", "parallel_map": map}
+    return audit(model, table, **defaults | options)
+
+
+def fit(estimator, table):
+    return estimator.fit(table.loc[table.member, FEATURES], table.y[table.member])
+
+
+def failed(result):
+    return {check.name: check.detail for check in result.checks if not check.passed}
 
 
 def by_row(done, attack="error_sort", column="score"):

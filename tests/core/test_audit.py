@@ -6,25 +6,14 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LinearRegression
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.tree import DecisionTreeClassifier
 
-from rowleak.core import ATTACKS, audit
+from rowleak.core import ATTACKS
 from rowleak.core.attack import Finding
 from rowleak.core.result import Result
 from rowleak.errors import InputError
-from tests.core.audits import by_row, people, sort_errors
-
-FEATURES = ["a", "b", "c"]
-
-
-def fit(estimator, table):
-    return estimator.fit(table.loc[table.member, FEATURES], table.y[table.member])
-
-
-def run_all(model, table, **options):
-    defaults = {"label_column": "y", "member_column": "member", "parallel_map": map}
-    return audit(model, table, **defaults | options)
+from tests.core.audits import by_row, fit, people, run_all, sort_errors
 
 
 @pytest.fixture(
@@ -45,7 +34,7 @@ def swap_attack(monkeypatch, name, run):
 
 def test_each_attack_runs_or_says_why_not(case):
     result = case[2].result.model_dump()
-    assert len(result["attacks"]) == 3
+    assert {"error_sort", "reference"} < set(result["attacks"])
     assert sorted([*result["attacks"], *result["skipped"]]) == sorted(ATTACKS)
     assert result["verdict"]["by_access"]["file"]["risk"] == "high"
 
@@ -69,9 +58,8 @@ def test_row_order_and_other_columns_change_nothing(case):
     shuffled = run_all(model, table.assign(note=order).iloc[order, ::-1])
     for attack in done.scores:
         assert (by_row(shuffled, attack) == by_row(done, attack)[order]).all()
-    by_hand = done.result.model_dump()["attacks"]["error_sort"]["row_order_accuracy"]
-    shuffled.result.model_dump()["attacks"]["error_sort"]["row_order_accuracy"] = by_hand
-    assert shuffled.result.model_dump() == done.result.model_dump()
+    by_hand = {"attacks": {"error_sort": {"row_order_accuracy"}}}
+    assert shuffled.result.model_dump(exclude=by_hand) == done.result.model_dump(exclude=by_hand)
     assert shuffled.charts == done.charts
 
 
@@ -93,12 +81,12 @@ def test_spelling_the_labels_as_text_changes_no_score():
     assert first.result.model_dump()["attacks"] == second.result.model_dump()["attacks"]
 
 
-def test_the_result_fits_its_schema_with_nothing_dropped(case):
-    result = case[2].result.model_dump()
-    text = json.dumps(result, allow_nan=False)
-    assert Result.model_validate_json(text).model_dump(mode="json", exclude_unset=True) == result
+def test_the_result_is_small_and_survives_the_wire(case):
+    result = case[2].result
+    text = json.dumps(result.model_dump(mode="json"), allow_nan=False)
+    assert Result.model_validate_json(text) == result
     assert len(text) < 15_000
-    assert {"rowleak", "python", "numpy", "scikit-learn"} <= set(result["versions"])
+    assert {"rowleak", "python", "numpy", "scikit-learn"} <= set(result.versions)
 
 
 def test_processes_give_the_scores_of_a_serial_run():
@@ -132,7 +120,7 @@ def test_scores_are_in_rank_order_with_ids_as_text():
 
 def test_a_member_count_gives_a_ranking_and_no_verdict():
     done = sort_errors(people().drop(columns="member"), member_column=None, member_count=123)
-    result, scores = Result.model_validate(done.result.model_dump()), done.scores["error_sort"]
+    result, scores = done.result, done.scores["error_sort"]
     assert result.verdict is None
     assert result.attacks["error_sort"].accuracy is None
     assert scores.predicted_member.sum() == result.members == 123
@@ -143,17 +131,18 @@ def test_a_member_count_gives_a_ranking_and_no_verdict():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"attacks": ["lira"]}, "Unknown attacks: 'lira'"),
-        ({"attacks": []}, "attacks is empty"),
+        ({"attacks": ["lira"]}, "attacks.0: Input should be 'error_sort'"),
+        ({"attacks": []}, "attacks: List should have at least 1 item"),
         ({"attacks": ["leaf"]}, "No attack could run. leaf: "),
-        ({"member_count": 5}, "either member_column or member_count"),
-        ({"member_column": None}, "either member_column or member_count"),
+        ({"member_count": 5}, "in one way"),
+        ({"member_column": None}, "a twin is trained and audited, which needs the model"),
         ({"member_column": None, "member_count": 600}, "member_count is 600"),
-        ({"prediction_columns": None}, "either a model or prediction_columns"),
+        ({"prediction_columns": None}, "one of a model and prediction_columns"),
         ({"thresholds": {"hihg_auc": 0.8}}, "Unknown thresholds: 'hihg_auc'"),
         ({"thresholds": {"high_auc": 0.7, "medium_auc": 0.8}}, "medium_auc <= high_auc"),
-        ({"seed": -1}, "seed must"),
-        ({"time_budget_seconds": 0}, "time_budget_seconds must"),
+        ({"seed": -1}, "seed: "),
+        ({"time_budget_seconds": 0}, "time_budget_seconds: "),
+        ({"lable_column": "y"}, "lable_column: there is no such field"),
     ],
 )
 def test_a_bad_request_is_refused(options, message):
@@ -170,12 +159,13 @@ def test_a_bad_request_is_refused(options, message):
 )
 def test_a_crash_is_listed_and_clears_nothing(monkeypatch, caplog, broken):
     swap_attack(monkeypatch, "leaf", broken)
-    result = sort_errors(people(2000), attacks=["error_sort", "leaf"]).result.model_dump()
-    assert result["skipped"]["leaf"].startswith("It failed with ValueError")
-    assert "not requested" in result["skipped"]["reference"]
-    assert result["verdict"]["risk"] == "inconclusive"
-    assert result["verdict"]["by_access"]["query"]["risk"] == "none_found"
-    assert "invalid literal" not in json.dumps(result) + caplog.text
+    table = people(1000)
+    result = run_all(fit(DecisionTreeClassifier(max_depth=1), table), table).result
+    assert result.skipped["leaf"].startswith("It failed with ValueError")
+    assert result.verdict.risk == "inconclusive"
+    assert result.verdict.summary.startswith("The leaf attack did not run. It failed")
+    assert result.verdict.by_access["query"].risk == "none_found"
+    assert "invalid literal" not in result.model_dump_json() + caplog.text
 
 
 def test_attacks_share_the_budget_and_their_records_become_strict_json(monkeypatch):
@@ -186,13 +176,10 @@ def test_attacks_share_the_budget_and_their_records_become_strict_json(monkeypat
 
     for name in list(ATTACKS)[1:]:
         swap_attack(monkeypatch, name, attack)
-    seen = []
-    done = sort_errors(
-        people(), attacks=None, time_budget_seconds=50, progress=lambda _, share: seen.append(share)
-    )
-    records = [
-        done.result.model_dump()["attacks"][name]["parameters"] for name in list(ATTACKS)[1:]
-    ]
+    seen, table = [], people()
+    model = fit(DecisionTreeClassifier(max_depth=1), table)
+    done = run_all(model, table, time_budget_seconds=50, progress=lambda _, at: seen.append(at))
+    records = [done.result.attacks[name].parameters for name in list(ATTACKS)[1:]]
     assert 45 < sum(record["budget"] for record in records) <= 50
     assert records[0]["odd"] == [None, None, 1]
     assert seen == sorted(seen)
@@ -200,8 +187,34 @@ def test_attacks_share_the_budget_and_their_records_become_strict_json(monkeypat
 
 
 def test_a_regressor_has_no_results_by_class():
-    table = people().assign(y=lambda t: t.a + t.p)
-    result = sort_errors(table, fit(LinearRegression(), table)).result.model_dump()
-    assert result["model"]["task"] == "regression"
-    assert result["by_class"] is None
-    assert result["verdict"]["risk"] == "none_found"
+    table = people(1000).assign(y=lambda t: t.a + t.p)
+    result = run_all(fit(LinearRegression(), table), table).result
+    assert result.model["task"] == "regression"
+    assert result.by_class is None
+    assert result.verdict.by_access["query"].risk == "none_found"
+    assert result.performance.metric == "r2"
+    assert 0.9 < result.performance.non_members < 1
+
+
+def test_rows_with_a_blank_label_are_counted_and_left_out():
+    table = people(300).drop(columns="p")
+    model = fit(DecisionTreeClassifier(random_state=0), table)
+    blank = (table.index >= 150) & (table.index % 10 == 0)
+    done = run_all(model, table.assign(y=table.y.mask(blank)), attacks=["leaf"])
+    assert (done.result.rows, done.result.model["blank_label_rows"]) == (285, 15)
+    assert "blank: 15" in done.result.notes[0]
+    assert sorted(done.scores["leaf"].row) == list(table.index[~blank])
+    assert (
+        by_row(done, "leaf") == by_row(run_all(model, table[~blank], attacks=["leaf"]), "leaf")
+    ).all()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "risk"),
+    [(KNeighborsRegressor(), "high"), (DecisionTreeClassifier(max_depth=1), "inconclusive")],
+)
+def test_rows_with_no_labels_are_ranked_and_never_cleared(estimator, risk):
+    table = people(600)
+    result = run_all(fit(estimator, table), table.drop(columns="y"), label_column=None).result
+    assert (result.verdict.risk, result.performance) == (risk, None)
+    assert "Give label_column" in result.verdict.summary

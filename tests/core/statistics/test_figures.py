@@ -8,7 +8,8 @@ from scipy.special import ndtr, ndtri
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from rowleak.core.statistics.curve import Curve
-from rowleak.core.statistics.figures import AUC, TPR, TPR_STRICT, Figures
+from rowleak.core.statistics.figures import Figures
+from rowleak.core.thresholds import AUC, TPR, TPR_STRICT
 
 
 def figures(scores, member, copies=None):

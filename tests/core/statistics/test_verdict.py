@@ -1,15 +1,28 @@
+"""From figures to a risk. The checks that need a model are tested apart."""
+
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 from sklearn.tree import DecisionTreeClassifier
 
+from rowleak.core import judging
+from rowleak.core.result import Check
 from rowleak.core.statistics.groups import BANDS
 from tests.core.audits import memorised, people, sort_errors
 
 TABLE = people(6000)
 LUCK = pd.Series(np.random.default_rng(1).random(len(TABLE)))
+
+
+@pytest.fixture(autouse=True)
+def error_sorting_is_enough(monkeypatch):
+    for name in ("control", "attacks"):
+        passed = Check(name=name, passed=True, detail="")
+        monkeypatch.setattr(judging, f"check_{name}", lambda *_, passed=passed, **__: passed)
 
 
 def leaking(share, table=TABLE):
@@ -27,7 +40,7 @@ def test_the_risk_follows_the_leak(share, risk):
     found = verdict(leaking(share))
     assert (found["risk"], found["confounded"]) == (risk, False)
     assert "safe" not in json.dumps(found).lower()
-    assert "Tried: error_sort. Stronger attacks did not run" in found["summary"]
+    assert found["summary"].endswith("no file was judged.")
 
 
 def test_the_summary_counts_the_rows_named():
@@ -133,8 +146,10 @@ def test_a_leak_in_a_rare_class_reaches_the_verdict():
 
 
 def test_many_groups_do_not_invent_a_leak():
-    tables = [people(2000, seed).assign(site=np.arange(2000) % 20) for seed in range(20)]
-    assert sum(bool(verdict(t, group_columns=["site"])["lower_bounds"]) for t in tables) <= 3
+    tables = [people(1000, seed).assign(site=np.arange(1000) % 10) for seed in range(60)]
+    assert sum(
+        bool(verdict(t, group_columns=["site"])["lower_bounds"]) for t in tables
+    ) <= 0.05 * len(tables)
 
 
 def test_no_one_can_be_picked_out_from_the_groups():
@@ -148,3 +163,43 @@ def test_no_one_can_be_picked_out_from_the_groups():
     assert [group["name"] for group in result["by_group"]["a"]["groups"]] == list(BANDS)
     assert "Ada" not in json.dumps(result)
     assert "person " not in json.dumps(result)
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("contact", "ada{}@example.org"), ("customer_name", "Ada {}"), ("PatientID", "Ada-{}")],
+)
+def test_groups_that_are_people_stay_unnamed(column, value):
+    table = TABLE.assign(**{column: [value.format(n % 10) for n in TABLE.index]})
+    table = memorised(table, table.member & (table.index % 10 == 7))
+    result = sort_errors(table, group_columns=[column]).result
+    assert result.verdict.group.name.startswith("unnamed value")
+    assert "ada" not in result.model_dump_json().lower()
+
+
+def test_the_summary_quotes_the_figure_that_it_rests_on():
+    table = people(20_000)
+    found = verdict(memorised(table, table.index < 60))
+    assert list(found["lower_bounds"]) == ["tpr_at_0_1pct_fpr"]
+    named, wrongly = re.search(r"identifies (\d+) of .* naming (\d+) of", found["summary"]).groups()
+    assert int(named) >= 60 > 10 >= int(wrongly)
+
+
+def test_a_class_or_group_too_small_to_judge_is_named():
+    site = np.select([TABLE.index % 400 == 0, TABLE.index % 100 == 1], ["tiny", "small"], "large")
+    table = TABLE.assign(
+        site=site, y=TABLE.y.mask(TABLE.index % 1000 == 3, 2), q=1 - TABLE.p, r=0.0
+    )
+    table = table.rename(columns={"q": "p_0", "p": "p_1", "r": "p_2"})
+    found = verdict(table, group_columns=["site"], prediction_columns=["p_0", "p_1", "p_2"])
+    assert found["risk"] == "none_found"
+    assert "Too few rows to judge: y '2'." in found["summary"]
+    assert "Too few rows to judge: site 'tiny', 'small" in found["summary"]
+
+
+@pytest.mark.parametrize("mu", [0, 0.5, 2])
+def test_the_bound_on_mu_lies_just_under_the_truth(mu):
+    error = ndtr(np.random.default_rng(3).normal(size=len(TABLE)) - mu * TABLE.member) / 3
+    bound = sort_errors(TABLE.assign(p=(TABLE.y - error).abs())).result.privacy
+    assert mu - 0.2 <= bound.mu <= mu
+    assert (bound.epsilon > 0) == (mu > 0)

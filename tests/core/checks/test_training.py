@@ -1,0 +1,95 @@
+"""Inputs that are not what they are said to be never clear a model."""
+
+import numpy as np
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
+
+from rowleak.core.checks.training import MISFIT, SWAPPED
+from tests.core.audits import FEATURES, failed, fit, memorised, people, run_all, sort_errors
+
+TABLE = people(4000)
+
+
+def fault(table, model=None):
+    return failed(sort_errors(table, model).result).get("trained_on_members")
+
+
+@pytest.mark.parametrize("estimator", [DecisionTreeClassifier(), RandomForestClassifier(10)])
+def test_swapped_sides_of_a_leaky_model(estimator):
+    table = people(600)
+    model = fit(estimator.set_params(random_state=0), table)
+    result = run_all(model, table.assign(member=~table.member)).result
+    verdicts = [result.verdict, *result.verdict.by_access.values(), *result.by_class.groups]
+    assert {each.risk for each in verdicts} == {"inconclusive"}
+    assert result.verdict.summary.startswith(SWAPPED)
+
+
+def test_swapped_sides_where_only_a_few_rows_leak():
+    table = memorised(TABLE, TABLE.index < 100)
+    result = sort_errors(table.assign(member=~table.member)).result
+    assert result.attacks["error_sort"].intervals["auc"][1] > 0.48
+    assert result.verdict.summary.startswith(SWAPPED)
+
+
+def test_sides_that_are_right_are_rarely_doubted():
+    assert sum(fault(people(600, seed)) is not None for seed in range(60)) <= 1
+
+
+@pytest.mark.parametrize("estimator", [RandomForestClassifier(10), LogisticRegression()])
+def test_raw_features_for_a_model_trained_on_scaled_ones(estimator):
+    raw = TABLE.assign(**{name: 100 + 10 * TABLE[name] for name in FEATURES})
+    assert "scaling" in fault(raw, fit(estimator.set_params(random_state=0), TABLE))
+
+
+def test_a_label_in_other_units_than_at_training():
+    prices = TABLE.assign(y=np.exp(5 + TABLE.p))
+    assert fault(prices, fit(LinearRegression(), prices.assign(y=np.log(prices.y))))
+
+
+@pytest.mark.parametrize(
+    "estimator", [DummyClassifier(), LogisticRegression(class_weight="balanced"), GaussianNB()]
+)
+def test_a_weak_or_weighted_model_is_not_doubted(estimator):
+    rare = TABLE.assign(y=TABLE.y * (TABLE.index % 10 == 0))
+    assert fault(rare, fit(estimator, rare)) is None
+
+
+@pytest.mark.parametrize("level", [0.05, 0.95])
+def test_a_quantile_regressor_is_not_doubted(level):
+    table = TABLE.assign(y=TABLE.a + np.random.default_rng(1).normal(size=len(TABLE)))
+    model = fit(GradientBoostingRegressor(loss="quantile", alpha=level, n_estimators=20), table)
+    assert fault(table, model) is None
+    assert fault(table.assign(p=model.predict(table[FEATURES]))) is None
+
+
+@pytest.mark.parametrize("strength", [1, 0.05])
+def test_predictions_with_the_wrong_label_column(strength):
+    table = TABLE.assign(y=np.roll(TABLE.y, 1), p=0.5 + strength * (TABLE.p - 0.5))
+    assert fault(table) == MISFIT
+
+
+def test_a_spelling_that_the_model_never_saw_is_named_by_its_column():
+    table = TABLE.assign(town=np.where(TABLE.c > 0, "Utrecht", "Gouda"))
+    encode = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["town"]), ("passthrough", ["a"])
+    )
+    members = table[table.member]
+    model = make_pipeline(encode, LogisticRegression()).fit(members[["town", "a"]], members.y)
+    third = table.index % 3 == 0
+    assert fault(table.assign(town=table.town.mask(third, table.town.str.upper())), model) is None
+    found = fault(table.assign(town=table.town.mask(third, table.town + " (NL)")), model)
+    assert "column 'town'" in found and "NL" not in found
+
+
+def test_columns_named_by_position_are_taken_in_that_order():
+    table = TABLE[["y", "member"]].join(TABLE[FEATURES].set_axis(["0", "1", "2"], axis=1))
+    model = LogisticRegression().fit(TABLE[FEATURES].to_numpy(), TABLE.y)
+    shuffled = sort_errors(table[["2", "y", "0", "member", "1"]], model)
+    assert shuffled.scores["error_sort"].equals(sort_errors(table, model).scores["error_sort"])

@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from rowleak.core.models.preprocessing import from_bundle
+from rowleak.errors import InputError
+from tests.core.audits import FEATURES, failed, fit, people, run_all
+
+TABLE = people(1000).drop(columns="p")
+MEMBERS = TABLE[TABLE.member].drop(columns="member")
+
+
+def booster():
+    return LGBMClassifier(n_estimators=30, verbose=-1)
+
+
+def test_a_model_with_no_hold_out_is_audited_through_a_twin():
+    done = run_all(fit(booster(), TABLE), MEMBERS, member_column=None)
+    result = done.result
+    assert (result.basis, result.verdict.risk, failed(result)) == ("twin", "high", {})
+    assert (result.rows, result.members, done.scores["leaf"].member.sum()) == (500, 400, 400)
+    assert result.verdict.summary.startswith("These figures are a twin's")
+    assert result.privacy is None
+
+
+def test_a_twin_that_behaves_like_its_model_can_pass():
+    table = people(3000).assign(member=True)
+    model = fit(DecisionTreeClassifier(max_depth=1), table)
+    result = run_all(model, table.drop(columns="member"), member_column=None).result
+    assert result.verdict.risk in ("none_found", "low")
+
+
+def test_a_twin_that_behaves_otherwise_cannot():
+    table = people(3000).assign(member=True)
+    model = fit(DecisionTreeClassifier(), table).set_params(max_depth=1)
+    result = run_all(model, table.drop(columns="member"), member_column=None).result
+    assert "clearly better than its twin" in failed(result)["control"]
+    assert result.verdict.risk == "inconclusive"
+
+
+def test_a_twin_cannot_clear_a_file_that_holds_more_than_the_recipe_makes():
+    table = people(3000).assign(member=True)
+    model = from_bundle(
+        {"model": fit(DecisionTreeClassifier(max_depth=1), table), "X": table[FEATURES]}
+    )
+    verdict = run_all(model, table.drop(columns="member"), member_column=None).result.verdict
+    assert verdict.by_access["query"].risk in ("none_found", "low")
+    assert verdict.risk == "inconclusive"
+
+
+def test_a_split_by_time_falls_back_to_a_twin():
+    table = TABLE.assign(c=np.where(TABLE.member, 2020, 2024) + TABLE.index % 4)
+    result = run_all(fit(booster(), table), table).result
+    assert (result.basis, result.verdict.risk, result.rows) == ("twin", "high", 500)
+    assert "the non-members differ" in result.verdict.summary
+
+
+@pytest.mark.parametrize("estimator", [booster(), KNeighborsClassifier()])
+def test_a_hold_out_that_trained_the_model_falls_back_to_a_twin(estimator):
+    result = run_all(fit(estimator, TABLE.assign(member=True)), TABLE).result
+    assert (result.basis, result.verdict.risk, result.rows) == ("twin", "high", 1000)
+    assert "trained the model too" in result.verdict.summary
+
+
+def test_wrong_inputs_get_no_twin():
+    model = fit(booster(), TABLE)
+    twice = pd.concat([MEMBERS.assign(member=side) for side in (True, False)])
+    result = run_all(model, twice.assign(a=twice.b, b=twice.a)).result
+    assert (result.basis, result.verdict.risk) == ("model", "inconclusive")
+
+
+def test_a_model_with_no_recipe_has_no_twin():
+    class Rule:
+        classes_ = np.array([0, 1])
+
+        def predict(self, rows):
+            return 1 * (rows.a > 0)
+
+    with pytest.raises(InputError, match=r"none can be trained.*rows that the model never saw"):
+        run_all(Rule(), MEMBERS, member_column=None)
