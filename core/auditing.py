@@ -16,15 +16,17 @@ from rowleak.core.attack import Context, Cores, ParallelMap
 from rowleak.core.attacks.error_sort import row_errors
 from rowleak.core.attacks.running import run_attacks
 from rowleak.core.checks.sides import separate_sides
+from rowleak.core.inventory import file_parts
 from rowleak.core.judging import Assessment, Subject
 from rowleak.core.model import Description
 from rowleak.core.models import LIBRARIES, adapt
 from rowleak.core.options import FrameOptions, build
 from rowleak.core.parallel import spread
+from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.prepare.people import pooled
 from rowleak.core.prepare.table import AuditColumns, prepare_rows, read_columns
 from rowleak.core.registry import ATTACKS
-from rowleak.core.result import AttackResult, FilePart, Result, TrainingRecord
+from rowleak.core.result import AttackResult, Result, TrainingRecord
 from rowleak.core.scores import score_tables
 from rowleak.core.statistics.charts import chart_data
 from rowleak.core.statistics.performance import performance
@@ -37,6 +39,7 @@ MOST_FEATURES_RECORDED = 100
 # The progress shown when the attacks start, and when they end.
 ATTACKS_START, ATTACKS_END = 0.05, 0.95
 OWN_VERSIONS = {"rowleak": version("rowleak"), "python": platform.python_version()}
+PREDICTIONS = Description("columns", "predictions")
 
 Progress = Callable[[str, float], None]
 
@@ -95,26 +98,26 @@ def audit(
     parallel_map = parallel_map or partial(spread, cores=cores)
     context = Context(checked.seed, checked.time_budget_seconds, parallel_map, cores)
     run = _Run(checked, limits, columns, context, provenance or Provenance(), report)
-    if alone:
-        try:
-            twin = twin_of(given, NO_HOLD_OUT, checked.seed)
-        except NotApplicableError as error:
-            raise InputError(
-                f"With no non-members a twin is audited, but none can be trained. {error.message} "
-                "Give rows that the model never saw.",
-                code="no_twin",
-            ) from None
-        return run.audit(twin)
-    proven = None
-    if guarantee is not None and guarantee.fingerprint == columns.fingerprint():
-        proven = guarantee.guarantee
-    subject = Subject(*separate_sides(given), guarantee=proven)
-    done = run.audit(subject)
-    if instead := twin_instead(subject, given, done.result, checked.seed):
+    holds = guarantee is not None and guarantee.fingerprint == columns.fingerprint()
+    proven = guarantee.guarantee if guarantee and holds else None
+    subject = _twin_alone(given, checked.seed) if alone else Subject(separate_sides(given))
+    done = run.audit(replace(subject, guarantee=proven))
+    if not alone and (twin := twin_instead(subject, given, done.result, checked.seed)):
         again = replace(run, progress=lambda stage, _: report(f"twin: {stage}", ATTACKS_END))
-        done = again.audit(instead)
+        done = again.audit(replace(twin, guarantee=proven))
     report("statistics", 1.0)
     return done
+
+
+def _twin_alone(members: Prepared, seed: int) -> Subject:
+    try:
+        return twin_of(members, NO_HOLD_OUT, seed)
+    except NotApplicableError as error:
+        raise InputError(
+            f"With no non-members a twin is audited, but none can be trained. {error.message} "
+            "Give rows that the model never saw.",
+            code="no_twin",
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -129,14 +132,14 @@ class _Run:
     progress: Progress
 
     def audit(self, subject: Subject) -> Audit:
-        prepared, evidence, seed = subject.prepared, subject.prepared.evidence, self.options.seed
-        member, people = prepared.member, evidence.people
+        prepared, seed = subject.sides.prepared, self.options.seed
+        evidence, member, people = prepared.evidence, prepared.member, prepared.evidence.people
         chosen = [name for name in ATTACKS if name in (self.options.attacks or ATTACKS)]
         attempts = run_attacks(chosen, prepared, self.context, self._attack_progress)
 
         self.progress("statistics", ATTACKS_END)
         scores = {name: pooled(found.scores, people) for name, found in attempts.findings.items()}
-        parts: list[FilePart] = []
+        parts = file_parts(evidence, attempts.findings) if evidence.has_file else []
         judged = None
         if member is not None:
             judged = Assessment(
@@ -205,9 +208,6 @@ class _Run:
             "thresholds": asdict(self.thresholds),
             **self.provenance.parameters,
         }
-
-
-PREDICTIONS = Description("columns", "predictions")
 
 
 def _versions() -> dict[str, str]:

@@ -8,10 +8,9 @@ from rowleak.core.attacks.running import Attempts
 from rowleak.core.checks import least_level
 from rowleak.core.checks.control import check_control
 from rowleak.core.checks.coverage import NO_FILE, check_attacks, check_whole_file
-from rowleak.core.checks.sides import check_sides
+from rowleak.core.checks.sides import Sides, check_sides
 from rowleak.core.checks.training import check_training
 from rowleak.core.model import Floats
-from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.prepare.table import AuditColumns
 from rowleak.core.registry import ATTACKS, Access
 from rowleak.core.result import (
@@ -40,9 +39,7 @@ GUARANTEED = "The model's proven guarantee, which holds for these rows, stands i
 class Subject:
     """What is audited: the user's model or its twin, and what is known before any attack."""
 
-    prepared: Prepared
-    # What was wrong with the sides as they were given.
-    sides_fault: str | None = None
+    sides: Sides
     # For a twin, the sentence that says so, and checks on the real model that replace its own.
     twin_notice: str | None = None
     known_checks: tuple[Check, ...] = ()
@@ -63,11 +60,13 @@ class Assessment:
         thresholds: Thresholds,
         seed: int,
     ) -> None:
-        prepared, evidence = subject.prepared, subject.prepared.evidence
+        prepared, evidence = subject.sides.prepared, subject.sides.prepared.evidence
         assert prepared.member is not None
         self._subject, self._attempts, self._scores = subject, attempts, scores
         self._parts, self._thresholds = parts, thresholds
-        self._truth = truth = Truth(prepared.member, prepared.copies, evidence.people)
+        self._truth = truth = Truth(
+            prepared.member, prepared.copies, evidence.people, subject.sides.counted
+        )
         self._classes = None
         if columns.label is not None and evidence.predictions.kind != "values":
             self._classes = split(columns.label.take(prepared.rows), truth, is_label=True)
@@ -99,8 +98,8 @@ class Assessment:
         figures = next(
             dict(each.figures) for each in self.evaluation.whole if each.attack == attack
         )
-        if attack == "error_sort" and self._truth.people is None:
-            rows = self._subject.prepared.rows
+        if attack == "error_sort" and self._truth.people is None and self._truth.counted is None:
+            rows = self._subject.sides.prepared.rows
             by_hand = row_order_accuracy(self._scores[attack], self._truth.member, rows)
             figures["row_order_accuracy"] = by_hand
         return figures
@@ -113,12 +112,9 @@ class Assessment:
         """For each group column."""
         return {grouping.column: self._breakdown(grouping) for grouping in self._by_column}
 
-    def privacy(self) -> PrivacyBound | None:
-        """None unless chance alone seems to have chosen the members of the real model."""
-        in_doubt = self.baseline.working or self._subject.sides_fault or self._subject.twin_notice
-        bound = privacy_bound(self.evaluation.whole)
-        unearned = not bound.mu and least_level(self.checks) == HIGH
-        return None if in_doubt or unearned else bound
+    def privacy(self) -> PrivacyBound:
+        """What the figures on the whole table prove of the training's differential privacy."""
+        return privacy_bound(self.evaluation.whole, self.baseline.reach(None))
 
     def _groupings(self) -> list[Grouping]:
         return [self._classes, *self._by_column] if self._classes else self._by_column
@@ -127,11 +123,11 @@ class Assessment:
         return self.evaluation.breakdown(grouping.groups, least_level=least_level(self.checks))
 
     def _attacks(self, access: Access) -> list[str]:
-        every = access == "file" and self._subject.prepared.evidence.has_file
+        every = access == "file" and self._subject.sides.prepared.evidence.has_file
         return [name for name, entry in ATTACKS.items() if every or entry.access == "query"]
 
     def _check_inputs(self) -> list[Check]:
-        evidence, truth = self._subject.prepared.evidence, self._truth
+        evidence, truth = self._subject.sides.prepared.evidence, self._truth
         if self._subject.guarantee:
             return [
                 Check(name=name, passed=True, detail=GUARANTEED)
@@ -149,17 +145,19 @@ class Assessment:
 
     def _checks(self, access: Access) -> list[Check]:
         subject, names = self._subject, self._attacks(access)
-        evidence, judgement = subject.prepared.evidence, self.evaluation.judgement(names)
+        evidence, judgement = subject.sides.prepared.evidence, self.evaluation.judgement(names)
         checks = [
-            check_sides(subject.sides_fault, judgement, self.baseline.columns),
+            check_sides(subject.sides.fault, judgement, self.baseline.columns),
             *self._on_inputs,
-            check_attacks(self._attempts, names, evidence),
+            check_attacks(self._attempts, names),
         ]
         if access == "file" and self._guarantee_rules_out_high():
             checks.append(Check(name="whole_file", passed=True, detail=GUARANTEED))
         elif access == "file":
             checks.append(check_whole_file(self._parts) if evidence.has_file else NO_FILE)
         known = {check.name: check for check in subject.known_checks}
+        if subject.guarantee:
+            return checks
         return [known.get(check.name, check) if check.passed else check for check in checks]
 
     def _verdict(self, access: Access) -> Verdict:

@@ -37,6 +37,9 @@ ATTACKS: dict[str, AttackEntry] = {
     "stored_rows": AttackEntry(
         "file", 4, "Looks each row, and each of its values, up in the model's file.", "#cc79a7"
     ),
+    "sums": AttackEntry(
+        "file", 6, "Works out which rows add up to the file's means and coefficients.", "#e69f00"
+    ),
 }
 
 if TYPE_CHECKING:

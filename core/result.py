@@ -140,6 +140,8 @@ class FilePart(Record):
     """The attacks that read it."""
     accounted_for: bool
     """False if it may hold something of the training rows that no attack read."""
+    reason: str | None = None
+    """Why it is not accounted for."""
 
 
 class BlindBaseline(RankingFigures):
@@ -195,7 +197,8 @@ class Breakdown(Record):
 class PrivacyBound(Record):
     """What the attacks prove of the model's differential privacy: it is no better than this.
 
-    It assumes that chance alone decided which rows trained the model.
+    It assumes that chance alone decided which rows trained the model, and takes off what the blind
+    baseline could explain.
     """
 
     mu: float
@@ -306,7 +309,7 @@ class Result(Record):
     file_parts: list[FilePart] | None = None
     """What the model's file holds. Null when there is no file."""
     privacy: PrivacyBound | None = None
-    """Null when membership is unknown, or the sides are in doubt."""
+    """Null when membership is unknown."""
     guarantee: Guarantee | None = None
     """For a model that this service repaired, audited with the rows that it was trained on."""
     repair: Repair | None = None

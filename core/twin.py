@@ -5,6 +5,7 @@ earns a pass only if it behaves like the model.
 """
 
 import warnings
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,10 @@ from threadpoolctl import threadpool_limits
 from rowleak.core.attack import Evidence
 from rowleak.core.attacks.error_sort import row_errors
 from rowleak.core.attacks.reference.refit import fresh_copy
+from rowleak.core.checks.coverage import check_whole_file
+from rowleak.core.checks.sides import Sides
 from rowleak.core.checks.training import check_training
+from rowleak.core.inventory import FEWEST_ALLOWED, file_parts
 from rowleak.core.judging import Subject
 from rowleak.core.model import Bools, Model, Wrapper
 from rowleak.core.models import adapt
@@ -68,9 +72,9 @@ def twin_of(trained: Prepared, reason: str, seed: int) -> Subject:
         "four fifths of the training rows."
     )
     return Subject(
-        replace(trained, evidence=twin).with_members(inside),
+        Sides(replace(trained, evidence=twin).with_members(inside)),
         twin_notice=notice,
-        known_checks=(training, *_unlike(real, twin, inside)),
+        known_checks=(training, *_unlike(real, twin, inside), _whole_file(real, twin)),
     )
 
 
@@ -87,10 +91,9 @@ def twin_instead(subject: Subject, given: Prepared, result: Result, seed: int) -
     members = given.take(given.member)
     options = []
     if "sides" in failed:
-        options.append((members, SHARED_PEOPLE if subject.sides_fault else CONFOUNDED))
+        options.append((members, SHARED_PEOPLE if subject.sides.fault else CONFOUNDED))
     if failed & {"trained_on_members", "control"}:
-        rows = subject.prepared
-        options.append((rows.with_members(np.ones(len(rows.rows), dtype=bool)), ALL_TRAINED))
+        options.append((given.with_members(np.ones(len(given.rows), dtype=bool)), ALL_TRAINED))
     for trained, reason in options:
         assert trained.member is not None
         training = check_training(trained.evidence, trained.member)
@@ -139,6 +142,20 @@ def _train(real: Evidence, inside: Bools, seed: int) -> Model:
     except Exception as error:
         message = f"Training the model again failed with {type(error).__name__}."
         raise NotApplicableError(message) from None
+
+
+def _whole_file(real: Evidence, twin: Evidence) -> Check:
+    """The real file may hold what its recipe does not make, such as rows saved beside the model."""
+    parts = file_parts(real, {})
+    kept, made = (
+        sum((Counter(part.keeps) for part in each), Counter[str]())
+        for each in (parts, file_parts(twin, {}))
+    )
+    surplus = {kind for kind, count in kept.items() if count > 2 * made[kind] + FEWEST_ALLOWED}
+    update = {"accounted_for": False, "reason": "The twin's file has nothing like it."}
+    return check_whole_file(
+        [part.model_copy(update=update) for part in parts if surplus & set(part.keeps)]
+    )
 
 
 def _unlike(real: Evidence, twin: Evidence, inside: Bools) -> list[Check]:

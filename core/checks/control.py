@@ -41,7 +41,7 @@ def check_control(
     if control is None:
         detail = f"No reference models showed that a leak would have been seen. {why_none}"
         return Check(name="control", passed=False, detail=detail)
-    member = truth.member[control.rows]
+    member = truth.member[control.rows][truth.is_counted(control.rows)]
     if member.all() or not member.any():
         detail = "One side is too small a part of the table. Give more of its rows."
         return Check(name="control", passed=False, detail=detail)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from rowleak.core.attack import Evidence
 from rowleak.core.attacks.running import Attempts
 from rowleak.core.checks import conclude
 from rowleak.core.result import Check, FilePart
 
-MOST_PARTS_NAMED = 5
+MOST_PARTS_NAMED = 3
 NO_FILE = Check(
     name="whole_file",
     passed=False,
@@ -15,12 +14,10 @@ NO_FILE = Check(
 )
 
 
-def check_attacks(attempts: Attempts, names: Sequence[str], evidence: Evidence) -> Check:
+def check_attacks(attempts: Attempts, names: Sequence[str]) -> Check:
     """`names` are the attacks that one verdict speaks for."""
 
     def faults() -> Iterator[str]:
-        if not evidence.labelled:
-            yield "The strongest attacks need each row's label. Give label_column."
         for name in names:
             if name in attempts.missing:
                 yield f"The {name} attack did not run. {attempts.skipped[name]}"
@@ -32,11 +29,12 @@ def check_attacks(attempts: Attempts, names: Sequence[str], evidence: Evidence) 
 
 def check_whole_file(parts: Sequence[FilePart]) -> Check:
     """Fails on any part that may hold something of the training rows and that no attack read."""
-    unread = [f"{part.name} ({part.type})" for part in parts if not part.accounted_for]
-    more = f" and {len(unread) - MOST_PARTS_NAMED} more" * (len(unread) > MOST_PARTS_NAMED)
+    unread = [part for part in parts if not part.accounted_for]
+    named = [f"{part.name} ({part.type}): {part.reason}" for part in unread[:MOST_PARTS_NAMED]]
+    more = [f"There are {len(unread) - len(named)} more."] * (len(unread) > len(named))
     fault = (
-        f"No attack read these parts of the file: {', '.join(unread[:MOST_PARTS_NAMED])}{more}. "
-        "Remove them before publishing, serve the model without publishing it, or repair it."
+        f"Some of the file was not read. {' '.join(named + more)} Serve the model without "
+        "publishing it, take those parts out, or repair it."
     )
     return conclude(
         "whole_file",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,27 +20,40 @@ CONVINCING = 3.5
 LEAST_OVERLAP = 0.005
 
 
-def separate_sides(prepared: Prepared) -> tuple[Prepared, str | None]:
-    """The rows as two sides, as far as that can be done, and what was wrong with those given."""
+@dataclass(frozen=True)
+class Sides:
+    """The rows as two sides, as far as that can be done."""
+
+    prepared: Prepared
+    # What was wrong with those that were given.
+    fault: str | None = None
+    # The rows that count in the figures, if not all. The attacks still score every row.
+    counted: Bools | None = None
+
+
+def separate_sides(prepared: Prepared) -> Sides:
+    """Find the rows and the people that are on both sides."""
     member, people = prepared.member, prepared.evidence.people
     if member is None or member.all():
-        return prepared, None
+        return Sides(prepared)
+    by_rows = replace(prepared, evidence=replace(prepared.evidence, people=None))
     if (copied := _copies_of_members(prepared.alike, member)) is not None:
         fault = (
             f"{copied.sum():,} of the {np.sum(~member):,} supposed non-members are copies of "
             "training rows, more than the table's own duplicates explain. Give as non-members only "
             "rows that the model never saw."
         )
-        if np.any(~member & ~copied):
-            return prepared.take(~copied).noting("Those copies were left out of the audit."), fault
-        return prepared, fault
+        if not np.any(~member & ~copied):
+            return Sides(by_rows, fault)
+        note = "Non-members that are copies of training rows were left out of the figures."
+        return Sides(by_rows.noting(note), fault, counted=~copied)
     if people is not None and (count := on_both_sides(people, member)):
         fault = (
             f"{count:,} people have rows on both sides, so only rows could be audited. Split the "
             "table by person, or check that id_column and person_column tell people apart."
         )
-        return replace(prepared, evidence=replace(prepared.evidence, people=None)), fault
-    return prepared, None
+        return Sides(by_rows, fault)
+    return Sides(prepared)
 
 
 def check_sides(fault: str | None, judgement: Judgement | None, differing: Sequence[str]) -> Check:

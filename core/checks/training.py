@@ -8,10 +8,12 @@ import numpy as np
 
 from rowleak.core.attack import Evidence
 from rowleak.core.checks import conclude
+from rowleak.core.checks.balance import imbalance
 from rowleak.core.model import Bools, Floats, Ints
 from rowleak.core.models.cells import unknown_cells
 from rowleak.core.result import Check
 from rowleak.core.statistics.performance import skill
+from rowleak.core.testimony import testimony
 
 # A model is worse than a constant when it is so by this many standard errors, and by this share.
 CONVINCING = 3.0
@@ -47,12 +49,19 @@ class Training:
 
 def check_training(evidence: Evidence, member: Bools, *, swapped: bool = False) -> Training:
     """`swapped` says that an attack did clearly worse than chance."""
-    verified = False
+    if not evidence.labelled:
+        detail = "Without labels, nothing shows that the members trained it. Give label_column."
+        return Training(Check(name="trained_on_members", passed=False, detail=detail), False)
+    leaves, other_parts = imbalance(evidence, member), testimony(evidence, member)
+    verified = leaves.verified or other_parts.verified
 
     def faults() -> Iterator[str | None]:
         yield SWAPPED if swapped and not verified else None
         yield from _unknown_categories(evidence, member)
-        if evidence.labelled and not verified:
+        yield leaves.fault
+        yield other_parts.fault
+        if not verified:
+            yield other_parts.doubt
             yield _unknown_labels(evidence, member)
             yield MISFIT if _misfits(evidence, member) else None
 

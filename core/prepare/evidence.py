@@ -8,13 +8,11 @@ import pandas as pd
 
 from rowleak.core.attack import Evidence
 from rowleak.core.model import Bools, Floats, Ints, Model, Predictions
-from rowleak.core.prepare.labels import UNSEEN, align, read_classes, read_numbers
+from rowleak.core.prepare.labels import UNSEEN, align, class_of_label, read_classes, read_numbers
 from rowleak.core.prepare.order import hash_rows, runs
 from rowleak.core.prepare.people import may_be_named
 from rowleak.core.prepare.predictions import ask_model
 from rowleak.errors import TableError
-
-MOST_LABELS_RECORDED = 50
 
 
 @dataclass(frozen=True)
@@ -81,6 +79,8 @@ def prepare(
     by_features = by_features[rows]
     features = features.take(rows)
 
+    if isinstance(source, Model) and label is not None:
+        source = source.labelled(features, label.take(rows))
     model = source if isinstance(source, Model) else None
     predictions = ask_model(source, features) if isinstance(source, Model) else source
     labels, record, notes = read_labels(label, predictions)
@@ -152,8 +152,5 @@ def read_labels(
         )
     record |= {"class_count": len(predictions.classes), "unseen_label_rows": unseen}
     if may_be_named(label, is_label=True):
-        pairs = [pair for pair in zip(classes.names, positions, strict=True) if pair[1] != UNSEEN]
-        record["class_of_label"] = {
-            str(name): str(predictions.classes[at]) for name, at in pairs[:MOST_LABELS_RECORDED]
-        }
+        record["class_of_label"] = class_of_label(classes, positions, predictions.classes)
     return labels, record, notes

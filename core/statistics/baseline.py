@@ -100,7 +100,7 @@ class Baseline:
 
 
 def _works(figures: Figures) -> bool:
-    return figures.above_chance(AUC) or figures.above_chance(TPR)
+    return figures.above_chance(AUC, among=2) or figures.above_chance(TPR, among=2)
 
 
 def _draw(truth: Truth, alike: Ints, width: int) -> tuple[Ints, Ints]:
@@ -115,6 +115,7 @@ def _draw(truth: Truth, alike: Ints, width: int) -> tuple[Ints, Ints]:
     steps = np.ceil(np.bincount(truth.member) * distinct_share / enough).astype(np.intp)
     steps += steps % FOLDS == 0
     rows = np.flatnonzero(units % np.where(truth.member, steps[1], steps[0]) == 0)
+    rows = rows[truth.is_counted(rows)]
     return rows, units[rows] % FOLDS
 
 

@@ -37,12 +37,12 @@ class Figures:
             name: [e.lower(self.tail), e.upper(self.tail)] for name, e in self.estimates.items()
         }
 
-    def above_chance(self, metric: str) -> bool:
-        """Whether the figure's interval, with no further correction, lies above chance."""
+    def above_chance(self, metric: str, *, among: int = 1) -> bool:
+        """Whether the figure's interval lies above chance, allowing for a look at so many."""
         estimate, chance = self.estimates.get(metric), CHANCE[metric]
-        return (
-            estimate is not None and estimate.value > chance and estimate.lower(self.tail) > chance
-        )
+        if estimate is None or estimate.value <= chance:
+            return False
+        return estimate.lower(self.tail / among) > chance
 
     def brief(self) -> dict[str, Any]:
         """The figures that need no cut."""

@@ -45,9 +45,9 @@ def split(column: pd.Series, truth: Truth, *, is_label: bool) -> Grouping:
     """Group the rows by this column, which is in the order of the evidence."""
     banded = not is_label and column.dtype.kind in "iufmM" and column.nunique() > MOST_NUMBERS
     codes, names = _bands(column) if banded else _values(column)
-    counted = np.ones(len(codes), dtype=bool)
+    counted = truth.is_counted(np.arange(len(codes)))
     if truth.people is not None:
-        counted = ~pd.Series(truth.people * len(names) + codes).duplicated().to_numpy()
+        counted &= ~pd.Series(truth.people * len(names) + codes).duplicated().to_numpy()
     sizes = np.bincount(codes[counted], minlength=len(names))
     members = np.bincount(codes[counted & truth.member], minlength=len(names))
     is_large = np.minimum(members, sizes - members) >= FEWEST_PEOPLE

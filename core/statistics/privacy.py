@@ -1,7 +1,7 @@
 """What the attacks' figures prove about a model's differential privacy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from scipy.special import logit, ndtri
 
@@ -20,15 +20,22 @@ def separation(metric: str, value: float) -> float:
     return float(ndtri(value) - ndtri(FPR[metric]))
 
 
-def privacy_bound(readings: Sequence[Reading]) -> PrivacyBound:
-    """The least μ and ε under which the readings' corrected lower bounds are possible."""
-    bounds = [(each.attack, *pair) for each in readings for pair in each.bounds.items()]
-    mu, attack = max(
-        ((separation(metric, value), attack) for attack, metric, value in bounds),
-        default=(0.0, None),
-    )
-    epsilon = max([0.0, *(_epsilon(metric, value) for _, metric, value in bounds)])
-    return PrivacyBound(mu=mu, epsilon=epsilon, delta=DELTA, attack=attack)
+def privacy_bound(readings: Sequence[Reading], blind_reach: Mapping[str, float]) -> PrivacyBound:
+    """The least μ and ε that allow the readings' corrected lower bounds.
+
+    What a difference between the sides could give is taken off. For fair sides that is nothing.
+    """
+    found = [(each.attack, *pair) for each in readings for pair in each.bounds.items()]
+    found = [
+        (attack, metric, bound) for attack, metric, bound in found if bound > blind_reach[metric]
+    ]
+
+    def beyond(scale: Callable[[str, float], float]) -> list[float]:
+        return [scale(m, bound) - max(scale(m, blind_reach[m]), 0) for _, m, bound in found]
+
+    attacks = [attack for attack, _, _ in found]
+    mu, attack = max(zip(beyond(separation), attacks, strict=True), default=(0.0, None))
+    return PrivacyBound(mu=mu, epsilon=max([0.0, *beyond(_epsilon)]), delta=DELTA, attack=attack)
 
 
 def _epsilon(metric: str, value: float) -> float:

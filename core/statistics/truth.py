@@ -18,16 +18,25 @@ class Truth:
     copies: Ints | None
     # Each row's person, all of whose rows are on one side. None where each row is a person.
     people: Ints | None = None
+    # The rows that count in the figures, if not all.
+    counted: Bools | None = None
 
     def curve(self, scores: Floats, rows: Ints | None = None) -> Curve:
         """The curve of these rows, which ascend, given their scores. A person counts once."""
-        which = slice(None) if rows is None else rows
+        which: Ints | slice = slice(None) if rows is None else rows
+        if self.counted is not None:
+            kept = self.counted[which]
+            scores, which = scores[kept], np.arange(len(self.member))[which][kept]
         if self.people is not None:
             first = np.unique(self.people[which], return_index=True)[1]
             return Curve.of(scores[first], self.member[which][first])
         repeats = self.copies is not None and self.copies[-1] + 1 < len(self.copies)
         copies = self.copies[which] if self.copies is not None and repeats else None
         return Curve.of(scores, self.member[which], copies)
+
+    def is_counted(self, rows: Ints) -> Bools:
+        """Which of these rows count in the figures."""
+        return np.ones(len(rows), dtype=bool) if self.counted is None else self.counted[rows]
 
 
 def count_duplicates(copies: Ints, member: Bools | None) -> Duplicates:

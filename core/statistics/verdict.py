@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rowleak.core.registry import ATTACKS
 from rowleak.core.statistics.figures import Figures
 from rowleak.core.statistics.groups import Group
 from rowleak.core.thresholds import (
@@ -22,6 +23,8 @@ from rowleak.core.thresholds import (
 # The chance of claiming a leak where there is none, and the part of it spent on groups.
 ALPHA = 0.05
 ALPHA_FOR_GROUPS = 0.015
+# Less than the sampling error of any figure on a table of ordinary size.
+LEAST_GAIN = 0.002
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,12 @@ class Reading:
 
     @property
     def strength(self) -> float:
-        # Naming people with few mistakes matters as much as ranking them well on average.
-        return float(self.figures[AUC] + self.bounds.get(TPR, 0))
+        """Naming people with few mistakes matters as much as ranking them well on average.
+
+        Each file attack builds on those before it, so a later one must add something to count.
+        """
+        place = list(ATTACKS).index(self.attack)
+        return float(self.figures[AUC] + self.bounds.get(TPR, 0) - LEAST_GAIN * place)
 
 
 def read(

@@ -5,7 +5,7 @@ from lightgbm import LGBMClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from rowleak.core.models.preprocessing import from_bundle
+from rowleak.core.models import adapt
 from rowleak.errors import InputError
 from tests.core.audits import FEATURES, failed, fit, people, run_all
 
@@ -23,7 +23,6 @@ def test_a_model_with_no_hold_out_is_audited_through_a_twin():
     assert (result.basis, result.verdict.risk, failed(result)) == ("twin", "high", {})
     assert (result.rows, result.members, done.scores["leaf"].member.sum()) == (500, 400, 400)
     assert result.verdict.summary.startswith("These figures are a twin's")
-    assert result.privacy is None
 
 
 def test_a_twin_that_behaves_like_its_model_can_pass():
@@ -43,9 +42,8 @@ def test_a_twin_that_behaves_otherwise_cannot():
 
 def test_a_twin_cannot_clear_a_file_that_holds_more_than_the_recipe_makes():
     table = people(3000).assign(member=True)
-    model = from_bundle(
-        {"model": fit(DecisionTreeClassifier(max_depth=1), table), "X": table[FEATURES]}
-    )
+    model = adapt(fit(DecisionTreeClassifier(max_depth=1), table))
+    model.beside = {"X_train": table[FEATURES]}
     verdict = run_all(model, table.drop(columns="member"), member_column=None).result.verdict
     assert verdict.by_access["query"].risk in ("none_found", "low")
     assert verdict.risk == "inconclusive"

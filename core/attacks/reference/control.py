@@ -43,7 +43,8 @@ def control(
     ranks, inside = np.array([fit.ranks for fit in fits]), references.inside[:, :MOST_ROWS]
 
     def score(observed: Singles, left_out: int) -> Floats:
-        others = np.arange(len(ranks)) != left_out
+        # References come in complementary pairs, and a partner would mirror this one's noise.
+        others = np.arange(len(ranks)) // 2 != left_out // 2
         return _closer_to_inside(observed, ranks[others], inside[others])
 
     compared = range(min(len(ranks), MOST_COMPARED))

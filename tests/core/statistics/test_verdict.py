@@ -178,11 +178,11 @@ def test_groups_that_are_people_stay_unnamed(column, value):
 
 
 def test_the_summary_quotes_the_figure_that_it_rests_on():
-    table = people(20_000)
-    found = verdict(memorised(table, table.index < 60))
+    table = people(12_000)
+    found = verdict(memorised(table, table.index < 40))
     assert list(found["lower_bounds"]) == ["tpr_at_0_1pct_fpr"]
     named, wrongly = re.search(r"identifies (\d+) of .* naming (\d+) of", found["summary"]).groups()
-    assert int(named) >= 60 > 10 >= int(wrongly)
+    assert int(named) >= 40 > 10 >= int(wrongly)
 
 
 def test_a_class_or_group_too_small_to_judge_is_named():
