@@ -1,17 +1,18 @@
 """What LightGBM and XGBoost models share: numbered inputs, some of them coded categories."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from rowleak.core.contents.matching import column_of
 from rowleak.core.leaves.description import Ensemble
-from rowleak.core.model import Floats, Inputs, Internals, Label, LeafReader, Model, Predictions
+from rowleak.core.model import Floats, Inputs, Label, LeafReader, Model, Predictions
 from rowleak.core.models import cells
-from rowleak.core.parts import Received
+from rowleak.core.parts import Part, Received, StoredValues
 from rowleak.errors import MismatchError
 
 Categories = Mapping[int, Sequence[Label]]
@@ -43,8 +44,31 @@ class BoosterModel(Model):
     def leaves_after(self, received: Received, labels: Any) -> Iterator[LeafReader]:
         yield partial(self.read_leaves, self._numeric(received()), labels)
 
-    def internals_after(self, transformed: Any) -> Internals:
-        return Internals(self.booster, self._numeric(transformed))
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        # Categories are looked up as they are spelt, so the table is not coded first.
+        return self.parts_after(lambda: cells.select(features, self.inputs), labels)
+
+    def parts_after(self, received: Received, labels: Any) -> Iterator[Part]:
+        table = received()
+        listed = self.categories_in(table) if isinstance(table, pd.DataFrame) else {}
+        values = [StoredValues(list(kept), p, complete=True) for p, kept in listed.items()]
+        matrix = cache(lambda: self._numeric(table))
+        yield Part(
+            self.description.type,
+            received=received,
+            values=(*values, *self.values_seen(lambda p: column_of(matrix(), p))),
+            has_leaves=not self.unread,
+            unread=self.unread,
+        )
+
+    @property
+    def unread(self) -> str:
+        """Why the leaves cannot be described, if that is so."""
+        return ""
+
+    def values_seen(self, column: Callable[[int], Any]) -> Iterable[StoredValues]:
+        """The training values that the model keeps, given a way to get each column as coded."""
+        return ()
 
     def _numeric(self, table: Any) -> Any:
         """A pipeline's transforms may give a frame, an array of any type or a sparse matrix."""

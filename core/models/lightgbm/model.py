@@ -1,7 +1,9 @@
 """LightGBM's Booster and its scikit-learn wrappers."""
 
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import lightgbm
@@ -14,6 +16,7 @@ from rowleak.core.model import Description, Predictions
 from rowleak.core.models.boosters import BoosterModel, Categories
 from rowleak.core.models.lightgbm.categories import place_categories
 from rowleak.core.models.lightgbm.leaves import read_lightgbm
+from rowleak.core.parts import StoredValues
 from rowleak.errors import MismatchError, ModelError, NotApplicableError
 
 _CLASSIFYING = {"binary", "multiclass", "multiclassova"}
@@ -103,6 +106,16 @@ class LightGBMModel(BoosterModel):
 
     def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
         return read_lightgbm(self._whole, matrix, labels, most_trees)
+
+    def values_seen(self, column: Callable[[int], Any]) -> Iterator[StoredValues]:
+        """Each numeric feature's least and greatest value, and the codes of a categorical one."""
+        for position, seen in enumerate(self._ranges):
+            if seen != "none":
+                values = np.array(seen.strip("[]").split(":"), dtype=np.float64)
+                if position in self.categorical:
+                    yield StoredValues(values[values >= 0], partial(column, position))
+                else:
+                    yield StoredValues(values, partial(column, position), extremes=True)
 
     def categories_in(self, frame: pd.DataFrame) -> Categories:
         categories, unsure = place_categories(self._lists, self._ranges, frame)

@@ -18,12 +18,15 @@ from rowleak.core.model import (
     Predictions,
 )
 from rowleak.core.models import cells
+from rowleak.core.parts import Part, StoredValues
 
 LEFT, UNDECIDED, RIGHT = -1, 0, 1
 
 
 @dataclass(frozen=True)
 class Split:
+    """A test of one column."""
+
     column: int
     # Where a number below the threshold goes; the others go the other way.
     threshold: float = 0.0
@@ -32,6 +35,7 @@ class Split:
     ways: Ints | None = None
 
     def way(self, values: Floats) -> Ints:
+        """Where each value goes."""
         missing = np.isnan(values)
         if self.ways is None:
             ways = np.where(values < self.threshold, self.below, -self.below)
@@ -79,6 +83,8 @@ class Tree:
 
 
 class RpartModel(Model):
+    """A classification or regression tree that was read from an R file."""
+
     def __init__(
         self,
         tree: Tree,
@@ -117,6 +123,19 @@ class RpartModel(Model):
 
     def leaves(self, features: pd.DataFrame, labels: Any) -> Iterator[LeafReader]:
         yield lambda most_trees: read_routed(self.routed(features), labels)
+
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        levels = (
+            StoredValues(list(self.inputs.categories[name]), position, complete=True)
+            for position, name in enumerate(self._names)
+            if name in self.inputs.categories
+        )
+        yield Part(
+            self.description.type,
+            received=lambda: cells.select(features, self.inputs),
+            values=tuple(levels),
+            has_leaves=True,
+        )
 
     def routed(self, features: pd.DataFrame) -> RoutedTree:
         """The leaves' records, and the leaf that each row reaches."""

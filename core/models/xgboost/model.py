@@ -105,7 +105,7 @@ class XGBoostModel(BoosterModel):
 
         It was zero if the model was fitted on a sparse matrix, which a wrapper does not record.
         """
-        if self._saved.unread or not np.isnan(self._missing):
+        if self.unread or not np.isnan(self._missing):
             return self
         sample = slice(None, None, len(features) // ROWS_TO_CALIBRATE + 1)
         matrix, labels = self.matrix(features)[sample], labels[sample]
@@ -129,9 +129,13 @@ class XGBoostModel(BoosterModel):
         model.description = replace(self.description, notes=(*self.description.notes, note))
         return model
 
+    @property
+    def unread(self) -> str:
+        return self._saved.unread
+
     def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
-        if self._saved.unread:
-            raise NotApplicableError(self._saved.unread)
+        if self.unread:
+            raise NotApplicableError(self.unread)
         return RoutedTrees(self._saved, self._data(matrix), labels, most_trees).ensemble()
 
     def _data(self, matrix: Floats) -> Any:
