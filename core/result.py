@@ -15,13 +15,6 @@ class Record(BaseModel):
 
     model_config = ConfigDict(use_attribute_docstrings=True)
 
-    def __getitem__(self, name: str) -> Any:
-        """Until the last callers have moved to attributes."""
-        return getattr(self, name)
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        setattr(self, name, value)
-
 
 class RankingFigures(Record):
     """How well a ranking tells members from the rest. Rates are fractions."""

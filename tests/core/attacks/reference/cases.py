@@ -37,9 +37,9 @@ def run(model, features, labels, member, **options):
         parallel_map=map,
         **options,
     )
-    assert "reference" not in done.result["skipped"], done.result["skipped"]["reference"]
+    assert "reference" not in done.result.skipped, done.result.skipped["reference"]
     auc = {
         name: roc_auc_score(scores.member.astype(bool), scores.score)
         for name, scores in done.scores.items()
     }
-    return auc, done.result["attacks"]["reference"]
+    return auc, done.result.attacks["reference"].model_dump()

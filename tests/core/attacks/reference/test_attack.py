@@ -147,7 +147,7 @@ def test_references_that_fail_are_left_out_and_counted():
     finding = reference(evidence, Context())
     assert finding.parameters["references_failed"] > 0
     assert finding.parameters["stand_in"] is None
-    assert "failed with ValueError" in finding.notes[-1]
+    assert bool(finding.gaps) == (finding.parameters["references"] < 8)
     assert roc_auc_score(member, finding.scores) > 0.68
 
 
@@ -157,8 +157,8 @@ def test_a_recipe_that_always_fails_gives_way_to_a_stand_in():
     evidence.model.blueprint = lambda: LabelsOnly(most=0)
     finding = reference(evidence, Context())
     assert finding.parameters["stand_in"]
-    assert "failed with ValueError" in finding.notes[0]
-    assert "secret" not in json.dumps([finding.notes, finding.parameters])
+    assert "failed with ValueError" in finding.gaps[0]
+    assert "secret" not in json.dumps([finding.notes, finding.gaps, finding.parameters])
 
 
 def test_scores_depend_on_the_seed_and_not_on_the_map(tree_evidence):
@@ -179,7 +179,7 @@ def test_a_small_budget_buys_fewer_references_and_says_so(tree_evidence):
     finding = reference(tree_evidence, Context(budget_seconds=0.4))
     assert 4 <= finding.parameters["references"] < finding.parameters["references_wanted"]
     assert finding.parameters["estimated_seconds"] <= 0.4
-    assert "time budget allowed" in finding.notes[0]
+    assert "time budget allowed" in finding.gaps[0]
 
 
 def test_a_recipe_too_slow_for_the_budget_gives_way_to_a_stand_in(tree_evidence, monkeypatch):
@@ -187,7 +187,7 @@ def test_a_recipe_too_slow_for_the_budget_gives_way_to_a_stand_in(tree_evidence,
     finding = reference(tree_evidence, Context(budget_seconds=1))
     assert finding.parameters["stand_in"]
     assert finding.parameters["estimated_seconds"] <= 1
-    assert "Raise time_budget_seconds" in finding.notes[0]
+    assert "Raise time_budget_seconds" in finding.gaps[0]
 
 
 @pytest.mark.parametrize("has_model", [True, False])

@@ -4,6 +4,7 @@ from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from xgboost import XGBClassifier
 
 from rowleak.core.attacks.reference.encoding import encode
+from rowleak.core.checks.control import LEAST_LIKENESS
 from tests.core.attacks.reference.cases import people, run
 
 
@@ -35,7 +36,7 @@ def test_features_that_the_model_never_took_cost_little_against_error_sorting():
     table = people(seed=1)[0].assign(p=model.predict(features))
     auc, record = run(None, table, outcome, member, prediction_columns=["p"])
     assert auc["reference"] > auc["error_sort"] - 0.02
-    assert "unlike the references" in record["notes"][1]
+    assert record["parameters"]["likeness"] < LEAST_LIKENESS
 
 
 def test_any_column_becomes_finite_numbers_that_keep_rows_apart():
