@@ -16,7 +16,6 @@ from rowleak.errors import InputError, MissingLibraryError
 from rowleak.settings import Settings
 
 RUN_JOB = "rowleak.run_job"
-READ_COLUMNS = "rowleak.read_columns"
 # Without these, a frozen Redis holds up a submit for most of a minute.
 REDIS_OPTIONS = {"socket_timeout": 2, "socket_connect_timeout": 2, "socket_keepalive": True}
 PRIVATE_BROKER = {
@@ -75,21 +74,17 @@ class Queue:
         self._paused_until = 0.0
 
     def publish(self, job_id: str) -> bool:
-        """Tell the workers of a job."""
-        return self.ring(RUN_JOB, job_id)
-
-    def ring(self, task: str, id: str) -> bool:
-        """Tell the workers. A failure is no error, since the sweep sends again."""
+        """Tell the workers of a job. A failure is no error, since the sweep publishes again."""
         if time.monotonic() < self._paused_until:
             return False
         try:
             with self.celery.pool.acquire(block=True, timeout=2) as connection:
                 _connect(connection)
-                self.celery.send_task(task, args=[id], connection=connection)
+                self.celery.send_task(RUN_JOB, args=[job_id], connection=connection)
         # Kombu lets each transport's own errors through.
         except Exception as error:
             self._paused_until = time.monotonic() + PAUSE_AFTER_FAILURE_SECONDS
-            log.warning("could not reach the broker", extra={"job_id": id, "cause": str(error)})
+            log.warning("could not reach the broker", extra={"job_id": job_id, "cause": str(error)})
             return False
         return True
 

@@ -9,7 +9,6 @@ import shutil
 import signal
 import socket
 import sys
-import textwrap
 from contextlib import closing, nullcontext
 
 import pytest
@@ -29,14 +28,6 @@ from tests.harness.service import clean_environment, run_cli
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
 
-UNRULY = """
-    from sklearn.dummy import DummyClassifier
-
-    class Unruly(DummyClassifier):
-        def predict_proba(self, X):
-            exec(self.code_)
-            return super().predict_proba(X)
-"""
 # Writes down what the code came to, in the one place where the child may write.
 ATTEMPT = """
 import json, os, pathlib, socket, subprocess
@@ -48,24 +39,10 @@ pathlib.Path("outcome").write_text(json.dumps(outcome))
 """
 
 
-@pytest.fixture(scope="module")
-def sandbox(tmp_path_factory):
-    modules = tmp_path_factory.mktemp("modules")
-    (modules / "unruly.py").write_text(textwrap.dedent(UNRULY))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(modules)
-        patch.setenv("PYTHONPATH", str(modules), prepend=os.pathsep)
-        patch.setenv("ROWLEAK_SECRET_TOKEN", "hunter2")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
-        sandbox = Sandbox()
-        sandbox.is_warm(wait_seconds=120)
-        yield sandbox
-        sandbox.close()
-
-
 @pytest.fixture
-def run(sandbox, tmp_path, monkeypatch):
+def run(sandbox, modules, tmp_path, monkeypatch):
     """Makes one attempt at auditing a model that runs this code, and returns the job."""
+    monkeypatch.syspath_prepend(modules)
     from unruly import Unruly
 
     backend, table = fabricate.new_backend(tmp_path / "home"), fabricate.people(50)

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from rowleak.core.options import AuditOptions
 from rowleak.core.registry import AttackName
-from rowleak.core.result import Result
+from rowleak.core.result import Result, TrainingRecord
+from rowleak.errors import InputError
 from rowleak.worker.sandbox.child import Child
 
 if TYPE_CHECKING:
@@ -38,16 +39,21 @@ class Findings(BaseModel):
 
 def run(attempt: "Attempt") -> bool:
     """Store the scores, and then make them and the result visible together."""
-    from rowleak.store import lifecycle
+    from rowleak.store import lifecycle, repairs
 
+    with attempt.backend.database.read() as session:
+        record = repairs.record_of(session, attempt.job)
+    # A preprocessor would be published too, and nothing is proven of it.
+    if record and "preprocessor" not in attempt.files:
+        attempt.exchange.post(record)
     found = collect_findings(attempt)
     with attempt.backend.database.write() as session:
         return lifecycle.succeed(session, attempt.claim, result=found.result, charts=found.charts)
 
 
 def work(child: Child) -> None:
-    """Audit the files."""
-    post_findings(child, examine_files(child))
+    """Audit the files, with the service's own record of the model if it made it."""
+    post_findings(child, examine_files(child, guarantee=child.exchange.peek(TrainingRecord)))
 
 
 def collect_findings(attempt: "Attempt") -> Findings:
@@ -64,6 +70,10 @@ def collect_findings(attempt: "Attempt") -> Findings:
     )
     if model is None or model.endpoint is None:
         found = attempt.run_child(Findings)
+    elif "preprocessor" in attempt.files:
+        raise InputError(
+            "A preprocessor needs a model's file. An endpoint is sent rows as they are."
+        )
     else:
         # This brings in pandas, which a worker that audits only files never needs.
         from rowleak.worker.endpoints.relay import Relay
@@ -94,6 +104,7 @@ def examine_files(child: Child, **arguments: Any) -> Any:
             limits=child.limits,
             object_name=task.options.model_object,
             extra_types=task.extra_model_types,
+            preprocessor=child.files.get("preprocessor"),
         )
     return examine(
         model,
