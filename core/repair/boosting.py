@@ -21,14 +21,12 @@ from rowleak.core.repair.losses import Loss, find_classes, find_range
 # These were chosen as those of grids.py were.
 PEOPLE_SHARE = 0.005
 ROUNDS = 250
-# A leaf's hessian is padded by this many deviations of its noise, which damps thin leaves.
-PADDING = 2.0
 # The model is the mean of those after each of this last share of the rounds.
 AVERAGED = 0.3
 # For a table of size 1, as `train` measures it: a tree's leaves, and the sum of all rates.
 LEAVES, TOTAL_RATE = 14, 32
 # Times the fourth root of the number of columns, over the root of people times μ: the bins' share.
-COLUMNS_FACTOR = 2.2
+COLUMNS_FACTOR = 2.3
 
 
 @dataclass(frozen=True)
@@ -78,8 +76,8 @@ def train(
         loss = find_classes(label, people, budget, for_label)
     else:
         loss = find_range(as_floats(label), people, budget, for_label)
-    for_columns = min(max(COLUMNS_FACTOR * features.shape[1] ** 0.25 * scarcity, 0.01), 0.35)
-    columns = find_columns(features, people, budget, for_columns)
+    for_columns = min(max(COLUMNS_FACTOR * features.shape[1] ** 0.25 * scarcity, 0.01), 0.38)
+    columns = find_columns(features, people, budget, for_columns * budget.left)
 
     # The precision on offer, in thousands of rows. Past μ = 1 it is sampling that limits it.
     mu = budget.mu * math.sqrt(budget.left)
@@ -110,10 +108,10 @@ def _newton_steps(
     loss: Loss, scores: Floats, leaves: Ints, size: int, budget: Budget, share: float
 ) -> tuple[Floats, Floats]:
     """The step in each leaf, and the weight of the people there."""
-    release = budget.sums(share, leaves, size, loss.derivatives(scores, slice(None)))
+    release = budget.sums(share, leaves, size, loss.derivatives(scores))
     gradients, hessians = np.split(release.sums, 2)
     hessians = np.maximum(hessians, 0)
-    steps = loss.step() * gradients / (hessians + PADDING * release.deviation)
+    steps = loss.step() * gradients / (hessians + loss.padding * release.deviation)
     return steps, hessians + release.deviation / 3
 
 

@@ -70,7 +70,7 @@ class Budget:
         np.trunc(amounts, out=amounts)
         # A NaN or an infinity in one row would show through any noise.
         amounts[:, ~np.isfinite(squares)] = 0
-        exact = np.stack([np.bincount(cells, line, size) for line in amounts])
+        exact = np.stack([np.bincount(cells, line, size)[:size] for line in amounts])
         return Release(self._with_noise(exact, deviation), deviation)
 
     def counts(self, share: float, cells: Ints, size: int) -> Release:

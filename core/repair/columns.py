@@ -16,6 +16,8 @@ NO_CATEGORY = "No text or number in it is shared by enough people, as with free 
 NO_NUMBERS = "Too few people have a number in it."
 # A category must clear five deviations of noise to be listed, and a cut need not.
 TEXT_WEIGHT = 2.0
+# A large table can spare this much, and may have a column of many small categories.
+LEAST_FOR_TEXTS = 0.1
 # The first pass has only to find the commonest categories.
 FIRST_PASS = 0.35
 
@@ -44,7 +46,7 @@ def as_floats(cells: "pd.Series[Any]") -> Floats:
 def find_columns(
     features: pd.DataFrame, people: float, budget: Budget, share: float
 ) -> list[Column]:
-    """Spend about `share`, and at most twice that, on the bins of all columns.
+    """Spend about `share`, which is under half of what is left, on the bins of all columns.
 
     A column's type alone decides whether it holds numbers or categories.
     """
@@ -54,11 +56,11 @@ def find_columns(
     each = share / max(len(numbers) + TEXT_WEIGHT * len(texts), 1)
     found = {name: Column(name, Categories((), np.zeros(0)), TIMES) for name in kinds}
     for name in numbers:
-        histogram = find_histogram(as_floats(features[name]), people, budget, each)
+        histogram = find_histogram(as_floats(features[name]), people, budget, each, recounts=3)
         found[name] = Column(name, histogram, "" if len(histogram.edges) else NO_NUMBERS)
     if texts:
         search = Search([features[name] for name in texts])
-        for_texts = TEXT_WEIGHT * each * len(texts)
+        for_texts = max(TEXT_WEIGHT * each * len(texts), min(LEAST_FOR_TEXTS, budget.left / 2))
         search.run(budget, FIRST_PASS * for_texts)
         for name, listed in zip(
             texts, search.run(budget, (1 - FIRST_PASS) * for_texts), strict=True

@@ -39,11 +39,11 @@ class Grid:
         """The number of groups in each column."""
         return tuple(int(groups.max()) + 1 for groups in self.groups.values())
 
-    def leaves(self, bins: Sequence[Ints], rows: slice = slice(None)) -> Ints:
+    def leaves(self, bins: Sequence[Ints]) -> Ints:
         """The leaf of each row, given every column's bins. The last column counts fastest."""
         strides = [math.prod(self.shape[axis + 1 :]) for axis in range(len(self.groups))]
         first, *rest = (
-            (groups * stride).take(bins[position][rows])
+            (groups * stride).take(bins[position])
             for (position, groups), stride in zip(self.groups.items(), strides, strict=True)
         )
         return sum(rest, first)

@@ -7,15 +7,14 @@ from scipy.optimize import brentq
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from rowleak.core.result import Guarantee
+from rowleak.core.statistics.privacy import DELTA
 from rowleak.core.thresholds import AUC, FPR, HIGH, MEDIUM, TPR, Thresholds
 from rowleak.errors import InputError
 
-# The δ at which ε is customarily quoted.
-DELTA = 1e-5
-# The part of it for a category or class being listed because of one person.
+# The part of δ for a category or class being listed because of one person.
 LISTING_DELTA = 1e-6
-# The part for the noise being discrete. docs/privacy.md shows that this is ample.
-DISCRETE_DELTA = 1e-9
+# What the noise being discrete can add to δ, and both to ε. docs/privacy.md derives them.
+DISCRETE_DELTA, EPSILON_SLACK = 1e-7, 5e-4
 SLACK = LISTING_DELTA + DISCRETE_DELTA
 # The range of μ for which docs/privacy.md bounds the size of the noise.
 LEAST_MU, MOST_MU = 0.01, 20.0
@@ -59,5 +58,4 @@ def _epsilon(mu: float) -> float:
         tails = ndtr(mu / 2 - epsilon / mu) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
         return float(tails) - (DELTA - SLACK)
 
-    # Rounded up, by more than the listing's factor of 1 / (1 - SLACK) adds.
-    return math.ceil(1000 * (brentq(excess, 0, mu * (mu + 10)) + 2 * SLACK)) / 1000
+    return math.ceil(1000 * (brentq(excess, 0, mu * (mu + 10)) + EPSILON_SLACK)) / 1000

@@ -16,15 +16,20 @@ from rowleak.core.repair.categories import Search
 from rowleak.core.repair.numbers import find_histogram
 from rowleak.errors import InputError
 
+# These were chosen as those of grids.py were.
 # Hessians only size the steps, so they get the smaller part of a row's length.
 HESSIAN_WEIGHT = 0.8
 SQUARED_HESSIAN_WEIGHT = 0.6
+# A leaf's hessian is padded by this many deviations of its noise, which damps thin leaves.
+PADDING = 2.0
 # The share of μ² for a second look at the classes, when the first missed some.
 RARE_CLASSES_SHARE = 0.1
 # A regressor clips the residuals of this many people, over μ: the bias is then about the noise.
-CLIPPED_PEOPLE = 60
-# How often that bound is corrected in a training, and the share of μ² for each time.
-CORRECTIONS, CORRECTION_SHARE = 6, 0.008
+CLIPPED_PEOPLE = 80
+# How often that bound is corrected in a training, and the rounds' share that each time takes.
+CORRECTIONS, CORRECTION_SHARE = 6, 0.01
+# Keeps the steps finite when nearly all labels are equal.
+LEAST_INFORMATION = 0.04
 
 
 class Loss(Protocol):
@@ -36,9 +41,11 @@ class Loss(Protocol):
     start: Floats
     # How much a row says about each output, where 1 is a row of two equal classes.
     information: float
+    # What is added to each sum of hessians, in deviations of its noise.
+    padding: float
 
-    def derivatives(self, scores: Floats, rows: slice) -> Floats:
-        """For these rows, a line of negative gradients for each output, then one of hessians."""
+    def derivatives(self, scores: Floats) -> Floats:
+        """A line of negative gradients for each output, then one of hessians."""
 
     def step(self) -> float:
         """What turns a sum of gradients over a sum of hessians into a Newton step."""
@@ -54,6 +61,8 @@ class CrossEntropy:
     ignores the label, so probabilities stay calibrated, which clipping would not leave them.
     """
 
+    padding = PADDING
+
     def __init__(self, classes: tuple[Label, ...], counts: Floats, codes: Ints) -> None:
         self.classes, shares = classes, counts / counts.sum()
         binary = len(classes) == 2
@@ -62,15 +71,15 @@ class CrossEntropy:
         self._hot = codes == np.arange(int(binary), len(classes))[:, None]
         self._listed = codes < len(classes)
 
-    def derivatives(self, scores: Floats, rows: slice) -> Floats:
+    def derivatives(self, scores: Floats) -> Floats:
         chances = probabilities(scores)
         hessians = HESSIAN_WEIGHT * chances * (1 - chances)
         if len(scores) == 1:
             longest = np.maximum(chances[0], 1 - chances[0]) ** 2
         else:
             longest = 1 - 2 * chances.min(axis=0) + sum(chances**2)
-        weights = self._listed[rows] / np.sqrt(longest + sum(hessians**2))
-        derivatives: Floats = np.concatenate([self._hot[:, rows] - chances, hessians]) * weights
+        weights = self._listed / np.sqrt(longest + sum(hessians**2))
+        derivatives: Floats = np.concatenate([self._hot - chances, hessians]) * weights
         return derivatives
 
     def step(self) -> float:
@@ -98,12 +107,15 @@ class SquaredError:
     start: Floats
     bound: float
     clipped_people: float
+    information: float
+    padding: float
+    # The bound never grows past this, or noise that widens it would feed on itself.
+    widest: float
     classes: tuple[Label, ...] = ()
-    information: float = 1.0
     corrections: int = 0
 
-    def derivatives(self, scores: Floats, rows: slice) -> Floats:
-        gradients = (self.labels[rows] - scores).clip(-self.bound, self.bound) / self.bound
+    def derivatives(self, scores: Floats) -> Floats:
+        gradients = (self.labels - scores).clip(-self.bound, self.bound) / self.bound
         hessians = np.full_like(gradients, SQUARED_HESSIAN_WEIGHT)
         return np.concatenate([gradients, hessians]) / float(np.hypot(1, SQUARED_HESSIAN_WEIGHT))
 
@@ -116,8 +128,9 @@ class SquaredError:
             return
         self.corrections += 1
         beyond = (np.abs(self.labels - scores[0]) > self.bound).astype(np.intp)
-        clipped = budget.counts(CORRECTION_SHARE, beyond, 2).sums[1]
-        self.bound *= float(np.clip(clipped / self.clipped_people, 0.25, 4)) ** 0.25
+        clipped = budget.counts(CORRECTION_SHARE * budget.left / (1 - done), beyond, 2).sums[1]
+        excess = float(np.clip(clipped / self.clipped_people, 1 / 8, 8))
+        self.bound = min(self.bound * excess**0.25, self.widest)
 
 
 def find_classes(label: "pd.Series[Any]", people: float, budget: Budget, share: float) -> Loss:
@@ -134,14 +147,18 @@ def find_classes(label: "pd.Series[Any]", people: float, budget: Budget, share: 
 
 def find_range(labels: Floats, people: float, budget: Budget, share: float) -> Loss:
     """The loss for a number, starting from its noisy mean and spread."""
-    histogram = find_histogram(labels, people, budget, share)
+    histogram = find_histogram(labels, people, budget, share, recounts=7)
     if not histogram.counts[1:-2].any():
         raise _too_small("the range of its labels does not show through the noise")
     clipped = min(CLIPPED_PEOPLE / budget.mu, people / 5)
     tail = clipped / people / 2
     spread = histogram.quantiles(np.linspace(0, 1, 1001).clip(tail, 1 - tail))
-    bound = float(np.abs(spread - spread.mean()).max())
-    return SquaredError(labels, spread.mean(keepdims=True), bound, clipped)
+    bound = float(max(np.abs(spread - spread.mean()).max(), np.diff(histogram.edges).min()))
+    # A gradient's usual size beside its bound is a half for two equal classes, and with a long
+    # tail far less.
+    information = max(2 * float(spread.std()) / bound, LEAST_INFORMATION)
+    start = spread.mean(keepdims=True)
+    return SquaredError(labels, start, bound, clipped, information, PADDING / information, bound)
 
 
 def _too_small(reason: str) -> InputError:

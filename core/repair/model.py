@@ -50,7 +50,8 @@ class RepairedModel(Model):
         )
 
     def matrix(self, features: pd.DataFrame) -> pd.DataFrame:
-        return with_numbers(cells.select(features, self.inputs), self.inputs.numbers)
+        chosen = cells.select(features, self.inputs)
+        return typed(chosen, numbers=self.inputs.numbers, categories=self._lists)
 
     def predict(self, features: pd.DataFrame) -> Predictions:
         frame = self.matrix(features)
@@ -69,12 +70,16 @@ class RepairedModel(Model):
         return (PrivateClassifier if self.legend.classes else PrivateRegressor)(self.legend.mu)
 
 
-def with_numbers(features: pd.DataFrame, numbers: Collection[str]) -> pd.DataFrame:
-    """These columns as numbers, and the others as they are."""
-    columns = {
-        name: cells.as_numbers(column) if name in numbers else column
-        for name, column in features.items()
-    }
+def typed(
+    features: pd.DataFrame, *, numbers: Collection[str], categories: Collection[str]
+) -> pd.DataFrame:
+    """Make these columns numbers, and these categories even if they are coded as numbers."""
+    columns: dict[str, Any] = {}
+    for name in features.columns:
+        column = features[name]
+        if name in categories and column.dtype.kind in "biuf":
+            column = column.astype("category")
+        columns[name] = cells.as_numbers(column) if name in numbers else column
     return pd.DataFrame(columns, index=features.index, copy=False)
 
 

@@ -21,8 +21,6 @@ CLEAR_OF_NOISE = 3.5
 LIKELY_FILLED = 1.5
 MOST_PIECES = 16
 MOST_BINS = 256
-# Each narrows a range 16 times, so three find one that is 1/60,000 of its distance from zero.
-MOST_RECOUNTS = 3
 # A bin with this share of the people may hide a narrow range far from zero, such as years.
 CROWDED = 0.5
 
@@ -45,17 +43,20 @@ class Histogram:
         return np.interp(levels * below[-1], below, self.edges)
 
 
-def find_histogram(numbers: Floats, people: float, budget: Budget, share: float) -> Histogram:
+def find_histogram(
+    numbers: Floats, people: float, budget: Budget, share: float, *, recounts: int
+) -> Histogram:
     """Bins that follow the numbers. `people` is their noisy count.
 
-    The usual two counts cost `share`, and all four twice that.
+    Each count costs half of `share`, and one recount is usual. Each further one can narrow the
+    range `MOST_PIECES` times.
     """
     each = share / 2
     finest = max(people / MOST_BINS, 3 * budget.deviation(each))
     found = _count(numbers, SCALES, CLEAR_OF_NOISE, budget, each)
-    for recount in range(MOST_RECOUNTS):
+    for recount in range(recounts):
         crowded = found.counts[1:-2] * _divisible(found.edges)
-        tolerated = min(CROWDED * found.counts[:-1].sum(), 6 * finest) if recount else 0.0
+        tolerated = min(CROWDED * found.counts[:-1].sum(), 6 * finest) if recount else finest
         if crowded.max(initial=0) <= tolerated:
             break
         found = _count(numbers, _divided(found, finest).edges, LIKELY_FILLED, budget, each)

@@ -21,7 +21,7 @@ from rowleak.core.repair.boosting import PrivateModel, train
 from rowleak.core.repair.budget import Budget
 from rowleak.core.repair.comparison import beats_constant, side, summarise
 from rowleak.core.repair.guarantee import guarantee_of, lowest_risk_avoided, mu_below
-from rowleak.core.repair.model import RepairedModel, with_numbers
+from rowleak.core.repair.model import RepairedModel, typed
 from rowleak.core.repair.text import write
 from rowleak.core.result import Repair, TrainingRecord
 from rowleak.core.thresholds import Thresholds
@@ -142,20 +142,21 @@ def _check(options: FrameOptions) -> None:
 
 def _features(original: Model | None, table: pd.DataFrame, options: FrameOptions) -> pd.DataFrame:
     """The original's inputs as the table has them. Only their names and types are the model's."""
-    inputs = replace(original.inputs, categories={}) if original else Inputs()
+    inputs = original.inputs if original else Inputs()
     roles = "label_column", "member_column", "id_column", "person_column"
     # Choosing from a table whose one row is its header shows which column each input is.
     sources = select_features(
         pd.DataFrame([table.columns], columns=table.columns),
-        inputs,
+        replace(inputs, categories={}),
         chosen=options.feature_columns,
         claimed={getattr(options, role): role for role in roles},
         groups=options.group_columns,
     ).iloc[0]
-    numbers = [
+    categories = {sources[title] for title in inputs.categories if title in sources}
+    numbers = {
         name for title, name in sources.items() if inputs.all_numbers or title in inputs.numbers
-    ]
-    return with_numbers(table[list(sources)], numbers)
+    }
+    return typed(table[list(sources)], numbers=numbers - categories, categories=categories)
 
 
 def _train(
