@@ -4,13 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rowleak.client import AuditResult, Client
-    from rowleak.local import audit
+    from rowleak.client import AuditResult, Client, Gate
+    from rowleak.core.models.recipe import Recipe
+    from rowleak.local import audit, repair
 
-__all__ = ["AuditResult", "Client", "audit"]
+__all__ = ["AuditResult", "Client", "Gate", "Recipe", "audit", "repair"]
 
 # Loaded on first use, so that the API never imports a model library.
-_HOMES = {"AuditResult": "rowleak.client", "Client": "rowleak.client", "audit": "rowleak.local"}
+_HOMES = {
+    **dict.fromkeys(("AuditResult", "Client", "Gate"), "rowleak.client"),
+    **dict.fromkeys(("audit", "repair"), "rowleak.local"),
+    "Recipe": "rowleak.core.models.recipe",
+}
 
 
 def __getattr__(name: str) -> Any:

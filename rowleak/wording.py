@@ -1,10 +1,11 @@
 """A result in words, the same in the terminal, on a page, in the report and in a notebook."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rowleak.core.result import Check, Guarantee, Result
+from rowleak.core.result import Check, Guarantee, Repair, RepairSide, Result
 
 ROLES = {
     "model": "Model",
@@ -31,8 +32,8 @@ HEADLINES = {
 SOURCES = {"query": "answers", "file": "file"}
 RULINGS = {
     "query": {
-        "high": "Do not serve this model to anyone who may not know who trained it.",
-        "medium": "Do not serve this model to anyone who may not know who trained it.",
+        "high": "Do not serve this model to anyone who must not learn who is in its data.",
+        "medium": "Do not serve this model to anyone who must not learn who is in its data.",
         "low": "Serve this model only if a small leak is acceptable for this data.",
         "none_found": "This audit found no reason not to serve this model.",
         "inconclusive": "Do not serve this model on the word of this audit.",
@@ -54,6 +55,8 @@ CHECKS = {
 }
 PERFORMANCE = {"accuracy": "accuracy", "r2": "R²"}
 TWIN = "This is the verdict on a twin, trained by the same recipe, and not on the model itself."
+ATTACK_AUC, ATTACK_TPR = "Attack's AUC", "Identified at 1% mistakes"
+REPAIR_STEP = "Repair the model."
 UNCHECKED = (
     "This result was made without the checks that a pass needs. A leak that it found stands, but "
     "do not rely on a low or clear result: audit again."
@@ -172,12 +175,57 @@ def performance(result: Result) -> str | None:
 
 def ceiling(guarantee: Guarantee) -> str:
     """What a guarantee of differential privacy rules out."""
+    auc, tpr = _ceilings(guarantee)
     return (
-        f"No attack, present or future, can get from this model an AUC above {guarantee.auc:.3f}, "
-        f"or identify more than {percent(guarantee.tpr_at_1pct_fpr)} of its training rows at 1% "
-        f"mistakes (μ = {guarantee.mu:.3g}; ε = {guarantee.epsilon:.3g} at "
-        f"δ = {guarantee.delta:g})."
+        f"No attack, present or future, can get from this model an AUC above {auc}, or identify "
+        f"more than {tpr} of its training rows at 1% mistakes (μ = {guarantee.mu:g}; "
+        f"ε = {guarantee.epsilon:g} at δ = {guarantee.delta:g})."
     )
+
+
+def _ceilings(guarantee: Guarantee) -> tuple[str, str]:
+    """Rounded up, so that neither promises more than was proven."""
+    auc, tpr = (math.ceil(1000 * x) / 1000 for x in (guarantee.auc, guarantee.tpr_at_1pct_fpr))
+    return figure(auc, "auc"), percent(tpr)
+
+
+def spent(repair: Repair) -> str | None:
+    """What all the repairs of these rows promise together, if there have been others."""
+    if repair.total_mu is None or math.isclose(repair.total_mu, repair.guarantee.mu, rel_tol=1e-3):
+        return None
+    return (
+        "These rows have been repaired before. Against someone who holds all of those models, the "
+        f"guarantee is only μ = {math.ceil(100 * repair.total_mu) / 100:g}, so release just one."
+    )
+
+
+def before_and_after(repair: Repair) -> list[tuple[str, str, str, str]]:
+    """A repair's figures: each as its name, its value before and after, and its proven ceiling."""
+
+    def shown(value: float | None, metric: str) -> str:
+        return "" if value is None else figure(value, metric)
+
+    def figures(side: RepairSide) -> dict[str, str]:
+        found = {
+            "Overall risk": RISKS[side.risk] if side.risk else "",
+            "Strongest attack": side.attack,
+            ATTACK_AUC: shown(side.auc, "auc"),
+            ATTACK_TPR: shown(side.tpr_at_1pct_fpr, "tpr"),
+        }
+        if quality := side.performance:
+            name = f"Model's {PERFORMANCE.get(quality.metric, quality.metric)} on other rows"
+            found[name] = shown(quality.non_members, quality.metric)
+            found["The same for a constant answer"] = shown(quality.chance, quality.metric)
+        return found | {"Model's AUC on other rows": shown(side.test_auc, "auc")}
+
+    before, after = figures(repair.before), figures(repair.after)
+    ceilings = dict(zip((ATTACK_AUC, ATTACK_TPR), _ceilings(repair.guarantee), strict=True))
+    ceilings["Overall risk"] = f"Below {repair.below}" if repair.below else ""
+    rows = [
+        (name, before.get(name, ""), after.get(name, ""), ceilings.get(name, ""))
+        for name in after | before
+    ]
+    return [row for row in rows if any(row[1:])]
 
 
 def needs_repair(result: Result) -> bool:
@@ -205,7 +253,7 @@ def next_steps(result: Result) -> list[tuple[str, str]]:
             "A repair trains a replacement with a proven ceiling on every attack, and shows what "
             "that costs in accuracy."
         )
-        steps.append(("Repair the model.", how))
+        steps.append((REPAIR_STEP, how))
     how = "This result is about one model and one table."
     return [*steps, ("Audit again after every retraining.", how)]
 

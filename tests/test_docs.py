@@ -26,7 +26,7 @@ WITH_EXAMPLES = ["README.md", *(f"docs/{n}.md" for n in ("cli", "python", "sched
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
-    table = fabricate.people(300)
+    table = fabricate.people(1000)
     joblib.dump(fabricate.fit(RandomForestClassifier(10), table), folder / "model.joblib")
     table = table.rename(columns={"y": "churned"})
     table.to_csv(folder / "table.csv", index=False)
@@ -54,6 +54,7 @@ def test_the_demo_shows_what_error_sorting_misses(service):
     demo = service.cli("demo")
     named = dict(re.findall(r"(\w+) +(\d+), wrongly naming", demo.stdout))
     assert int(named["leaf"]) > 10 * int(named["error_sort"]), demo.stdout + demo.stderr
+    assert demo.stdout.index("wrongly naming") < demo.stdout.index("Proven ceiling")
     assert "<svg" in (service.folder / "rowleak-report.html").read_text()
 
 

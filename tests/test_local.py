@@ -1,15 +1,20 @@
 """`rowleak.audit` takes data frames with whatever types they have."""
 
+import hashlib
+import html
+import pickle
 import re
 import uuid
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import rowleak
 from rowleak.client.result import Gate
@@ -90,3 +95,49 @@ def test_a_result_has_its_report_its_scores_and_the_gate_with_no_server(tmp_path
 
     result.save_scores(tmp_path / "scores.csv")
     assert pd.read_csv(tmp_path / "scores.csv")["row_id"].str.startswith("'=").sum() == 400
+
+
+def test_a_preprocessor_and_a_twin_with_the_model_s_hash(tmp_path):
+    train = fabricate.people(600)[:300].drop(columns="member")
+    scaler = StandardScaler().set_output(transform="pandas").fit(train.drop(columns="y"))
+    tree = DecisionTreeClassifier(random_state=0)
+    tree.fit(scaler.transform(train.drop(columns="y")), train["y"])
+    joblib.dump(scaler, tmp_path / "scaler.joblib")
+    result = rowleak.audit(tree, train, label="y", preprocessor=tmp_path / "scaler.joblib")
+    assert (result.summary.basis, result.summary.performance.members) == ("twin", 1)
+    assert set(result.summary.hashes) == {"model", "preprocessor", "members_dataset"}
+    assert result.model_sha256 == hashlib.sha256(pickle.dumps(tree, protocol=5)).hexdigest()
+    assert "a twin" in result._repr_html_()
+    with pytest.raises(InputError, match="Only the result of a repair"):
+        result.save(tmp_path / "none.txt")
+
+
+def test_a_recipe_is_audited_with_references_of_its_own():
+    def fit(rows, labels):
+        return DecisionTreeClassifier(random_state=0).fit(rows, labels).predict_proba
+
+    train, test = PEOPLE[:100].drop(columns="member"), PEOPLE[100:].drop(columns="member")
+    recipe = rowleak.Recipe(predict=fit(train.drop(columns="y"), train["y"]), fit=fit)
+    result = rowleak.audit(recipe, train, test, label="y")
+    assert result.attacks["reference"].auc > 0.65
+    assert not any("stand-in" in note for note in result.attacks["reference"].notes)
+
+
+def test_a_repair_is_saved_and_runs_as_its_report_says(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = fabricate.people(1200).assign(region=["north", "south"] * 600)
+    steps = make_column_transformer(("passthrough", ["x0", "x1"]), (OneHotEncoder(), ["region"]))
+    model = make_pipeline(steps, DecisionTreeClassifier(random_state=0))
+    model.fit(table[:600][["x0", "x1", "region"]], table[:600]["y"])
+    result = rowleak.repair(model, table, label="y", member="member", attacks=["error_sort"])
+    result.save("repaired.txt")
+    result.report("report.html")
+    report = html.unescape((tmp_path / "report.html").read_text())
+    order = [result.repair.summary, "Before", "What is promised", "What is not", "proven ceiling<"]
+    assert [report.index(part) for part in order] == sorted(map(report.index, order))
+
+    *steps, last = re.search("<pre><code>(.*?)</code>", report, re.DOTALL)[1].splitlines()
+    names = {"lightgbm": pytest.importorskip("lightgbm"), "table": table}
+    exec("\n".join(steps), names)
+    errors = np.abs(table["y"] - eval(last, names))
+    np.testing.assert_allclose(result.scores.sort_values("row")["error"], errors, atol=1e-9)

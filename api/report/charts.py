@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import cycle, takewhile
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMet
 
 from rowleak.api.report.svg import INK, MUTED, render
 from rowleak.core.registry import ATTACKS
-from rowleak.core.result import Breakdown, Result
+from rowleak.core.result import Breakdown, Guarantee, Result
 
 # Shapes and dashes tell the attacks apart in grey, as their colours do on a screen.
 MARKERS = dict(zip(ATTACKS, cycle("osD^v")))
@@ -30,7 +31,9 @@ def draw_charts(result: Result, data: Data, breakdowns: Sequence[Breakdown]) -> 
     if scores := data.get("scores", {}).get(result.strongest_attack):
         pictures["scores"] = render(partial(_scores, scores), "The strongest attack's scores")
     if curves := data.get("roc"):
-        pictures["roc"] = render(partial(_roc, curves), "ROC curves", size=(7.6, 2.8))
+        pictures["roc"] = render(
+            partial(_roc, curves, result.guarantee), "ROC curves", size=(7.6, 2.8)
+        )
     pictures["groups"] = []
     for number, breakdown in enumerate(breakdowns, 1):
         longest = max(map(len, _labels(breakdown)))
@@ -85,9 +88,15 @@ def _scores(bars: Data, axes: Axes) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
 
 
-def _roc(curves: Mapping[str, Data], axes: Axes) -> None:
+def _roc(curves: Mapping[str, Data], guarantee: Guarantee | None, axes: Axes) -> None:
     floor = min(0.01, *(curve["fpr"][0] for curve in curves.values()))
     axes.plot([floor, 1], [floor, 1], color=MUTED, linewidth=0.7, label="chance")
+    if guarantee is not None:
+        # The trade-off curve of Gaussian differential privacy: TPR = Φ(Φ⁻¹(FPR) + μ).
+        normal, mistakes = NormalDist(), np.geomspace(floor, 0.999, 60)
+        ceiling = [normal.cdf(normal.inv_cdf(rate) + guarantee.mu) for rate in mistakes]
+        axes.fill_between(mistakes, ceiling, 1.2, color=BAND, linewidth=0, zorder=0)
+        axes.plot(mistakes, ceiling, color=INK, linewidth=1.2, label="proven ceiling")
     for name, curve in curves.items():
         colour, dashes = ATTACKS[name].colour, DASHES[name]
         rates = np.maximum(curve["tpr"], floor / 10)

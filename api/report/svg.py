@@ -64,7 +64,7 @@ def render(
             axes.legend(
                 loc="lower left",
                 bbox_to_anchor=(0, 1.02),
-                ncols=4 if width > 5 else 2,
+                ncols=7 if width > 5 else 2,
                 borderpad=0,
                 borderaxespad=0,
                 labelspacing=0.2,

@@ -18,7 +18,7 @@ from rowleak.errors import ConflictError, InputError
 from rowleak.schemas.base import Id
 from rowleak.schemas.jobs import AttackQuery, JobQuery, JobRead
 from rowleak.schemas.keys import Scope
-from rowleak.store import jobs, lifecycle, removal, schedules, slots
+from rowleak.store import artifacts, jobs, lifecycle, removal, schedules, slots
 
 FILTERS = ("title", "kind", "model_name", "schedule_id", "status", "risk", "since", "until")
 
@@ -64,7 +64,9 @@ def show_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
         job = jobs.read(session, job_id)
         schedule = if_stored(schedules.read, session, job.schedule_id)
         previous = if_stored(jobs.read, session, job.comparison and job.comparison.previous_job_id)
-    context = {"job": job, "schedule": schedule, "previous": previous}
+        model_id = job.result and job.result.repair and job.result.repair.model_id
+        repaired = if_stored(lambda at, id: artifacts.get(at, "model", id), session, model_id)
+    context = {"job": job, "schedule": schedule, "previous": previous, "repaired": repaired}
     return render(request, "audit.html", progress=_progress(backend, job), **context)
 
 

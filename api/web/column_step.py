@@ -3,7 +3,6 @@
 Every way out of this step is a button of its form, so that nothing filled in is lost.
 """
 
-import secrets
 from collections.abc import Collection
 from functools import cache
 from typing import Any
@@ -132,7 +131,6 @@ async def show(
     context |= {
         "absent": draft.absent_columns(form, listed) if listed else [],
         "earlier": form.getlist("earlier") if section == "audits" else [],
-        "once": secrets.token_urlsafe(16),
         "defaults": DEFAULTS,
         "zones": _zones,
     }

@@ -1,7 +1,9 @@
 """Filling a template, and sending the browser on."""
 
 import re
+import secrets
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -35,7 +37,7 @@ def link(path: str, **query: object) -> str:
 
 
 TEMPLATES = templates(Path(__file__).parent / "templates")
-TEMPLATES.globals |= {"words": words, "link": link}
+TEMPLATES.globals |= {"words": words, "link": link, "new_once": partial(secrets.token_urlsafe, 16)}
 TEMPLATES.filters |= {"moment": words.moment, "reworded": words.in_labels}
 
 

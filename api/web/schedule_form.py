@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from rowleak.api.auth import TheBackend
+from rowleak.api.waiting import list_columns_of
 from rowleak.api.web import column_step, draft, file_step
 from rowleak.api.web.access import Posted, signed_in
 from rowleak.api.web.forms import FieldError, Fields, filled, validated
@@ -59,6 +60,7 @@ async def create(request: Request, form: Posted, backend: TheBackend) -> Respons
         return await column_step.detour(request, backend, "schedules", form)
     try:
         wanted = _to_schedule(form)
+        await list_columns_of(backend, wanted.job)
         key = column_step.once_key(request, form, wanted)
         schedule = await run_in_threadpool(backend.create_schedule, wanted, idempotency_key=key)
     except column_step.REFUSALS as error:
@@ -85,7 +87,9 @@ async def change(request: Request, schedule_id: Id, form: Posted, backend: TheBa
     if form.get("go"):
         return await column_step.detour(request, backend, "schedules", form)
     try:
-        fields = ScheduleChange(**_to_schedule(form).model_dump(exclude={"paused"}))
+        wanted = _to_schedule(form)
+        await list_columns_of(backend, wanted.job)
+        fields = ScheduleChange(**wanted.model_dump(exclude={"paused"}))
         await run_in_threadpool(backend.change_schedule, schedule_id, fields)
     except column_step.REFUSALS as error:
         return await _show(request, backend, form, error)

@@ -4,13 +4,14 @@ import sys
 
 import click
 
-from rowleak.cli import artifacts, audit, demo, jobs, keys, schedules, services
+from rowleak.cli import artifacts, audit, backup, demo, jobs, keys, schedules, services
 from rowleak.cli.options import in_flags
 from rowleak.cli.terminal import printable
 from rowleak.errors import RowleakError
 
 COMMANDS = (
     audit.audit,
+    audit.repair,
     demo.demo,
     jobs.jobs,
     jobs.report,
@@ -23,6 +24,9 @@ COMMANDS = (
     services.worker,
     services.scheduler,
     services.migrate,
+    backup.backup,
+    backup.restore,
+    backup.storage,
 )
 
 

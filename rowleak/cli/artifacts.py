@@ -7,9 +7,10 @@ from typing import Any, get_args
 import click
 
 from rowleak.cli import options
-from rowleak.cli.audit import READABLE
 from rowleak.cli.connection import connect
-from rowleak.cli.terminal import show_json, show_table
+from rowleak.cli.options import READABLE, WRITABLE
+from rowleak.cli.terminal import show_json, show_table, wrote
+from rowleak.client.files import replacing
 from rowleak.schemas.artifacts import ArtifactRead, Kind
 from rowleak.schemas.endpoints import Protocol
 
@@ -52,6 +53,16 @@ def _group(kind: Kind) -> click.Group:
 
 
 datasets, models = _group("dataset"), _group("model")
+
+
+@models.command()
+@click.argument("id")
+@click.argument("path", type=WRITABLE)
+def download(id: str, path: Path) -> None:
+    """Write a repaired model to PATH."""
+    with connect() as client, replacing(path) as file:
+        client.download_model(id, file)
+    wrote(path)
 
 
 @models.command()

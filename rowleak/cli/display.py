@@ -1,13 +1,9 @@
 """A job, for people to read."""
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
 from rowleak import wording
 from rowleak.cli.options import in_flags
-from rowleak.cli.terminal import printable, say, show_table
-from rowleak.client import Client
-from rowleak.core.result import AttackResult, Result
+from rowleak.cli.terminal import say, show_table
+from rowleak.core.result import AttackResult, Repair, Result
 from rowleak.schemas.jobs import JobRead
 
 STYLES = {
@@ -17,24 +13,6 @@ STYLES = {
     "inconclusive": "bold magenta",
     "none_found": "bold",
 }
-
-
-def follow(client: Client, job: JobRead) -> JobRead:
-    """Wait for a job, with its progress on standard error."""
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task("queued", total=1)
-
-        def update(job: JobRead) -> None:
-            stage = printable(job.stage or job.status)
-            if not console.is_terminal and stage != bar.tasks[0].description:
-                console.print(f"{job.progress:4.0%} {stage}", markup=False)
-            bar.update(task, description=stage, completed=job.progress)
-
-        return client.wait(job.id, on_progress=update)
 
 
 def show_job(job: JobRead) -> None:
@@ -50,12 +28,28 @@ def show_result(result: Result) -> None:
     """Print any failed check, then the verdict, the figures and what to do."""
     say(f"{wording.size(result)}.", style="dim")
     say()
+    if result.repair is not None:
+        show_repair(result.repair)
+        say("The audit of the repaired model:", style="dim")
     _show_verdict(result)
     _show_attacks(result)
     _show_notes(result)
     say()
     step, how = wording.next_steps(result)[0]
-    say(f"Next: {step} {how}")
+    command = " Run `rowleak repair` with the same files." * (step == wording.REPAIR_STEP)
+    say(f"Next: {step} {how}{command}")
+
+
+def show_repair(repair: Repair) -> None:
+    """Print what a repair gained and cost."""
+    say(repair.summary, style="bold")
+    if spent := wording.spent(repair):
+        say(spent, style="bold dark_orange")
+    say()
+    show_table(["", "Before", "After", "Proven ceiling"], wording.before_and_after(repair))
+    for name, why in repair.unused_columns.items():
+        say(f"- Column {name!r} is not used. {why}")
+    say()
 
 
 def _show_verdict(result: Result) -> None:

@@ -7,9 +7,9 @@ from typing import Any, get_args
 import click
 
 from rowleak.cli import options
-from rowleak.cli.audit import WRITABLE
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
+from rowleak.cli.options import WRITABLE
 from rowleak.cli.terminal import say, show_json, show_table, wrote
 from rowleak.client.files import format_of, replacing
 from rowleak.core.registry import AttackName
@@ -25,6 +25,7 @@ class JobsGroup(click.Group):
 
 
 filters = options.combine(
+    click.option("--kind", type=click.Choice(["audit", "repair"])),
     click.option("--model-name"),
     click.option("--model-id"),
     click.option("--schedule-id"),
@@ -61,8 +62,8 @@ def list_jobs(limit: int, as_json: bool, **query: Any) -> None:
         say("No audits found.")
     else:
         show_table(
-            ["Id", "Created", "Model", "Status", "Risk"],
-            [[job.id, job.created_at, job.title, job.status, job.risk] for job in found],
+            ["Id", "Created", "Kind", "Model", "Status", "Risk"],
+            [[job.id, job.created_at, job.kind, job.title, job.status, job.risk] for job in found],
         )
 
 

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -23,6 +24,9 @@ FLAGS = {name: f"--{name.replace('_', '-')}" for name in AuditOptions.model_fiel
     "members_object": "--train-object",
     "non_members_object": "--test-object",
 }
+
+READABLE = click.Path(exists=True, path_type=Path)
+WRITABLE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 name_rows = click.option(

@@ -6,17 +6,18 @@ from typing import Any, get_args
 import click
 
 from rowleak.cli import options
-from rowleak.cli.audit import wait_or_cancel
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
 from rowleak.cli.terminal import show_json, show_table
+from rowleak.cli.waiting import wait_or_cancel
 from rowleak.core.thresholds import Threshold
 from rowleak.schemas.jobs import JobRequest
-from rowleak.schemas.schedules import ScheduleRead
+from rowleak.schemas.schedules import AlertRead, ScheduleRead
 
 schedule_options = options.combine(
     click.option("--timezone", help="Such as Europe/Amsterdam. Default: UTC."),
     click.option("--model-name", help="Each run takes the latest version of these."),
+    click.option("--preprocessor-name"),
     click.option("--dataset-name"),
     click.option("--train-name", "members_dataset_name"),
     click.option("--test-name", "non_members_dataset_name"),
@@ -120,13 +121,33 @@ def alerts(schedule_id: str | None, limit: int, as_json: bool) -> None:
     if as_json:
         show_json(found)
     else:
-        show_table(
-            ["Created", "Job", "Reasons", "Webhook", "Last error"],
-            [
-                [a.created_at, a.job_id, ", ".join(a.reasons), a.delivery, a.last_error]
-                for a in found
-            ],
-        )
+        _show_alerts(*found)
+
+
+@schedules.command("test")
+@click.argument("schedule_id")
+def send_test(schedule_id: str) -> None:
+    """Have a test alert sent to a schedule's webhook. `alerts` shows how it fares."""
+    with connect() as client:
+        _show_alerts(client.test_webhook(schedule_id))
+
+
+@schedules.command()
+@click.argument("alert_id")
+def resend(alert_id: str) -> None:
+    """Have an alert sent again."""
+    with connect() as client:
+        _show_alerts(client.resend_alert(alert_id))
+
+
+def _show_alerts(*found: AlertRead) -> None:
+    show_table(
+        ["Id", "Created", "Job", "Reasons", "Webhook", "Last error"],
+        [
+            [a.id, a.created_at, a.job_id, ", ".join(a.reasons), a.delivery, a.last_error]
+            for a in found
+        ],
+    )
 
 
 def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -138,6 +159,16 @@ def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _show(*found: ScheduleRead) -> None:
     show_table(
-        ["Id", "Name", "Cron", "Next run"],
-        [[s.id, s.name, f"{s.cron} {s.timezone}", s.next_run_at or "paused"] for s in found],
+        ["Id", "Name", "Cron", "Next run", "Alerts", "Undelivered"],
+        [
+            [
+                s.id,
+                s.name,
+                f"{s.cron} {s.timezone}",
+                s.next_run_at or "paused",
+                s.alerts_raised,
+                s.alerts_undelivered,
+            ]
+            for s in found
+        ],
     )

@@ -1,6 +1,6 @@
 """The Python client."""
 
 from rowleak.client.client import Client
-from rowleak.client.result import AuditResult
+from rowleak.client.result import AuditResult, Gate
 
-__all__ = ["AuditResult", "Client"]
+__all__ = ["AuditResult", "Client", "Gate"]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, Self
+from typing import Any, BinaryIO, Literal, Self, TypeAlias
 from urllib.parse import quote
 
 from rowleak.client import inputs
@@ -13,16 +13,18 @@ from rowleak.client.connection import Connection, given, same_server
 from rowleak.client.files import Format
 from rowleak.client.inputs import TableLike
 from rowleak.client.result import AuditResult
-from rowleak.core.options import build
+from rowleak.core.options import RepairOptions, build
 from rowleak.discovery import running_server
 from rowleak.errors import InputError, RowleakError, UnavailableError
 from rowleak.schemas.artifacts import ArtifactRead, ArtifactVersion, Kind
 from rowleak.schemas.base import Page
 from rowleak.schemas.endpoints import EndpointCreate
 from rowleak.schemas.history import RecordAudit, RiskPoint
-from rowleak.schemas.jobs import JobRead, JobRequest
+from rowleak.schemas.jobs import KIND_OF_ROLE, JobRead, JobRequest, RepairRequest, Role
 from rowleak.schemas.schedules import AlertRead, ScheduleChange, ScheduleCreate, ScheduleRead
 from rowleak.settings import load_settings
+
+Table: TypeAlias = "TableLike | ArtifactVersion"
 
 # A job outlives a restart of the server, so waiting for one does too.
 OUTAGE_PATIENCE_SECONDS = 60
@@ -59,51 +61,77 @@ class Client:
         self._server.close()
 
     def audit(
-        self,
-        model: Any,
-        train: "TableLike | ArtifactVersion",
-        test: "TableLike | ArtifactVersion | None" = None,
-        *,
-        label: str,
-        member: str | None = None,
-        name: str | None = None,
-        **options: Any,
+        self, model: Any, train: Table, test: "Table | None" = None, **options: Any
     ) -> AuditResult:
-        """Upload, submit and wait. The arguments are those of `rowleak.audit`.
-
-        A model or a table may also be one that is already stored. `name` names a new model.
-        """
-        job = self.start_audit(model, train, test, label=label, member=member, name=name, **options)
-        return self.result(job.id)
+        """Upload, submit and wait. The arguments are those of `start_audit`."""
+        return self.result(self.start_audit(model, train, test, **options).id)
 
     def start_audit(
+        self, model: Any, train: Table, test: "Table | None" = None, **options: Any
+    ) -> JobRead:
+        """Upload and submit. The arguments are those of `rowleak.audit`, but no code is trusted.
+
+        A model, a preprocessor or a table may also be one that is already stored. `name` names a
+        new model.
+        """
+        return self.submit(**self._request(model, train, test, **options))
+
+    def repair(
+        self, model: Any, train: Table, test: "Table | None" = None, **options: Any
+    ) -> AuditResult:
+        """Upload, submit and wait. The arguments are those of `start_repair`."""
+        return self.result(self.start_repair(model, train, test, **options).id)
+
+    def start_repair(
         self,
         model: Any,
-        train: "TableLike | ArtifactVersion",
-        test: "TableLike | ArtifactVersion | None" = None,
+        train: Table,
+        test: "Table | None" = None,
         *,
-        label: str,
-        member: str | None = None,
-        name: str | None = None,
+        below: str | None = None,
+        mu: float | None = None,
         **options: Any,
     ) -> JobRead:
-        """As `audit`, without the wait."""
-        two_tables = test is not None
-        fields = inputs.audit_options(
-            options, label=label, member=member, has_model=model is not None, two_tables=two_tables
-        ).model_dump()
-        if model is not None:
-            if not isinstance(model, ArtifactVersion):
-                model = self.upload_model(model, name=name, one_off=name is None)
-            fields["model_id"] = model.id
-        roles = {"members_dataset": train, "non_members_dataset": test}
-        for role, table in (roles if two_tables else {"dataset": train}).items():
-            assert table is not None
-            if not isinstance(table, ArtifactVersion):
-                title = None if inputs.is_path(table) else role.replace("_", " ")
-                table = self.upload_dataset(table, name=title, one_off=True)
-            fields[f"{role}_id"] = table.id
-        return self.submit(**fields)
+        """As `start_audit`, for `rowleak.repair`. The repaired model is stored on the server."""
+        ceiling = build(RepairOptions, below=below, mu=mu).model_dump()
+        fields = self._request(model, train, test, **options) | ceiling
+        body = build(RepairRequest, **fields).model_dump(mode="json")
+        return self._server.call("POST", "/v1/repairs", JobRead, json=body)
+
+    def _request(
+        self,
+        model: Any,
+        train: Table,
+        test: "Table | None",
+        *,
+        label: str | None = None,
+        member: str | None = None,
+        preprocessor: Any = None,
+        name: str | None = None,
+        **options: Any,
+    ) -> dict[str, Any]:
+        checked = inputs.audit_options(
+            options,
+            label=label,
+            member=member,
+            has_model=model is not None,
+            two_tables=test is not None,
+        )
+        sources = inputs.by_role(model, preprocessor, train, test, checked)
+        return checked.model_dump() | self._stored_ids(sources, name)
+
+    def _stored_ids(self, sources: dict[Role, Any], model_name: str | None) -> dict[str, str]:
+        """Upload what is not stored yet. Only a model given a name can change a schedule."""
+        ids = {}
+        for role, source in sources.items():
+            kind, name = KIND_OF_ROLE[role], model_name if role == "model" else None
+            one_off = name is None
+            if kind == "dataset" and not inputs.is_path(source):
+                name = role.replace("_", " ")
+            is_stored = isinstance(source, ArtifactVersion)
+            stored = source if is_stored else self._upload(kind, source, name, one_off)
+            ids[f"{role}_id"] = stored.id
+        return ids
 
     def upload_dataset(
         self, table: TableLike, *, name: str | None = None, one_off: bool = False
@@ -175,13 +203,19 @@ class Client:
 
     def result(self, id: str) -> AuditResult:
         """Wait for a job. Raises AuditFailedError unless it succeeds."""
-        return AuditResult(self.wait(id).require_result(), _JobOutputs(self, id), id)
+        summary = self.wait(id).require_result()
+        model_id = summary.repair.model_id if summary.repair else None
+        return AuditResult(summary, _JobOutputs(self, id, model_id), id)
 
     def download_scores(
         self, id: str, target: BinaryIO, *, format: str = "csv", attack: str | None = None
     ) -> None:
         """Stream a job's scores, by default the strongest attack's, into `target`."""
         self._server.download(f"{_path('job', id)}/scores.{format}", target, attack=attack)
+
+    def download_model(self, id: str, target: BinaryIO) -> None:
+        """Stream a repaired model into `target`. A server hands out no other."""
+        self._server.download(f"{_path('model', id)}/file", target)
 
     def report(self, id: str, *, rows: bool = False) -> str:
         """The job's report, as HTML. With `rows`, it names the most exposed training rows."""
@@ -219,13 +253,21 @@ class Client:
         """Queue a schedule's audit now."""
         return self._server.call("POST", f"{_path('schedule', id)}/run", JobRead)
 
+    def test_webhook(self, schedule_id: str) -> AlertRead:
+        """Have a schedule's webhook sent an alert that is marked as a test."""
+        return self._server.call("POST", f"{_path('schedule', schedule_id)}/test", AlertRead)
+
+    def resend_alert(self, id: str) -> AlertRead:
+        """Have an alert sent to its schedule's webhook again."""
+        return self._server.call("POST", f"{_path('alert', id)}/resend", AlertRead)
+
     def alerts(self, *, schedule_id: str | None = None) -> Iterator[AlertRead]:
         """The alerts of one schedule or of all, newest first."""
         return self._server.each("/v1/alerts", Page[AlertRead], schedule_id=schedule_id)
 
     def _upload(self, kind: Kind, source: Any, name: str | None, one_off: bool) -> ArtifactRead:
         to_file = inputs.model_file if kind == "model" else inputs.table_file
-        name = name or (Path(source).name if inputs.is_path(source) else type(source).__name__)
+        name = name or inputs.name_of(source)
         with (
             tempfile.TemporaryDirectory() as folder,
             to_file(source, Path(folder) / kind).open("rb") as file,
@@ -250,6 +292,11 @@ class Client:
 class _JobOutputs:
     client: Client
     id: str
+    model_id: str | None
+
+    def write_model(self, target: BinaryIO) -> None:
+        assert self.model_id is not None
+        self.client.download_model(self.model_id, target)
 
     def write_scores(self, target: BinaryIO, attack: str, format: Format) -> None:
         self.client.download_scores(self.id, target, format=format, attack=attack)

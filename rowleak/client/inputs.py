@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from rowleak.core.options import AuditOptions, build
 from rowleak.errors import InputError, ModelError, TableError
+from rowleak.schemas.jobs import Role
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,15 +17,43 @@ TableLike: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 
 
 def audit_options(
-    options: dict[str, Any], *, label: str, member: str | None, has_model: bool, two_tables: bool
+    options: dict[str, Any],
+    *,
+    label: str | None,
+    member: str | None,
+    has_model: bool,
+    two_tables: bool,
 ) -> AuditOptions:
     """A Python caller's keywords, checked before anything is uploaded or read."""
     checked = build(AuditOptions, **{"label_column": label, "member_column": member, **options})
-    checked.check_against(has_model=has_model, two_tables=two_tables)
+    alone = not two_tables and not _says_who_trained(checked)
+    checked.check_against(has_model=has_model, two_tables=two_tables, members_alone=alone)
     return checked
 
 
+def by_role(
+    model: Any, preprocessor: Any, train: Any, test: Any, options: AuditOptions
+) -> dict[Role, Any]:
+    """What was given, by the part that it plays in a job."""
+    if model is None and preprocessor is not None:
+        raise InputError("A preprocessor is applied before a model, so give the model too.")
+    given: dict[Role, Any] = {"model": model, "preprocessor": preprocessor}
+    given = {role: source for role, source in given.items() if source is not None}
+    given["dataset" if _says_who_trained(options) else "members_dataset"] = train
+    return given if test is None else given | {"non_members_dataset": test}
+
+
+def _says_who_trained(options: AuditOptions) -> bool:
+    return options.member_column is not None or options.member_count is not None
+
+
+def name_of(source: Any) -> str:
+    """A file's name, or an object's class."""
+    return Path(source).name if is_path(source) else type(source).__name__
+
+
 def is_path(source: object) -> bool:
+    """Whether a model or a table was given as a file."""
     return isinstance(source, str | os.PathLike)
 
 

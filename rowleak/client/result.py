@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO, Protocol, get_args
 
 from rowleak.client.files import Format, format_of, replacing
 from rowleak.core.registry import Access
-from rowleak.core.result import AttackResult, OverallVerdict, Result
+from rowleak.core.result import AttackResult, OverallVerdict, Repair, Result
 from rowleak.core.thresholds import SEVERITY, Risk, Threshold
 from rowleak.errors import InputError, NotFoundError
 
@@ -44,12 +44,15 @@ class Outputs(Protocol):
     def write_scores(self, target: BinaryIO, attack: str, format: Format) -> None:
         """One attack's scores."""
 
+    def write_model(self, target: BinaryIO) -> None:
+        """The repaired model."""
+
     def report(self, *, rows: bool) -> str:
         """The report, as HTML."""
 
 
 class AuditResult:
-    """What `rowleak.audit` and `Client.audit` return."""
+    """What an audit returns, and a repair, whose figures are those of the repaired model."""
 
     def __init__(self, summary: Result, outputs: Outputs, job_id: str | None) -> None:
         self.summary = summary
@@ -71,6 +74,11 @@ class AuditResult:
     def attacks(self) -> dict[str, AttackResult]:
         """The figures of each attack that ran."""
         return self.summary.attacks
+
+    @property
+    def repair(self) -> Repair | None:
+        """The guarantee, and the figures before and after. None unless this is a repair."""
+        return self.summary.repair
 
     @property
     def model_sha256(self) -> str | None:
@@ -109,6 +117,13 @@ class AuditResult:
         """Write the HTML report. With `rows`, it names the most exposed training rows."""
         with replacing(path) as file:
             file.write(self._outputs.report(rows=rows).encode())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the repaired model, as text that `lightgbm.Booster(model_file=path)` loads."""
+        if self.repair is None:
+            raise InputError("Only the result of a repair has a model to save.")
+        with replacing(path) as file:
+            self._outputs.write_model(file)
 
     def figures(self) -> "pd.DataFrame":
         """The main figures, one row for each attack."""

@@ -1,10 +1,17 @@
+import importlib
 import json
+import re
 import stat
 import subprocess
+import sys
 from subprocess import PIPE
 
+import joblib
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from tests.harness import fabricate
 from tests.harness.processes import frozen
@@ -58,6 +65,48 @@ def test_two_files_give_the_result_of_one(rowleak):
 def test_the_release_gate(rowleak, rows, leak, options, code):
     fabricate.predicted(rows, leak=leak).to_csv("p.csv", index=False)
     assert rowleak(f"{PREDICTED} {options}").code == code
+
+
+def test_the_training_rows_alone_give_a_twin(rowleak):
+    audit = rowleak("audit forest.joblib --train train.csv --label y")
+    assert audit.code == 0, audit.err
+    assert audit.out.index("a twin") < audit.out.index("Risk: ")
+
+
+def test_own_code_runs_only_when_trusted_and_is_never_uploaded(rowleak, files, monkeypatch):
+    (files / "own_steps.py").write_text("def double(rows):\n    return 2 * rows\n")
+    with monkeypatch.context() as patch:
+        patch.syspath_prepend(files)
+        step = FunctionTransformer(importlib.import_module("own_steps").double)
+        model = make_pipeline(step, RandomForestClassifier(10, random_state=0))
+        joblib.dump(fabricate.fit(model, fabricate.people(300)), "own.joblib")
+    del sys.modules["own_steps"]
+    monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry not in ("", ".")])
+
+    audit = "audit own.joblib table.csv --label y --member member --fail-on high"
+    refused = rowleak(audit)
+    assert refused.code == 1 and "--trust-code" in refused.err
+    stored = rowleak("models list").out
+    trusted = rowleak(f"{audit} --trust-code --report r.html --scores s.csv --json")
+    assert (trusted.code, json.loads(trusted.out)["risk"]) == (3, "high")
+    assert len(pd.read_csv("s.csv")) == 300 and "own.joblib" in (files / "r.html").read_text()
+    assert rowleak("models list").out == stored
+
+
+def test_a_repair_is_compared_saved_and_listed(rowleak, files):
+    table = fabricate.people(1200)
+    table.to_csv("more.csv", index=False)
+    joblib.dump(fabricate.fit(RandomForestClassifier(3, random_state=0), table), "few.joblib")
+    repair = "repair few.joblib more.csv --label y --member member --attack error_sort"
+    assert rowleak(f"{repair} --output few.joblib").code == 2
+    assert "not both" in rowleak(f"{repair} --below high --mu 1").err
+    done = rowleak(f"{repair} --output safe.txt")
+    assert done.code == 0, done.err
+    assert re.search(r"Before +After +Proven ceiling", done.out)
+    [job] = json.loads(rowleak("jobs --kind repair --json").out)
+    rowleak(f"models download {job['result']['repair']['model_id']} again.txt")
+    assert (files / "safe.txt").read_text().startswith("tree\n")
+    assert (files / "again.txt").read_text() == (files / "safe.txt").read_text()
 
 
 def test_users_text_cannot_drive_the_terminal(rowleak):

@@ -1,8 +1,11 @@
 """The web pages in headless Chromium, against `rowleak serve`."""
 
+import json
+import re
 import shutil
 
 import joblib
+import lightgbm
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -11,6 +14,8 @@ from sklearn.tree import DecisionTreeClassifier
 from rowleak.schemas.jobs import JobRequest
 from rowleak.store import jobs, lifecycle
 from tests.harness import fabricate
+from tests.harness.processes import eventually
+from tests.harness.receiver import Receiver
 from tests.harness.service import Service
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -23,11 +28,18 @@ pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PAT
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
+def server(tmp_path_factory, receiver):
     folder = tmp_path_factory.mktemp("serve")
     # One test plays a worker, and must not be given up for dead.
-    with Service(folder, cores=1, heartbeat_timeout_seconds=600) as service:
+    settings = {"heartbeat_timeout_seconds": 600, "secret_webhook": "whsec_c2VjcmV0"}
+    with Service(folder, cores=1, allowed_hosts=receiver.host, **settings) as service:
         yield service
+
+
+@pytest.fixture(scope="module")
+def receiver():
+    with Receiver() as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
@@ -72,24 +84,30 @@ def click(page, role, name):
 def wait_for_columns(page):
     """On a busy machine the worker can take longer than the page waits."""
     while True:
-        expect(page.get_by_role("button", name="Start the audit")).to_be_visible()
-        if not page.get_by_role("link", name="Look again").count():
+        expect(page.get_by_label("Label column")).to_be_visible()
+        if not page.get_by_role("button", name="Look again").count():
             return
-        page.reload()
+        with page.expect_navigation():
+            click(page, "button", "Look again")
 
 
-def test_from_signing_in_to_a_report_and_a_schedule(open_page, server, tmp_path):
-    people = fabricate.people()
+def save_people(folder, rows):
+    people = fabricate.people(rows)
     people["person"] = [f"{row:05}" for row in people.index]
-    people.to_csv(tmp_path / "people.csv", index=False)
-    memoriser = fabricate.fit(DecisionTreeClassifier(random_state=0), people)
-    joblib.dump(memoriser, tmp_path / "tree.joblib")
+    people.to_csv(folder / "people.csv", index=False)
+    return people
+
+
+def test_from_an_upload_through_a_failed_check_to_a_repaired_model(open_page, tmp_path):
+    people = save_people(tmp_path, 1200)
+    features = people[["x2", "x0", "x3", "x1"]].to_numpy()
+    tree = DecisionTreeClassifier(random_state=0).fit(features[:600], people["y"][:600])
+    joblib.dump(tree, tmp_path / "tree.joblib")
 
     page = open_page()
     assert page.evaluate("document.cookie") == ""
     click(page, "link", "New audit")
     page.get_by_label("Model file").set_input_files(tmp_path / "tree.joblib")
-    page.get_by_label("Name for the upload: Model").fill("churn")
     page.get_by_label("Table file").set_input_files(tmp_path / "people.csv")
     click(page, "button", "Continue to the columns")
     wait_for_columns(page)
@@ -97,29 +115,87 @@ def test_from_signing_in_to_a_report_and_a_schedule(open_page, server, tmp_path)
     page.get_by_label("Member column").select_option("member")
     page.get_by_label("Id column").select_option("person")
     click(page, "button", "Start the audit")
-    expect(page.locator(".card").first).to_contain_text("High risk")
+    # The model does not name its inputs, and the table has them in another order.
+    expect(page.locator(".failed-check").first).to_contain_text("trained on these rows")
+    expect(page.locator(".card .level")).to_have_text(["Inconclusive"] * 2)
+
+    click(page, "link", "Correct the columns and options")
+    expect(page.locator("#problem")).to_contain_text("What went wrong last time")
+    if not page.locator("details[open]").count():
+        page.get_by_text("More options").click()
+    for name in ("x2", "x0", "x3", "x1"):
+        page.get_by_role("group", name="Feature columns").get_by_label(name).check()
+    page.get_by_label("Seed").press("Enter")
+    expect(page.locator(".card").last).to_contain_text("High risk")
+    expect(page.locator(".failed-check")).to_have_count(0)
     expect(page.locator(".card h2")).to_have_text(["Serving the model", "Publishing its file"])
 
     with page.expect_download() as download:
-        click(page, "link", "CSV of error_sort")
+        click(page, "link", "CSV of leaf")
     scores = pd.read_csv(download.value.path(), dtype={"row_id": str})
     assert sorted(scores["row_id"]) == list(people["person"])
     click(page, "link", "Open the report")
-    expect(page).to_have_title("churn v1 · rowleak report")
+    expect(page).to_have_title("tree.joblib v1 · rowleak report")
     expect(page.get_by_text("Left out, since they name people")).to_be_visible()
     page.go_back()
 
-    click(page, "link", "Repeat on a schedule")
-    page.get_by_label("Name", exact=True).fill("churn, nightly")
-    page.get_by_label("At 03:00 every day").check()
-    click(page, "button", "Save the schedule")
+    click(page, "link", "Records")
+    page.get_by_label("Record id").fill(f"{scores['row_id'][0]} ")
+    click(page, "button", "Look up")
+    page.get_by_role("link", name="The audit of").first.click()
+    expect(page.locator(".card").last).to_contain_text("High risk")
+    page.go_back()
+    expect(page.locator(".ruling").first).to_contain_text("trained tree.joblib v1, and an attack")
+    page.go_forward()
+
+    click(page, "button", "Repair the model")
+    expect(page.locator(".compared")).to_contain_text("Below high")
+    with page.expect_download() as download:
+        click(page, "link", "Download the repaired model")
+    repaired = lightgbm.Booster(model_file=download.value.path())
+    assert repaired.predict(people[repaired.feature_name()]).shape == (1200,)
+
+
+def test_a_retrained_model_s_upload_makes_its_schedule_alert(open_page, receiver, tmp_path):
+    people = save_people(tmp_path, 1200)
+    path = tmp_path / "model.joblib"
+    joblib.dump(fabricate.fit(DecisionTreeClassifier(max_depth=1), people), path)
+
+    page = open_page()
+    click(page, "link", "Schedules")
+    click(page, "link", "New schedule")
+    page.get_by_label("Model file").set_input_files(path)
+    page.get_by_label("Table file").set_input_files(tmp_path / "people.csv")
+    click(page, "button", "Continue to the columns")
+    wait_for_columns(page)
+    page.get_by_label("Name", exact=True).fill("nightly")
+    page.get_by_label("Alert from").select_option("high")
+    page.get_by_label("Webhook URL").fill(receiver.url)
+    page.get_by_label("Label column").select_option("y")
+    page.get_by_label("Member column").select_option("member")
+    page.get_by_role("button", name="Save the schedule").dblclick()
     click(page, "button", "Run now")
-    expect(page.locator(".card").first).to_contain_text("High risk")
+    expect(page.locator(".card .level").last).to_have_text(re.compile("Low risk|No leak found"))
+
+    joblib.dump(fabricate.fit(DecisionTreeClassifier(random_state=0), people), path)
+    page.goto("/audits/new")
+    page.get_by_label("Model file").set_input_files(path)
+    page.locator("#dataset").select_option(index=1)
+    click(page, "button", "Continue to the columns")
+    page.get_by_label("Yes, it replaces model.joblib").check()
+    click(page, "button", "Continue")
+    wait_for_columns(page)
+    click(page, "link", "Schedules")
+    click(page, "link", "nightly")
+    click(page, "button", "Run now")
+    expect(page.locator(".card").last).to_contain_text("High risk")
+    expect(page.get_by_role("heading", name="model.joblib v2")).to_be_visible()
     click(page, "link", "a schedule")
     expect(page.get_by_role("link", name="The risk reached the threshold.")).to_be_visible()
+    eventually(lambda: receiver.requests, what="the webhook")
+    assert json.loads(receiver.requests[0][1])["data"]["risk"] == "high"
 
-    click(page, "link", "Models")
-    click(page, "link", "Risk over time of churn")
+    click(page, "link", "Risk over time")
     expect(page.locator("tbody tr")).to_have_count(2)
     expect(page.locator("figure img")).to_have_count(3)
     for picture in page.locator("figure img").all():
@@ -162,13 +238,15 @@ def test_a_phone_without_javascript(open_page, tmp_path):
     page.get_by_label("File of other rows").set_input_files(tmp_path / "test.csv")
     click(page, "button", "Continue to the columns")
     wait_for_columns(page)
-    click(page, "link", "type the names instead")
+    page.get_by_role("group", name="Prediction columns").get_by_label("p", exact=True).check()
+    click(page, "button", "type the names instead")
     page.get_by_label("Label column").fill("why")
-    page.get_by_label("Prediction columns").fill("p")
+    expect(page.get_by_label("Prediction columns")).to_have_value("p")
     click(page, "button", "Start the audit")
     expect(page.locator(".cause")).to_contain_text("why")
 
     click(page, "link", "Try again with other columns")
+    expect(page.get_by_label("Label column")).to_have_attribute("aria-invalid", "true")
     page.get_by_label("Label column").select_option("y")
     click(page, "button", "Start the audit")
     expect(page.locator(".card").first).to_contain_text("High risk")

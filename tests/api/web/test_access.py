@@ -25,6 +25,8 @@ SCOPES = {
     "GET /audits/{job_id}/scores.{format}": "scores",
     "POST /audits/{job_id}/cancel": "submit",
     "POST /audits/{job_id}/delete": "admin",
+    "POST /audits/{job_id}/repair": "read submit",
+    "GET /models/{id}/file": "read",
     "GET /models": "read",
     "POST /models/{id}/delete": "admin",
     "GET /models/upload": "submit",

@@ -195,3 +195,23 @@ def test_a_key_that_may_only_submit_can_start_an_audit(sign_in):
     files = {"model_file": MODEL, "dataset_file": TABLE}
     page = sign_in({Scope.SUBMIT}).open("/audits/new").press(CONTINUE, files)
     assert "The audit has started." in page.press(START, **fabricate.COLUMNS).text
+
+
+def test_a_preprocessor_and_the_training_rows_alone(browser, backend, table):
+    files = {"model_file": MODEL, "preprocessor_file": ("scaler.joblib", b"scaler")}
+    form = browser.open("/audits/new")
+    page = form.press(CONTINUE, files, tables="two", members_dataset=f"id:{table.id}")
+    assert "a twin is audited" in page.text
+    job = started(backend, page.press(START, label_column="y", person_column="id"))
+    assert set(job.inputs) == {"model", "preprocessor", "members_dataset"}
+    assert job.request.person_column == "id"
+
+
+def test_a_leaking_audit_s_button_starts_one_repair_of_the_same_files(browser, backend, finished):
+    page = browser.open(f"/audits/{finished.id}")
+    first, second = (page.press("Repair the model", below="medium") for _ in range(2))
+    job = started(backend, first)
+    assert (second.path, job.kind, job.request.below) == (first.path, "repair", "medium")
+    assert job.inputs == finished.inputs
+    assert len(browser.open("/audits", kind="repair").rows()) == 1
+    assert browser.open(f"/models/{job.inputs['model'].id}/file").status == 404

@@ -110,6 +110,14 @@ def test_pausing_running_alerting_and_deleting(browser, backend, schedule):
         assert page.path not in left.links().values()
 
 
+def test_a_missing_column_or_signing_secret_is_refused_on_save(browser, backend, hooked):
+    form = browser.open(f"/schedules/{hooked.id}/change").press("type the names instead")
+    for field, value in (("label_column", "gone"), ("webhook_secret", "ROWLEAK_SECRET_UNSET")):
+        page = form.press(SAVE, **{field: value})
+        assert field not in page.problem()
+        assert [each.get("name") for each in page.root.findall(".//*[@aria-invalid]")] == [field]
+
+
 def test_a_form_sent_twice_makes_one_schedule(browser, finished):
     form = browser.open("/schedules/columns", like=finished.id)
     assert form.press(SAVE, name="once").path == form.press(SAVE, name="once").path

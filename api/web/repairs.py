@@ -1,0 +1,37 @@
+"""Repairing the model of a finished audit, and downloading what comes of it."""
+
+from fastapi import APIRouter, Request, Response
+
+from rowleak.api.auth import TheBackend
+from rowleak.api.exports import model_file_response
+from rowleak.api.web.access import Posted, signed_in
+from rowleak.api.web.column_step import once_key
+from rowleak.api.web.forms import filled, validated
+from rowleak.api.web.rendering import started
+from rowleak.core.options import AuditOptions
+from rowleak.schemas.base import Id
+from rowleak.schemas.jobs import RepairRequest
+from rowleak.schemas.keys import Scope
+from rowleak.store import jobs
+
+router = APIRouter()
+
+
+@router.post("/audits/{job_id}/repair", dependencies=signed_in(Scope.READ, Scope.SUBMIT))
+def repair(request: Request, job_id: Id, form: Posted, backend: TheBackend) -> Response:
+    """Queue a repair with the job's own files and options."""
+    with backend.database.read() as session:
+        job = jobs.read(session, job_id)
+    # Every attack is run, whichever the audit chose, or the repaired model could not be cleared.
+    values = job.request.model_dump(include=AuditOptions.model_fields.keys() - {"attacks"})
+    values |= {f"{role}_id": file.id for role, file in job.inputs.items()}
+    wanted = validated(RepairRequest, values | (filled(form, ["mu"]) or filled(form, ["below"])))
+    return started(
+        request, backend.submit(wanted, idempotency_key=once_key(request, form, wanted)).id
+    )
+
+
+@router.get("/models/{id}/file", dependencies=signed_in(Scope.READ))
+def download(id: Id, backend: TheBackend) -> Response:
+    """A repaired model, as the API gives it."""
+    return model_file_response(backend, id)

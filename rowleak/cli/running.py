@@ -1,0 +1,175 @@
+"""What `rowleak audit` and `rowleak repair` share: their inputs, the run, and its outputs."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from rowleak.cli import options
+from rowleak.cli.connection import connect
+from rowleak.cli.display import show_job, show_result
+from rowleak.cli.options import READABLE, WRITABLE
+from rowleak.cli.terminal import show_json, wrote
+from rowleak.cli.waiting import progress_shown, wait_or_cancel
+from rowleak.client import AuditResult, Client
+from rowleak.core.result import Result
+from rowleak.errors import InputError, NotFoundError
+from rowleak.schemas.artifacts import ArtifactRead
+from rowleak.settings import load_settings
+
+Kind = Literal["audit", "repair"]
+
+inputs_and_outputs = options.combine(
+    click.argument("files", nargs=-1, metavar="MODEL DATA", type=READABLE),
+    click.option(
+        "--train", type=READABLE, help="The rows that trained the model, in place of DATA."
+    ),
+    click.option(
+        "--test",
+        type=READABLE,
+        help="Rows of the same kind that it never saw. Without them, a twin is audited.",
+    ),
+    click.option(
+        "--preprocessor",
+        type=READABLE,
+        help="A transformer, or a dict of encoders by column, that is applied before the model.",
+    ),
+    options.audit_options,
+    click.option("--name", help="Store the model under this name. By default, its file's name."),
+    click.option("--model-name", help="Take a stored or deployed model, in place of MODEL."),
+    click.option(
+        "--trust-code",
+        is_flag=True,
+        help="Load MODEL as joblib.load would, in this process. Its file can then run any code.",
+    ),
+    click.option("--report", "report_path", type=WRITABLE, help="Write the HTML report here."),
+    options.name_rows,
+    click.option(
+        "--scores", "scores_path", type=WRITABLE, help="Write the scores: .csv or .parquet."
+    ),
+    options.as_json,
+)
+
+
+def run(
+    kind: Kind,
+    *,
+    files: tuple[Path, ...],
+    train: Path | None,
+    test: Path | None,
+    report_path: Path | None,
+    name_rows: bool,
+    scores_path: Path | None,
+    as_json: bool,
+    trust_code: bool,
+    model_path: Path | None = None,
+    **given: Any,
+) -> AuditResult:
+    """Run an audit or a repair, print its result, and write the files that were asked for."""
+    fields = options.chosen(given)
+    model, table = _model_and_table(files, train, test, fields)
+    if name_rows and not report_path:
+        raise click.UsageError("--name-rows says what the report holds, so give --report too.")
+    if trust_code and (model is None or "name" in fields):
+        raise click.UsageError("--trust-code needs MODEL, and stores it nowhere.")
+    if trust_code and kind == "repair" and not model_path:
+        raise click.UsageError("With --trust-code nothing is stored, so give --output.")
+    _check_distinct(
+        [model, table, test, fields.get("preprocessor")], [model_path, report_path, scores_path]
+    )
+    fields["label"] = fields.pop("label_column", None)
+    start = _in_this_process if trust_code else _on_a_server
+    with start(kind, (model, table, test), fields, as_json) as result:
+        # The model first: unlike the rest, it cannot be made again.
+        if model_path:
+            result.save(model_path)
+            wrote(model_path)
+        if report_path:
+            result.report(report_path, rows=name_rows)
+            wrote(report_path)
+        if scores_path:
+            result.save_scores(scores_path)
+            wrote(scores_path)
+    return result
+
+
+def _model_and_table(
+    files: tuple[Path, ...], train: Path | None, test: Path | None, fields: dict[str, Any]
+) -> tuple[Path | None, Path]:
+    if test and not train:
+        raise click.UsageError("--test goes with --train.")
+    has_model_file = not fields.keys() & {"model_name", "prediction_columns"}
+    expected = ["MODEL"] * has_model_file + ["DATA"] * (train is None)
+    if len(files) != len(expected):
+        raise click.UsageError(f"With these options, give {' and '.join(expected) or 'no file'}.")
+    if len(fields.keys() & {"member_column", "member_count"}) + (train is not None) != 1:
+        raise click.UsageError("Give one of --member, --member-count and --train.")
+    return files[0] if has_model_file else None, train or files[-1]
+
+
+def _check_distinct(read: list[Path | None], written: list[Path | None]) -> None:
+    taken = {path.resolve() for path in read if path}
+    for path in filter(None, written):
+        # A stream such as /dev/stdout may be named more than once.
+        if path.resolve() in taken and (path.is_file() or not path.exists()):
+            raise click.UsageError(f"Writing {str(path)!r} would replace another of these files.")
+        taken.add(path.resolve())
+
+
+@contextmanager
+def _on_a_server(
+    kind: Kind, sources: tuple[Any, Any, Any], fields: dict[str, Any], as_json: bool
+) -> Iterator[AuditResult]:
+    model, table, test = sources
+    with connect(with_worker=True) as client:
+        if name := fields.pop("model_name", None):
+            model = _latest_model(client, name)
+        start = client.start_repair if kind == "repair" else client.start_audit
+        job = wait_or_cancel(client, start(model, table, test, **fields))
+        if as_json:
+            show_json(job)
+        elif job.result is not None:
+            show_job(job)
+        _check_thresholds(job.require_result())
+        yield client.result(job.id)
+
+
+@contextmanager
+def _in_this_process(
+    kind: Kind, sources: tuple[Any, Any, Any], fields: dict[str, Any], as_json: bool
+) -> Iterator[AuditResult]:
+    from rowleak import local
+
+    # A model's own steps usually live in a module here, as they did for the script that saved it.
+    sys.path.append(str(Path.cwd()))
+    work = local.repair if kind == "repair" else local.audit
+    with progress_shown() as update:
+        result = work(*sources, trust_code=True, progress=update, **fields)
+    if as_json:
+        # There is no job, so these are the fields of one that still have a meaning.
+        job = {"kind": kind, "status": "succeeded", "risk": result.risk}
+        click.echo(json.dumps(job | {"result": result.summary.model_dump(mode="json")}, indent=2))
+    else:
+        show_result(result.summary)
+    yield result
+
+
+def _check_thresholds(result: Result) -> None:
+    """A gate must not pass on a server's thresholds when its user has set others."""
+    used = result.parameters["thresholds"]
+    for name, wanted in load_settings().thresholds.items():
+        if used[name] != wanted:
+            raise InputError(
+                f"ROWLEAK_{name.upper()} is {wanted} here, but the server judged by {used[name]}. "
+                "Set it on the server's workers, or unset it here."
+            )
+
+
+def _latest_model(client: Client, name: str) -> ArtifactRead:
+    for model in client.stored("model", name=name):
+        return model
+    raise NotFoundError(f"There is no model named {name!r}.")
