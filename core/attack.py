@@ -68,8 +68,7 @@ class Control:
     scores: Floats
     # The AUC of the same score on each of several references.
     aucs: Floats
-    # The references' skill on their training rows, and on rows that they never saw.
-    skill_inside: float
+    # The references' skill on rows that they never saw.
     skill_outside: float
     # How well the references that never saw a row fit it, for every row of the evidence.
     fit_outside: Floats

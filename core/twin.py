@@ -20,7 +20,8 @@ from rowleak.core.attacks.reference.refit import fresh_copy
 from rowleak.core.checks.coverage import check_whole_file
 from rowleak.core.checks.sides import Sides
 from rowleak.core.checks.training import check_training
-from rowleak.core.inventory import FEWEST_ALLOWED, file_parts
+from rowleak.core.contents.gather import FEWEST_ALLOWED
+from rowleak.core.inventory import file_parts
 from rowleak.core.judging import Subject
 from rowleak.core.model import Bools, Model, Wrapper
 from rowleak.core.models import adapt
@@ -146,16 +147,16 @@ def _train(real: Evidence, inside: Bools, seed: int) -> Model:
 
 def _whole_file(real: Evidence, twin: Evidence) -> Check:
     """The real file may hold what its recipe does not make, such as rows saved beside the model."""
-    parts = file_parts(real, {})
-    kept, made = (
-        sum((Counter(part.keeps) for part in each), Counter[str]())
-        for each in (parts, file_parts(twin, {}))
-    )
-    surplus = {kind for kind, count in kept.items() if count > 2 * made[kind] + FEWEST_ALLOWED}
+    parts, made = file_parts(real, {}), file_parts(twin, {})
+    totals = [sum((Counter(part.keeps) for part in each), Counter[str]()) for each in (parts, made)]
+    surplus = {
+        kind for kind, count in totals[0].items() if count > 2 * totals[1][kind] + FEWEST_ALLOWED
+    }
+    # No attack has run on either, so the twin's own reasons are no news.
+    usual = {None, *(part.reason for part in made)}
+    foreign = [part for part in parts if surplus & set(part.keeps) or part.reason not in usual]
     update = {"accounted_for": False, "reason": "The twin's file has nothing like it."}
-    return check_whole_file(
-        [part.model_copy(update=update) for part in parts if surplus & set(part.keeps)]
-    )
+    return check_whole_file([part.model_copy(update=update) for part in foreign])
 
 
 def _unlike(real: Evidence, twin: Evidence, inside: Bools) -> list[Check]:

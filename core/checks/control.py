@@ -5,11 +5,14 @@ the audited model seems to, or predict better, the inputs are wrong. That needs 
 """
 
 import math
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
+from sklearn.ensemble import RandomForestRegressor
 
 from rowleak.core.attack import Control, Evidence
+from rowleak.core.attacks.reference.encoding import encode
 from rowleak.core.checks import conclude
 from rowleak.core.result import Check
 from rowleak.core.statistics import bounds
@@ -19,13 +22,14 @@ from rowleak.core.statistics.truth import Truth
 # These were set on `benchmarks.spoiled` and `benchmarks.correct`.
 # The chance that sampling alone puts a correct audit's figure so far below the references'.
 ALPHA = 0.002
-# The model must show this share of the references' leak. A stand-in only resembles its recipe.
-LEAST_LEAK, LEAST_LEAK_OF_A_STAND_IN = 0.5, 0.3
+# The model must show this share of the references' leak.
+LEAST_LEAK = 0.5
 # On its training rows, it must have this share of the skill that they have on rows they never saw.
 LEAST_SKILL = 0.9
-LEAST_LIKENESS = 0.6
-# A stand-in is often a little leakier than the model. From this AUC on, that is no explanation.
-LEAKY_STAND_IN = 0.6
+LEAST_LIKENESS = 0.7
+# See `_knows_non_members`. It is under 0.3 for true non-members, and over 0.5 if half are not.
+MOST_KNOWLEDGE = 0.4
+MOST_ROWS_DISTILLED = 5000
 
 WRONG_FORM = (
     "Check that the table has every column of the model, in the order, units and scaling used in "
@@ -50,14 +54,10 @@ def check_control(
     figures = f"AUC {expected:.2f} against its {seen.value:.2f}, on one plain score"
 
     def faults() -> Iterator[str]:
-        least = LEAST_LEAK if control.own_recipe else LEAST_LEAK_OF_A_STAND_IN
-        clearly = seen.upper(ALPHA) < expected and seen.value < control.aucs.min()
-        comparable = (
-            control.own_recipe
-            or expected > LEAKY_STAND_IN
-            or _knows_non_members(control, evidence, truth)
-        )
-        if clearly and comparable and seen.value - 0.5 < least * (expected - 0.5) and not verified:
+        less = seen.value < min(0.5 + LEAST_LEAK * (expected - 0.5), control.aucs.min())
+        less = less and seen.upper(ALPHA) < expected and not verified
+        # A stand-in is often leakier than the model, so that alone is no sign of a mistake.
+        if less and (control.own_recipe or _knows_non_members(evidence, truth)):
             yield (
                 f"Models like this one, trained on known rows, leak clearly more than it seems to "
                 f"({figures}). It may have been refitted on all rows, or trained on another split. "
@@ -78,11 +78,20 @@ def check_control(
     )
 
 
-def _knows_non_members(control: Control, evidence: Evidence, truth: Truth) -> bool:
-    """Whether the model predicts the non-members more as references do their own training rows."""
-    rows = control.rows[~truth.member[control.rows]]
-    own = skill(evidence.predictions.values[rows], evidence.labels[rows])
-    return own > (control.skill_inside + control.skill_outside) / 2
+def _knows_non_members(evidence: Evidence, truth: Truth) -> bool:
+    """Whether the model's answer for a non-member leans to its label, as its neighbours' do not.
+
+    A forest fitted to the model's answers gives, out of bag, what the model does around each row.
+    What it does for that row alone has nothing to do with the label, unless it has seen the label.
+    """
+    rows = slice(MOST_ROWS_DISTILLED)
+    outputs, labels = evidence.predictions.values[rows], evidence.labels[rows]
+    forest = RandomForestRegressor(40, max_features=0.5, oob_score=True, random_state=0)
+    with warnings.catch_warnings(action="ignore"):
+        around = forest.fit(encode(evidence.features[rows]), outputs).oob_prediction_
+    truths = labels if outputs.ndim == 1 else labels[:, None] == np.arange(outputs.shape[1])
+    own, wanted = ((each - around)[~truth.member[rows]].ravel() for each in (outputs, truths))
+    return bool(own @ wanted > MOST_KNOWLEDGE * np.sqrt((own @ own) * (wanted @ wanted)))
 
 
 def _predicts_worse(control: Control, evidence: Evidence, truth: Truth) -> bool:

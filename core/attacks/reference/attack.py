@@ -118,7 +118,9 @@ def _own_recipe(evidence: Evidence) -> tuple[Recipe | None, str]:
         return None, error.message
     matrix = quickest_form(estimator, evidence.model.matrix(evidence.features))
     predictions = evidence.predictions
-    return Recipe(estimator, matrix, evidence.labels, predictions.kind, predictions.classes), ""
+    return Recipe(
+        estimator, matrix, evidence.labels, predictions.kind, predictions.classes, evidence.people
+    ), ""
 
 
 def _too_few(trained: Trained) -> Iterator[str]:

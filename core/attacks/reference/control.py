@@ -26,14 +26,13 @@ class Fit:
     """How one reference fitted the sample of rows."""
 
     ranks: Singles
-    skill_inside: float
     skill_outside: float
 
     @classmethod
     def of(cls, signal: Floats, outputs: Floats, labels: Ints | Floats, inside: Bools) -> "Fit":
         """`signal` is higher where the model fits a row better."""
-        sides = (np.flatnonzero(side[:MOST_ROWS]) for side in (inside, ~inside))
-        return cls(_ranks(signal), *(skill(outputs[rows], labels[rows]) for rows in sides))
+        outside = np.flatnonzero(~inside[:MOST_ROWS])
+        return cls(_ranks(signal), skill(outputs[outside], labels[outside]))
 
 
 def control(
@@ -53,7 +52,6 @@ def control(
         scores=score(_ranks(signal), 0),
         aucs=np.array([Curve.of(score(ranks[one], one), inside[one]).auc for one in compared]),
         skill_outside=float(np.mean([fit.skill_outside for fit in fits])),
-        skill_inside=float(np.mean([fit.skill_inside for fit in fits])),
         fit_outside=_mean_of(references.signals[:, 0], ~references.inside),
         likeness=likeness,
         own_recipe=own_recipe,
