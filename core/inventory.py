@@ -6,16 +6,12 @@ from collections.abc import Callable, Mapping
 from rowleak.core.attack import Evidence, Finding
 from rowleak.core.attacks.stored_rows.values import look_up_values
 from rowleak.core.attacks.sums.blocks import has_sums
-from rowleak.core.contents.gather import contents, quietly
+from rowleak.core.contents.gather import contents, negligible_numbers, quietly
 from rowleak.core.parts import Part
 from rowleak.core.result import FilePart
 
-# Against k means of the members among n rows, of which a share p are members, the best test
-# separates the two sides by sqrt(k / (n p (1 - p))) standard deviations. This value of its square
-# would raise an AUC of 0.500 to 0.549, and one of 0.590 to 0.602.
-NEGLIGIBLE_SEPARATION = 0.03
-# Enough for a threshold and a few scores saved with the model, however small the table.
-FEWEST_ALLOWED = 10
+# The time for checking that a file's values needed no attack.
+LOOK_UP_SECONDS = 30
 # The attack that reads each thing that a part may keep.
 READERS: dict[str, Callable[[Part], bool]] = {
     "leaf": lambda part: part.has_leaves,
@@ -45,10 +41,14 @@ def _listed(
     read = set(findings)
     if "stored_rows" not in read and not any(part.rows for part in parts):
         # It leaves a file alone whose values set no row apart.
-        read |= set() if look_up_values(parts, evidence).telling else {"stored_rows"}
+        read |= (
+            set() if look_up_values(parts, evidence, LOOK_UP_SECONDS).telling else {"stored_rows"}
+        )
     solved = findings["sums"].parameters if "sums" in findings else {}
     keeps = {name: _keeps(group, solved) for name, group in alike.items()}
-    too_many = sum(counts["unread_numbers"] for counts in keeps.values()) > _allowed(evidence)
+    too_many = sum(counts["unread_numbers"] for counts in keeps.values()) > negligible_numbers(
+        evidence
+    )
     listed = []
     for (name, kind), group in alike.items():
         needed = [attack for attack, applies in READERS.items() if any(map(applies, group))]
@@ -79,9 +79,3 @@ def _keeps(group: list[Part], solved: Mapping[str, Mapping[str, int]]) -> Counte
         unread_numbers=sum(part.unread_numbers for part in group)
         + solved.get("unread_by_part", {}).get(name, 0),
     )
-
-
-def _allowed(evidence: Evidence) -> float:
-    """How many learnt numbers may go unread in a file without bearing on its verdict."""
-    members, rows = evidence.member_count, len(evidence.labels)
-    return max(FEWEST_ALLOWED, NEGLIGIBLE_SEPARATION * members * (rows - members) / rows)

@@ -15,6 +15,10 @@ from numpy.typing import NDArray
 Received = Callable[[], Any]
 
 
+class TooLargeError(Exception):
+    """A part's equations would take too much memory to write down."""
+
+
 @dataclass(frozen=True)
 class StoredRows:
     """Training rows kept whole."""
@@ -74,6 +78,8 @@ class Part:
     values: tuple[StoredValues, ...] = ()
     # Given the number of rows that the part was fitted on.
     sums: Callable[[float], Iterable[Totals]] | None = None
+    # At most how many sums those are. It is what goes unread if they raise TooLargeError.
+    size: int = 0
     # True for trees that `Model.leaves` describes.
     has_leaves: bool = False
     # Arrays, frames, text and containers of unknown meaning, by name. The table is looked up in

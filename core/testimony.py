@@ -10,7 +10,7 @@ import numpy as np
 
 from rowleak.core.attack import Evidence
 from rowleak.core.attacks.stored_rows.rows import match
-from rowleak.core.attacks.sums.blocks import blocks_of, within
+from rowleak.core.attacks.sums.blocks import within
 from rowleak.core.attacks.sums.fitting import joined, residuals
 from rowleak.core.contents.gather import contents, quietly
 from rowleak.core.model import Bools, Floats
@@ -112,5 +112,5 @@ def _sums_heard(part: Part, evidence: Evidence, member: Bools, name: str) -> Tes
 def _squares(part: Part, evidence: Evidence, member: Bools) -> Floats:
     """Each equation's squared residual, had these rows trained the part."""
     supposed = replace(evidence, member_count=int(member.sum()))
-    blocks = joined(within(blocks_of(part, supposed), ROOM)[0], supposed)
-    return np.concatenate([[], *(residuals(block, member * 1.0) ** 2 for block in blocks)])
+    blocks = joined(within(part, supposed, ROOM)[0], supposed)
+    return np.concatenate([[], *(residuals(block, member.astype(np.float64)) ** 2 for block in blocks)])

@@ -90,7 +90,7 @@ def _is_code(value: Any) -> bool:
 def _opened(value: Any, name: Hashable) -> Iterator[tuple[Hashable, Any]]:
     """What is directly inside a container or an object, by name."""
     if isinstance(value, pd.DataFrame | pd.Series):
-        yield name, Grid(value) if value.ndim == 2 else _listed(value)
+        yield name, Grid(value) if isinstance(value, pd.DataFrame) else _listed(value)
         if not isinstance(value.index, pd.RangeIndex):
             yield value.index.name, value.index.tolist()
     elif sparse.issparse(value):
@@ -110,7 +110,7 @@ def _opened(value: Any, name: Hashable) -> Iterator[tuple[Hashable, Any]]:
 def state_of(value: Any) -> dict[str, Any]:
     """What a pickle would save of an object, by attribute where it has them."""
     try:
-        _, arguments, state, items, pairs, *_ = (*value.__reduce_ex__(4), None, None, None)
+        arguments, state, items, pairs = [*value.__reduce_ex__(4), None, None, None][1:5]
     except Exception:
         return getattr(value, "__dict__", None) or {"state": Opaque(np.iinfo(np.int32).max)}
     named = {str(key): one for key, one in state.items()} if isinstance(state, dict) else {}

@@ -34,7 +34,7 @@ def column_of(table: Any, column: str | int) -> Any:
     if isinstance(table, pd.DataFrame):
         return table[column] if isinstance(column, str) else table.iloc[:, column]
     if sparse.issparse(table):
-        return sparse.csr_array(table)[:, [column]].toarray().ravel()
+        return table.tocsc()[:, [column]].toarray().ravel()
     return np.asarray(table).reshape(len(table), -1)[:, int(column)]
 
 

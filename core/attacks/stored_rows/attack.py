@@ -5,7 +5,7 @@ import numpy as np
 from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.attacks.stored_rows.rows import look_up_rows
 from rowleak.core.attacks.stored_rows.values import look_up_values
-from rowleak.core.contents.gather import contents, quietly
+from rowleak.core.contents.gather import contents, negligible_numbers, quietly
 from rowleak.core.prior import built_on, prior_log_odds
 from rowleak.errors import NotApplicableError
 
@@ -13,6 +13,7 @@ NOT_FOUND = (
     "Most of the rows that the file stores are not in the table, in the form in which the model "
     "receives it. Check that the table holds the training rows, as they were at training."
 )
+NO_TIME = "There was no time to look up all the stored values. Raise time_budget_seconds."
 
 
 def stored_rows(evidence: Evidence, context: Context) -> Finding:
@@ -22,7 +23,7 @@ def stored_rows(evidence: Evidence, context: Context) -> Finding:
     with quietly():
         parts = contents(evidence)
         rows = look_up_rows(parts, evidence, context.progress)
-        values = look_up_values(parts, evidence)
+        values = look_up_values(parts, evidence, context.budget_seconds)
     if not rows.stored and not values.telling:
         raise NotApplicableError(
             f"This {evidence.model.description.type} keeps no whole rows, and no values that tell "
@@ -40,4 +41,5 @@ def stored_rows(evidence: Evidence, context: Context) -> Finding:
         "values_found": values.found,
         "builds_on": earlier,
     }
-    return Finding(scores, parameters, built_on(earlier), gaps=(NOT_FOUND,) * rows.lost)
+    gaps = (NOT_FOUND,) * rows.lost + (NO_TIME,) * (values.left_out > negligible_numbers(evidence))
+    return Finding(scores, parameters, built_on(earlier), gaps=gaps)

@@ -31,6 +31,8 @@ CHANCES_LISTED_ANYWAY = (DOUBT, 0.03, 0.1, 0.3, 0.6, 0.9, 1 - DOUBT)
 COST_OF_AN_EXCEPTION = 5.0
 # A row's odds have been told something once they change by a tenth.
 TELLING = 0.1
+# What a list takes on one core. The longest are read first.
+SECONDS_PER_LIST, SECONDS_PER_CELL = 4e-3, 2e-7
 
 
 @dataclass(frozen=True)
@@ -40,33 +42,37 @@ class ValueEvidence:
     log_ratios: Floats
     stored: int
     found: int
+    # The values in lists that there was no time for.
+    left_out: int
 
     @property
     def telling(self) -> bool:
-        """Whether they set any row apart."""
-        return bool(np.ptp(self.log_ratios) > TELLING)
+        """Whether they set any row apart, or may do."""
+        return bool(self.left_out or np.ptp(self.log_ratios) > TELLING)
 
 
-def look_up_values(parts: Sequence[Part], evidence: Evidence) -> ValueEvidence:
+def look_up_values(parts: Sequence[Part], evidence: Evidence, seconds: float) -> ValueEvidence:
     """Adds up the log likelihood ratios of membership that the lists give."""
     size, share = len(evidence.labels), member_share(evidence)
     # Steps often keep the same list, whose evidence must count only once.
     counted: set[int] = set()
     total = np.zeros(size)
-    stored_count = found = 0
-    for part in parts:
-        for stored in part.values:
-            cells = Cells(cells_for(stored, part.received))
-            places, missed = training_values(stored, cells, evidence.member_count * part.share)
-            listed = np.isin(np.arange(len(cells.sizes)), places)
-            by_value = _log_ratios(listed, cells, missed, stored.complete, share)
-            by_value[_beyond_extremes(stored, cells, share)] = np.log(DOUBT)
-            stored_count, found = stored_count + len(stored.values), found + int(listed.sum())
-            by_row = np.bincount(cells.rows, by_value[cells.codes], minlength=size)
-            if (seen := hash(by_row.tobytes())) not in counted:
-                counted.add(seen)
-                total += by_row
-    return ValueEvidence(total, stored_count, found)
+    lists = [(part, stored) for part in parts for stored in part.values]
+    lists.sort(key=lambda pair: -len(pair[1].values))
+    most, found = int(seconds / (SECONDS_PER_LIST + SECONDS_PER_CELL * size)), 0
+    for part, stored in lists[:most]:
+        cells = Cells(cells_for(stored, part.received))
+        places, missed = training_values(stored, cells, evidence.member_count * part.share)
+        listed = np.isin(np.arange(len(cells.sizes)), places)
+        by_value = _log_ratios(listed, cells, missed, stored.complete, share)
+        by_value[_beyond_extremes(stored, cells, share)] = np.log(DOUBT)
+        found += int(listed.sum())
+        by_row = np.bincount(cells.rows, by_value[cells.codes], minlength=size)
+        if (seen := hash(by_row.tobytes())) not in counted:
+            counted.add(seen)
+            total += by_row
+    sizes = [len(stored.values) for _, stored in lists]
+    return ValueEvidence(total, sum(sizes), found, sum(sizes[most:]))
 
 
 def _log_ratios(listed: Bools, cells: Cells, missed: int, complete: bool, share: float) -> Floats:
@@ -81,7 +87,7 @@ def _log_ratios(listed: Bools, cells: Cells, missed: int, complete: bool, share:
     )
     # Good and Turing: listed values that the table lacks come from other rows, and such rows also
     # hit values that one row of the table holds, 2 * twice / once times as often.
-    once, twice = (np.count_nonzero(cells.sizes == count) for count in (1, 2))
+    once, twice = (int(np.sum(cells.sizes == count)) for count in (1, 2))
     least_chance = min(2 * missed * twice / max(once, 1) ** 2, 1 - DOUBT)
     # The chance of each number of members among so many rows.
     members = binom.pmf(holders, holders[:, None], share)

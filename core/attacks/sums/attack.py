@@ -7,7 +7,7 @@ import numpy as np
 
 from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.attacks.leaf.linear import Equations, solve, stack
-from rowleak.core.attacks.sums.blocks import blocks_of, has_sums, within
+from rowleak.core.attacks.sums.blocks import has_sums, within
 from rowleak.core.attacks.sums.fitting import fitted_equations
 from rowleak.core.contents.gather import contents, quietly
 from rowleak.core.prior import built_on, prior_log_odds
@@ -40,8 +40,8 @@ def sums(evidence: Evidence, context: Context) -> Finding:
         systems = [_count(evidence)]
         # The model's own equations say most about the rows that it gets wrong, so they go first.
         for done, part in enumerate(sorted(parts, key=lambda one: not one.predicts), start=1):
-            blocks, left_out = within(blocks_of(part, evidence), room)
-            room -= [sum(b.entries for b in blocks), sum(map(len, blocks))]
+            blocks, left_out = within(part, evidence, room)
+            room -= [sum(b.sizes.sum() for b in blocks), sum(map(len, blocks))]
             equations, misfit = fitted_equations(blocks, evidence, family=f"{done} {part.type}")
             systems += equations
             kept[part.name] += left_out + sum(map(len, blocks))

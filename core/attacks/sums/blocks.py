@@ -1,6 +1,6 @@
 """A part's totals, restated as equations over the table's members."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -10,8 +10,8 @@ from scipy import sparse
 
 from rowleak.core.attack import Evidence
 from rowleak.core.contents.matching import Cells, cells_for, numbers
-from rowleak.core.model import Floats
-from rowleak.core.parts import Part, StoredValues, Totals
+from rowleak.core.model import Floats, Ints
+from rowleak.core.parts import Part, StoredValues, TooLargeError, Totals
 from rowleak.core.prior import member_share
 
 # The relative error of a recorded sum that may have been made in single precision.
@@ -32,9 +32,11 @@ class Block:
         return len(self.totals)
 
     @property
-    def entries(self) -> int:
-        """The terms that take up memory."""
-        return int(self.terms.size)
+    def sizes(self) -> Ints:
+        """For each equation, the terms that take up memory."""
+        if sparse.issparse(self.terms):
+            return np.diff(self.terms.indptr).astype(np.intp)
+        return np.full(len(self), self.terms.shape[0])
 
     def take(self, kept: Any) -> "Block":
         """Only these equations."""
@@ -68,23 +70,21 @@ def blocks_of(part: Part, evidence: Evidence) -> Iterator[Block]:
             )
 
 
-def within(blocks: Iterable[Block], room: Floats) -> tuple[list[Block], int]:
-    """The equations that fit so many entries and equations, and how many do not.
+def within(part: Part, evidence: Evidence, room: Floats) -> tuple[list[Block], int]:
+    """The part's equations that fit so many entries and equations, and how many do not.
 
     Those with the fewest terms go first: they cost least and single out the fewest rows.
     """
     kept, left_out, (entries, equations) = [], 0, room
-    for block in blocks:
-        is_sparse = sparse.issparse(block.terms)
-        sizes = (
-            np.diff(block.terms.indptr) if is_sparse else np.full(len(block), block.terms.shape[0])
-        )
-        order = np.argsort(sizes, kind="stable")[: int(equations)]
-        order = order[np.cumsum(sizes[order]) <= entries]
-        left_out += len(block) - len(order)
-        entries, equations = entries - sizes[order].sum(), equations - len(order)
-        if len(order):
-            kept.append(block.take(np.sort(order)))
+    try:
+        for block in blocks_of(part, evidence):
+            order = np.argsort(block.sizes, kind="stable")[: int(equations)]
+            order = order[np.cumsum(block.sizes[order]) <= entries]
+            left_out += len(block) - len(order)
+            entries, equations = entries - block.sizes[order].sum(), equations - len(order)
+            kept += [block.take(np.sort(order))] if len(order) else []
+    except TooLargeError:
+        left_out += part.size
     return kept, left_out
 
 

@@ -7,6 +7,7 @@ cannot see this: some set of rows always fits. So the excess is measured here an
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -51,13 +52,18 @@ def fitted_equations(
 
 
 def joined(blocks: Sequence[Block], evidence: Evidence) -> list[Block]:
-    """The sparse blocks as they are, and the dense ones as one, with any class weights put in."""
-    groups = [block for block in blocks if sparse.issparse(block.terms)]
-    if dense := [block for block in blocks if not sparse.issparse(block.terms)]:
-        terms = np.hstack([block.terms for block in dense])
-        totals = np.concatenate([block.totals for block in dense])
-        errors = np.concatenate([block.errors for block in dense])
-        groups.append(_class_weighted(Block(terms, totals, errors, dense[0].sampling), evidence))
+    """The sparse blocks as one, and the dense ones as another, with any class weights put in."""
+    groups = []
+    for is_sparse, side_by_side in (
+        (True, partial(sparse.hstack, format="csc")),
+        (False, np.hstack),
+    ):
+        if alike := [block for block in blocks if sparse.issparse(block.terms) == is_sparse]:
+            terms = side_by_side([block.terms for block in alike])
+            totals = np.concatenate([block.totals for block in alike])
+            errors = np.concatenate([block.errors for block in alike])
+            block = Block(terms, totals, errors, alike[0].sampling)
+            groups.append(block if is_sparse else _class_weighted(block, evidence))
     return groups
 
 

@@ -169,3 +169,9 @@ def test_the_scores_add_to_those_of_the_leaves():
     found = stored_rows(evidence, Context(earlier={"leaf": Finding(earlier)}))
     assert found.scores == pytest.approx(stored_rows(evidence, Context()).scores + earlier)
     assert found.parameters["builds_on"] == ["leaf"]
+
+
+def test_lists_that_there_was_no_time_for_are_a_gap():
+    evidence = evidence_for(make_pipeline(QuantileTransformer(n_quantiles=50), stump()), table(200))
+    assert stored_rows(evidence, Context()).gaps == ()
+    assert "time_budget_seconds" in stored_rows(evidence, Context(budget_seconds=0.01)).gaps[0]

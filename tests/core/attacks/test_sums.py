@@ -182,6 +182,12 @@ def test_equations_beyond_the_budget_are_counted_as_unread():
     assert parameters["unread_by_part"] == {"pca": 140}
 
 
+def test_a_table_too_large_to_copy_leaves_the_numbers_unread(monkeypatch):
+    monkeypatch.setattr("rowleak.core.models.sklearn.parts.moments.MOST_CELLS", 1000)
+    parameters = sums(evidence_for(linear.LogisticRegression(), wide()), Context()).parameters
+    assert parameters["unread_by_part"]["model"] >= 41
+
+
 def test_says_why_it_does_not_apply():
     evidence = evidence_for(stump(), table(60))
     with pytest.raises(NotApplicableError, match="keeps no means"):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rowleak.core.contents.flatten import state_of
@@ -82,7 +83,8 @@ def _described(site: Site) -> list[Part]:
         if name == "FunctionTransformer":
             return [site.part(content={"arguments": [fitted.func, fitted.kw_args]})]
         if name in KNOWN and (placed or (site.received and name in stored.KNOWN)):
-            return [KNOWN[name](site)]
+            arrays = (value for value in vars(fitted).values() if isinstance(value, np.ndarray))
+            return [replace(KNOWN[name](site), size=sum(array.size for array in arrays))]
         settings = fitted.get_params(deep=False) if hasattr(fitted, "get_params") else {}
         return [site.part(content={k: v for k, v in vars(fitted).items() if k not in settings})]
     return [site.part(content=state_of(fitted))]

@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from rowleak.core.contents.matching import numbers
-from rowleak.core.models.sklearn.parts.moments import dense, products, scaled
+from rowleak.core.models.sklearn.parts.moments import dense, products, scaled, table_of
 from rowleak.core.parts import Part, Site, Totals
 
 
@@ -35,7 +34,7 @@ class Objective:
 def _stationarity(
     objective_of: Callable[[Site], Objective], site: Site, rows: float
 ) -> Iterator[Totals]:
-    fitted, table, objective = site.fitted, numbers(site.table()), objective_of(site)
+    fitted, table, objective = site.fitted, table_of(site), objective_of(site)
     residuals = objective.residuals.reshape(table.shape[0], -1) * _class_weights(site)[:, None]
     coefficients = np.atleast_2d(dense(fitted.coef_))
     # Optimisers stop at a mean gradient of about their tolerance. A worse one is found by its fit.

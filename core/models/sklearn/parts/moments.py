@@ -1,7 +1,7 @@
 """The estimators that keep means, variances and counts, each an equation in the memberships."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from scipy.special import boxcox, expit
 
 from rowleak.core.contents.matching import DOUBLE_TOLERANCE, Cells, column_of, numbers
 from rowleak.core.models.sklearn.parts.stored import categories
-from rowleak.core.parts import Part, Site, StoredValues, Totals
+from rowleak.core.parts import Part, Site, StoredValues, TooLargeError, Totals
 
 Sums = Iterator[Totals]
+# 200 MB for each working copy. The attack could solve under half the columns of such a table.
+MOST_CELLS = 25_000_000
 
 
 def scaled(table: Any, by_row: Any) -> Any:
@@ -25,8 +27,17 @@ def scaled(table: Any, by_row: Any) -> Any:
     )
 
 
+def table_of(site: Site) -> Any:
+    """The numbers that the estimator received. Raises TooLargeError rather than copy too many."""
+    if site.table().size > MOST_CELLS:
+        raise TooLargeError
+    return numbers(site.table())
+
+
 def dense(table: Any) -> Any:
-    """The table as an array."""
+    """The table as an array, if it is not too large for that."""
+    if np.prod(table.shape) > MOST_CELLS:
+        raise TooLargeError
     return table.toarray() if sparse.issparse(table) else table
 
 
@@ -87,7 +98,7 @@ def _standard_scaler(site: Site) -> Part:
     complete = np.ndim(fitted.n_samples_seen_) == 0
 
     def sums(rows: float) -> Sums:
-        table = numbers(site.table())
+        table = table_of(site)
         yield from _moments(table, rows, fitted.mean_, fitted.var_)
         if not complete:
             missing = seen - fitted.n_samples_seen_
@@ -99,11 +110,11 @@ def _standard_scaler(site: Site) -> Part:
 
 def _robust_scaler(site: Site) -> Part:
     fitted = site.fitted
-    medians = () if fitted.center_ is None else _medians(fitted.center_, site)
+    medians = () if fitted.center_ is None else _medians(fitted.center_)
     return site.part(values=medians, sums=None if fitted.scale_ is None else partial(_widths, site))
 
 
-def _medians(values: Any, site: Site, cells: Any = None) -> tuple[StoredValues, ...]:
+def _medians(values: Any, cells: Any = None) -> tuple[StoredValues, ...]:
     return tuple(
         StoredValues(
             [value], partial(cells, at) if cells else at, levels=np.array([0.5]), midpoints=True
@@ -114,7 +125,7 @@ def _medians(values: Any, site: Site, cells: Any = None) -> tuple[StoredValues, 
 
 def _widths(site: Site, rows: float) -> Sums:
     """The distance between two quantiles: both ends are off the table's by the same length."""
-    table, levels = dense(numbers(site.table())), np.array(site.fitted.quantile_range) / 100
+    table, levels = dense(table_of(site)), np.array(site.fitted.quantile_range) / 100
     width = site.fitted.scale_ * (
         np.ptp(stats.norm.ppf(levels)) if site.fitted.unit_variance else 1
     )
@@ -131,7 +142,7 @@ def _widths(site: Site, rows: float) -> Sums:
 
 def _power_transformer(site: Site, rows: float) -> Sums:
     """The output's mean and variance, and that each power makes the likelihood stationary."""
-    fitted, table = site.fitted, numbers(site.table())
+    fitted, table = site.fitted, table_of(site)
     is_box_cox = fitted.method == "box-cox"
     curve = boxcox if is_box_cox else stats.yeojohnson
     below, output, above = (
@@ -153,17 +164,21 @@ def _power_transformer(site: Site, rows: float) -> Sums:
 def _simple_imputer(site: Site) -> Part:
     fitted = site.fitted
 
-    def known() -> Any:
-        table = dense(numbers(site.table()))
+    def known(table: Any) -> Any:
         if pd.isna(fitted.missing_values):
             return table
         return np.where(table == fitted.missing_values, np.nan, table)
 
+    def cells(position: int) -> Any:
+        return known(numbers(column_of(site.table(), position)))
+
+    def sums(rows: float) -> Sums:
+        return _deviations(known(dense(table_of(site))), numbers(fitted.statistics_))
+
     if fitted.strategy == "mean":
-        return site.part(sums=lambda rows: _deviations(known(), numbers(fitted.statistics_)))
+        return site.part(sums=sums)
     if fitted.strategy == "median":
-        table = cache(known)
-        return site.part(values=_medians(fitted.statistics_, site, lambda at: table()[:, at]))
+        return site.part(values=_medians(fitted.statistics_, cells))
     if fitted.strategy == "constant":
         return site.part()
     return site.part(values=tuple(StoredValues([v], at) for at, v in enumerate(fitted.statistics_)))
@@ -202,14 +217,14 @@ def _target_encoder(site: Site, rows: float) -> Sums:
 
 
 def _gaussian_bayes(site: Site, rows: float) -> Sums:
-    fitted, table = site.fitted, numbers(site.table())
+    fitted, table = site.fitted, table_of(site)
     yield _counts(site.labels, fitted.class_count_)
     for label, (means, variances) in enumerate(zip(fitted.theta_, fitted.var_, strict=True)):
         yield from _deviations(table, means, variances - fitted.epsilon_, site.labels == label)
 
 
 def _discrete_bayes(site: Site, rows: float) -> Sums:
-    fitted, table = site.fitted, sparse.csr_array(numbers(site.table()))
+    fitted, table = site.fitted, sparse.csr_array(table_of(site))
     if getattr(fitted, "binarize", None) is not None:
         table = (table > fitted.binarize).astype(np.float64)
     yield _counts(site.labels, fitted.class_count_)
@@ -218,7 +233,7 @@ def _discrete_bayes(site: Site, rows: float) -> Sums:
 
 
 def _categorical_bayes(site: Site, rows: float) -> Sums:
-    table = numbers(site.table()).astype(np.intp)
+    table = table_of(site).astype(np.intp)
     for column, counts in zip(table.T, site.fitted.category_count_, strict=True):
         groups = np.where(column < counts.shape[1], site.labels * counts.shape[1] + column, -1)
         yield _counts(groups, counts.ravel())
@@ -226,7 +241,7 @@ def _categorical_bayes(site: Site, rows: float) -> Sums:
 
 def _components(site: Site, rows: float) -> Sums:
     """Each component is an eigenvector of the training rows' scatter matrix."""
-    fitted, table = site.fitted, numbers(site.table())
+    fitted, table = site.fitted, table_of(site)
     totals = fitted.components_ * fitted.singular_values_[:, None] ** 2
     if hasattr(fitted, "mean_"):
         yield from _moments(table, rows, fitted.mean_)
@@ -240,7 +255,7 @@ def _class_means(table: Any, groups: Any, means: Any) -> Sums:
 
 
 def _linear_discriminant(site: Site, rows: float) -> Sums:
-    fitted, table = site.fitted, numbers(site.table())
+    fitted, table = site.fitted, table_of(site)
     yield from _class_means(table, site.labels, fitted.means_)
     centred = table - fitted.means_[site.labels]
     if hasattr(fitted, "covariance_"):
@@ -251,7 +266,7 @@ def _linear_discriminant(site: Site, rows: float) -> Sums:
 
 
 def _quadratic_discriminant(site: Site, rows: float) -> Sums:
-    fitted, table = site.fitted, numbers(site.table())
+    fitted, table = site.fitted, table_of(site)
     yield from _class_means(table, site.labels, fitted.means_)
     for label, (axes, scales) in enumerate(zip(fitted.rotations_, fitted.scalings_, strict=True)):
         images = (axes * (scales - fitted.reg_param) / (1 - fitted.reg_param)).T
@@ -261,11 +276,11 @@ def _quadratic_discriminant(site: Site, rows: float) -> Sums:
 def _k_means(site: Site, rows: float) -> Sums:
     fitted, groups = site.fitted, site.fitted.predict(site.table())
     yield _counts(groups, np.bincount(fitted.labels_, minlength=fitted.n_clusters))
-    yield from _class_means(numbers(site.table()), groups, fitted.cluster_centers_)
+    yield from _class_means(table_of(site), groups, fitted.cluster_centers_)
 
 
 def _variance_threshold(site: Site, rows: float) -> Sums:
-    table = dense(numbers(site.table()))
+    table = dense(table_of(site))
     squares = (table - np.nanmean(table, axis=0)) ** 2
     # The training rows' own mean is not kept. Using the table's is off by about one row's term.
     errors = np.nanmean(squares, axis=0)
@@ -287,7 +302,7 @@ def _correlations(site: Site, test: str, rows: float) -> Sums:
 
     A correlation r of standardised x and g makes the terms x g - r (x^2 + g^2) / 2 add up to zero.
     """
-    fitted, table, labels = site.fitted, dense(numbers(site.table())), site.labels
+    fitted, table, labels = site.fitted, dense(table_of(site)), site.labels
     column = stats.zscore(table)
     if test.endswith("regression"):
         target, freedom = stats.zscore(labels)[:, None], 1
@@ -306,7 +321,9 @@ def _correlations(site: Site, test: str, rows: float) -> Sums:
         + np.sqrt(rows * (freedom - 1) / (1 + rows * size**2))
         + 2 * rows * size * np.sqrt(flipped)
     )
-    yield _zero(column * guess - size * (column**2 + guess**2) / 2, errors)
+    # chi2 does not depend on the column's variance.
+    own = 1 if test == "chi2" else column**2
+    yield _zero(column * guess - size * (own + guess**2) / 2, errors)
 
 
 def _isotonic(site: Site) -> Part:

@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from rowleak.core.contents.matching import column_of
 from rowleak.core.model import Bools
@@ -32,7 +33,8 @@ def _neighbours(site: Site) -> Part:
 
 
 def _support_vectors(site: Site) -> Part:
-    fitted, more = site.fitted, {}
+    fitted = site.fitted
+    more: dict[str, Any] = {}
     if site.labels is not None:
         if hasattr(fitted, "classes_"):
             more["labels"] = np.repeat(np.arange(len(fitted.n_support_)), fitted.n_support_)
@@ -102,8 +104,17 @@ def _idf(site: Site) -> Part:
 
 
 def _ranges(site: Site, lowest: Any, highest: Any, **more: Any) -> Part:
+    @cache
+    def by_column() -> Any:
+        return site.table().tocsc() if sparse.issparse(site.table()) else site.table()
+
+    def cells(position: int) -> Any:
+        return column_of(by_column(), position)
+
     ranges = enumerate(zip(lowest, highest, strict=True))
-    values = tuple(StoredValues(ends, at, extremes=site.share == 1) for at, ends in ranges)
+    values = tuple(
+        StoredValues(ends, partial(cells, at), extremes=site.share == 1) for at, ends in ranges
+    )
     return site.part(values=values, **more)
 
 
