@@ -113,4 +113,6 @@ def _squares(part: Part, evidence: Evidence, member: Bools) -> Floats:
     """Each equation's squared residual, had these rows trained the part."""
     supposed = replace(evidence, member_count=int(member.sum()))
     blocks = joined(within(part, supposed, ROOM)[0], supposed)
-    return np.concatenate([[], *(residuals(block, member.astype(np.float64)) ** 2 for block in blocks)])
+    return np.concatenate(
+        [[], *(residuals(block, member.astype(np.float64)) ** 2 for block in blocks)]
+    )

@@ -12,7 +12,10 @@ from rowleak.core.model import Model
 # A package is imported only when an object of its library turns up, since most are optional.
 # A library of transformers has no `Model`, and an empty name.
 LIBRARIES = {
+    "catboost": "CatBoostModel",
+    "category_encoders": "",
     "lightgbm": "LightGBMModel",
+    "statsmodels": "StatsmodelsModel",
     "xgboost": "XGBoostModel",
 }
 

@@ -10,6 +10,7 @@ from joblib import parallel_config
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import has_fit_parameter
 
 from rowleak.core.model import Bools, Floats, Ints, Label
 from rowleak.core.refit import refit_of, those_it_has
@@ -28,6 +29,8 @@ class Recipe:
     labels: Ints | Floats
     kind: str
     classes: tuple[Label, ...]
+    # Each row's person, for an estimator whose `fit` takes `groups`.
+    people: Ints | None = None
 
     def outputs(self, inside: Bools, seed: int) -> Floats:
         """Shaped as `Predictions.values`. A class that the subset lacks has probability 0."""
@@ -40,13 +43,19 @@ class Recipe:
             estimator = fresh_copy(self.estimator, seed)
             rows = np.flatnonzero(inside)
             if self.kind == "values":
-                estimator.fit(_safe_indexing(self.matrix, rows), self.labels[rows])
+                self._fit(estimator, rows, self.labels[rows])
                 outputs = self._answers(estimator.predict).reshape(len(inside))
             else:
                 outputs = self._classify(estimator, rows)
         if not np.isfinite(outputs).all():
             raise FloatingPointError
         return np.asarray(outputs, dtype=np.float64)
+
+    def _fit(self, estimator: Any, rows: Ints, labels: Any) -> None:
+        more = {}
+        if self.people is not None and has_fit_parameter(estimator, "groups"):
+            more["groups"] = self.people[rows]
+        estimator.fit(_safe_indexing(self.matrix, rows), labels, **more)
 
     def _classify(self, estimator: Any, rows: Ints) -> Any:
         present, codes = np.unique(self.labels[rows].astype(np.intp), return_inverse=True)
@@ -57,7 +66,7 @@ class Recipe:
         names = np.array(self.classes)[present]
         if len(present) < len(self.classes):
             names = _renumber_classes(estimator, names.tolist())
-        estimator.fit(_safe_indexing(self.matrix, rows), names[codes])
+        self._fit(estimator, rows, names[codes])
         if self.kind == "labels":
             outputs[:, present] = self._answers(estimator.predict).reshape(-1, 1) == names
         else:

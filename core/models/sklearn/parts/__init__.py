@@ -13,7 +13,7 @@ from rowleak.core.models import library_model
 from rowleak.core.models.sklearn import steps
 from rowleak.core.models.sklearn.parts import stored, walk
 from rowleak.core.models.sklearn.parts.known import KEEP_NOTHING, KNOWN, NETWORKS
-from rowleak.core.models.sklearn.trees.readers import leaf_readers, reads_leaves
+from rowleak.core.models.sklearn.trees.readers import readers_at, reads_leaves
 from rowleak.core.parts import Part, Site
 
 _OUT_OF_BAG = ("oob_decision_function_", "oob_prediction_")
@@ -55,10 +55,7 @@ def leaves_of(root: Site) -> Iterator[LeafReader]:
     """A reader for each tree model in a fitted object, selectors' own models included."""
     for site in walk.sites(root):
         if site.received and site.labels is not None:
-            if model := library_model(site.fitted):
-                yield from model.leaves_after(site.received, site.labels)
-            elif reads_leaves(site.fitted):
-                yield from leaf_readers(site.fitted, site.received, site.labels)
+            yield from readers_at(site)
 
 
 def _described(site: Site) -> list[Part]:

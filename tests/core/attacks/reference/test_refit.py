@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
@@ -81,3 +82,15 @@ def test_an_ordinal_encoder_takes_a_category_that_the_subset_lacked():
     model = make_pipeline(OrdinalEncoder(), DecisionTreeClassifier())
     recipe = Recipe(model, matrix, np.array([0, 1, 0, 0]), "probabilities", (0, 1))
     assert recipe.outputs(np.arange(4) < 3, 0)[:3].tolist() == [[1, 0], [0, 1], [1, 0]]
+
+
+def test_an_estimator_that_takes_groups_is_told_the_people_of_its_subset():
+    class CountsPeople(BaseEstimator):
+        def fit(self, X, y, groups=None):
+            self.people_ = len(set(groups))
+
+        def predict(self, X):
+            return np.full(len(X), self.people_)
+
+    recipe = Recipe(CountsPeople(), MATRIX, MATRIX[:, 0], "values", (), people=LABELS)
+    assert set(recipe.outputs(LABELS > 0, 0)) == {3}

@@ -1,0 +1,17 @@
+"""How the encoders are fitted again on a subset."""
+
+from typing import Any
+
+from rowleak.core.refit import Refit, Settings
+
+
+class EncoderRefit(Refit):
+    def seconds(self, estimator: Any, shape: Any) -> float:
+        return len(estimator.cols or ()) * (0.01 + 5e-7 * shape.rows) + 0.01
+
+    def standalone(self, estimator: Any) -> Settings:
+        # The audited model's encoder saw every category in the table. A reference's may not.
+        return {"handle_unknown": "value"} if estimator.handle_unknown == "error" else {}
+
+
+REFIT = EncoderRefit()
