@@ -4,6 +4,7 @@ from sqlalchemy import ColumnElement, Select, and_, select, union
 from sqlalchemy.orm import Session
 
 from rowleak.core.result import Result
+from rowleak.core.thresholds import FPR, TPR
 from rowleak.schemas.artifacts import ArtifactVersion
 from rowleak.schemas.base import Page
 from rowleak.schemas.history import RecordAudit, RecordPage, RecordQuery, RiskPoint
@@ -85,14 +86,13 @@ def _names(session: Session, score_set: ScoreSet, result: Result, rows: list[Sco
     named = result.attacks[score_set.attack].named_at_1pct_fpr
     if named is None or not rows:
         return False
-    count = named.members + named.non_members
     if result.people is None:
-        return rows[0].rank <= count
-    # The count is then one of people, whose rows lie together in the ranking.
-    ahead = select(ScoreRow.row_id).where(
-        ScoreRow.set_number == score_set.number, ScoreRow.rank < rows[0].rank
-    )
-    return len(session.scalars(ahead.distinct().limit(count)).all()) < count
+        return rows[0].rank <= named.members + named.non_members
+    # Those counts are of people, and the stored scores of rows. So the 1% is taken of rows.
+    others = select(ScoreRow.score).filter_by(set_number=score_set.number, member=False)
+    allowed = int(FPR[TPR] * (result.rows - result.members))
+    one_too_many = session.scalar(others.order_by(ScoreRow.rank).offset(allowed).limit(1))
+    return one_too_many is not None and rows[0].score > one_too_many
 
 
 def _tables(session: Session, which: ColumnElement[bool]) -> list[ArtifactVersion]:

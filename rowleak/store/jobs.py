@@ -29,7 +29,7 @@ from rowleak.store.tables import Artifact, Job, StoredResult
 # Nearly all jobs have. Put this way, SQLite cannot prefer the status index to another filter's.
 SUCCEEDED = Job.status.not_in([status for status in get_args(Status) if status != "succeeded"])
 AUDITS = Job.kind.not_in(["repair", "columns"])
-MOST_TITLES = 200
+MOST_TITLES, RECENT_JOBS = 200, 2000
 
 
 def submit(
@@ -127,10 +127,9 @@ def page(session: Session, query: JobQuery) -> Page[JobRead]:
 
 
 def titles(session: Session) -> list[str]:
-    """Names that the filter `title` would find, those audited most recently first."""
-    names = select(Job.subject).where(LISTED).group_by(Job.subject)
-    latest_first = names.order_by(func.max(Job.created_at).desc()).limit(MOST_TITLES)
-    return [str(name) for name in session.scalars(latest_first)]
+    """Names that the filter `title` would find, from the latest jobs, newest first."""
+    names = select(Job.subject).where(LISTED).order_by(Job.created_at.desc()).limit(RECENT_JOBS)
+    return list(dict.fromkeys(map(str, session.scalars(names))))[:MOST_TITLES]
 
 
 def matching(query: JobQuery) -> Select[Job]:
@@ -159,7 +158,7 @@ def matching(query: JobQuery) -> Select[Job]:
 def _titled(title: str) -> ColumnElement[bool]:
     if parts := re.fullmatch(r"(.+) v([0-9]{1,9})", title):
         one_version = and_(Job.subject == parts[1], Job.subject_version == int(parts[2]))
-        return one_version | (Job.subject == title)
+        return Job.subject.in_([parts[1], title]) & (one_version | (Job.subject == title))
     return Job.subject == title
 
 

@@ -86,6 +86,8 @@ def test_each_filter(backend, http):
     assert ids(http, model_name="b", status="succeeded") == []
     assert ids(http, title="a") == ids(http, kind="audit", model_name="a") == [second.id, first.id]
     assert ids(http, title="a v1") == [first.id] and ids(http, kind="repair") == []
+    with backend.database.read() as session:
+        assert jobs.titles(session) == ["b", "a"]
     assert ids(http, since=second.created_at.isoformat()) == [third, second.id]
     assert ids(http, until=second.created_at.isoformat()) == [first.id]
     assert ids(http, since="2000-01-01", until="2000-01-02T00:00:00+02:00") == []

@@ -107,3 +107,11 @@ def test_the_most_exposed_rows_are_members_and_their_ties_are_counted(backend):
     with backend.database.read() as session:
         top, tied = scores.top_members(session, scores.find_set(session, job_id, None), 10)
     assert ([score.member for score in top], tied) == ([True] * 10, 100)
+
+
+def test_with_several_rows_a_person_the_person_is_named(backend, http):
+    table = predicted(1200, leak=0.5).assign(id=lambda rows: "p" + (rows.index // 3).astype(str))
+    job_id = finish(backend, submit(backend).id, table)
+    assert http.get(f"/v1/jobs/{job_id}").json()["result"]["people"] == 400
+    found = [http.get(f"/v1/history/record?row_id=p{n}").json()["items"][0] for n in (0, 99, 300)]
+    assert [audit["named_by"] for audit in found] == [["error_sort"], ["error_sort"], []]
