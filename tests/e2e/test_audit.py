@@ -1,9 +1,11 @@
 """The main job, through HTTP, on both stacks."""
 
+import json
 import os
 import pickle
 
 import joblib
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,17 +16,24 @@ import rowleak
 from rowleak.errors import AuditFailedError
 from rowleak.queue import RUN_JOB
 from rowleak.schemas.jobs import JobRequest
-from rowleak.store import jobs
+from rowleak.store import jobs, keys
 from tests.data import data_file
 from tests.harness import fabricate
 from tests.harness.processes import eventually
+from tests.worker.endpoints.mock_server import MockServer, Reply
 
 CHURN = {"label": "Churn", "member": "member"}
 
 
 @pytest.fixture(scope="module")
-def settings():
-    return {"cores": 2}
+def model_server():
+    with MockServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def settings(model_server):
+    return {"cores": 2, "allowed_hosts": model_server.host}
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +106,26 @@ def test_a_server_and_this_process_give_the_same_result(service):
     assert (remote.verdict, remote.attacks) == (local.verdict, local.attacks)
     for attack in ("error_sort", "reference", "leaf"):
         pd.testing.assert_frame_equal(remote.scores_of(attack), local.scores_of(attack))
-    assert "Risk: high" in remote._repr_html_()
+    assert "High risk" in remote._repr_html_()
+
+
+@pytest.mark.parametrize("started_service", ["embedded"], indirect=True)
+def test_a_repaired_model_is_served_and_keeps_its_guarantee_for_its_own_rows(service):
+    table, client = fabricate.people(400, features=2), service.client
+    tree = client.upload_model(fabricate.fit(DecisionTreeClassifier(), table), name="tree")
+    request = {"dataset_id": client.upload_dataset(table).id, **fabricate.COLUMNS}
+    started = service.http.post("/v1/repairs", json=request | {"model_id": tree.id, "mu": 0.5})
+    repair = client.wait(started.json()["id"]).require_result().repair
+    assert (repair.before.risk, repair.guarantee.mu, repair.total_mu) == ("high", 0.5, 0.5)
+    text = service.http.get(f"/v1/models/{repair.model_id}/file").text
+    assert lightgbm.Booster(model_str=text).predict(table[repair.columns]).shape == (400,)
+
+    def guarantee(**change):
+        fields = request | {"model_id": repair.model_id, "attacks": ["error_sort"]} | change
+        return client.wait(client.submit(**fields).id).require_result().guarantee
+
+    assert guarantee() == repair.guarantee
+    assert guarantee(dataset_id=client.upload_dataset(table[1:]).id) is None
 
 
 class MakesAFolder:
@@ -143,17 +171,80 @@ def test_a_worker_lists_a_table_s_columns(service):
     assert reply.json() == {"names": ["x0", "y", "member"], "error": None}
 
 
-def test_logs_name_jobs_and_hold_no_cell_and_no_key(service):
-    table = fabricate.predicted().assign(id=lambda t: "patient-" + t["id"])
-    dataset = service.client.upload_dataset(table)
-    good = service.client.submit(dataset_id=dataset.id, **fabricate.PREDICTED)
-    bad = service.client.submit(
-        dataset_id=dataset.id, **fabricate.PREDICTED | {"label_column": "id", "id_column": None}
+def marked_audits(endpoint):
+    """Each way to fail, and some to succeed, on a table with "Marked" in every person's cell."""
+    table = fabricate.people(240, features=2)
+    table = table.assign(
+        id=[f"Marked{row}" for row in table.index],
+        email=[f"Marked.{row}@example.org" for row in table.index],
+        # Enough rows on each side for a group to be named.
+        patient=[f"Marked Patient{row % 10}" for row in table.index],
     )
-    assert [service.client.wait(job.id).status for job in (good, bad)] == ["succeeded", "failed"]
-    assert len(list(service.client.record_audits("patient-000007"))) == 1
-    assert service.events("job started", job_id=bad.id)
-    assert "patient-" not in service.logs() and service.key not in service.logs()
+    tree = fabricate.fit(DecisionTreeClassifier(random_state=0), table)
+    dummies = pd.get_dummies(table[["x0", "patient"]])
+    spelt = table.assign(x1=table.x1.astype(str).where(table.index != 3, "Marked"))
+    features = {"feature_columns": ["x0", "x1"]}
+    yield tree, table, {"id_column": "id", "attacks": None}
+    yield tree, table, {"group_columns": ["patient"]}
+    yield tree, table, {"group_columns": ["email"], "person_column": "patient"}
+    for column in ("id", "email"):
+        yield tree, table, {"label": column}
+        yield None, table, {"label": column, "prediction_columns": ["x0"]}
+    yield tree, table, {"member": "email"}
+    yield None, table, {"prediction_columns": ["email"]}
+    yield tree, table.to_csv(index=False, header=False).encode(), {}
+    yield tree, table.to_csv(index=False).encode() + b'"Marked,1\n', {}
+    yield tree, spelt, {}
+    yield DecisionTreeClassifier().fit(dummies, table.y), table, {}
+    yield table.to_csv().encode(), table, {}
+    yield endpoint, table, features | {"group_columns": ["patient"], "id_column": "id"}
+    yield endpoint, table, {}
+    yield endpoint, spelt, features
+
+
+def test_no_cell_reaches_a_read_key_a_log_or_an_endpoint_or_outlives_its_table(
+    service, model_server, tmp_path
+):
+    def echo(request):
+        text = json.dumps(request.body)
+        return Reply({"error": f"cannot read {text}"}, status=400) if "Marked" in text else None
+
+    model_server.intercept = echo
+    model_server.estimator = fabricate.fit(DecisionTreeClassifier(), fabricate.people(features=2))
+    endpoint = service.client.register_endpoint(name="live", **model_server.registration())
+    started = []
+    for number, (*inputs, options) in enumerate(marked_audits(endpoint)):
+        for place, one in enumerate(inputs):
+            if isinstance(one, bytes):
+                inputs[place] = tmp_path / f"{number}-{place}.csv"
+                inputs[place].write_bytes(one)
+        options = {"label": "y", "member": "member", "attacks": ["error_sort"]} | options
+        started.append(service.client.start_audit(*inputs, **options))
+    ended = [service.client.wait(job.id) for job in started]
+    assert {job.status for job in ended} == {"succeeded", "failed"}
+    assert len({job.error.code for job in ended if job.error}) >= 4
+    assert list(service.client.record_audits("Marked7"))
+
+    with service.backend.database.write() as session:
+        reader = {"Authorization": f"Bearer {keys.create(session, name='r', scopes=['read'])[1]}"}
+    paths = [f"/v1/jobs/{job.id}{part}" for job in ended for part in ("", "/report")]
+    for path in [*paths, "/v1/datasets", "/v1/models", "/v1/history/risk", "/metrics"]:
+        assert "Marked" not in service.http.get(path, headers=reader).text, path
+    assert "Marked" not in service.http.get(f"/v1/jobs/{ended[0].id}/report").text
+    assert {tuple(request.frame) for request in model_server.requests} == {("x0", "x1")}
+    assert service.events("job started", job_id=ended[-1].id)
+    assert "Marked" not in service.logs() and service.key not in service.logs()
+
+    assert b"Marked" in fabricate.stored_bytes(service.backend)
+    for role, id in {(role, file.id) for job in ended for role, file in job.inputs.items()}:
+        service.http.delete(f"/v1/{role}s/{id}").raise_for_status()
+
+    def erased():
+        # A read that was under way keeps SQLite's journal until the next prune.
+        service.backend.database.erase_journal()
+        return b"Marked" not in fabricate.stored_bytes(service.backend)
+
+    eventually(erased, seconds=20)
 
 
 @pytest.mark.parametrize("started_service", ["distributed"], indirect=True)

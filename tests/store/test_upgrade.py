@@ -82,7 +82,7 @@ def test_everything_reads_back_as_it_did(backend):
         assert report.status_code == 200 and "patient-" in report.text
         if job["risk"]:
             assert job["result"]["verdict"]["summary"][:60] in report.text
-            assert "without the checks" in report.text
+            assert "made without the checks" in report.text
     assert [job["id"] for job in http.get("/v1/jobs?title=churn v1").json()["items"]] == [
         FIRST["id"]
     ]
