@@ -1,6 +1,6 @@
 import argparse
 
-from benchmarks.service import large, lists, recovery, small
+from benchmarks.service import large, lists, recovery, small, waiting
 from tests.harness.stacks import STACKS
 
 BENCHMARKS = {
@@ -10,6 +10,7 @@ BENCHMARKS = {
     "ten-million": large.ten_million_rows,
     "streaming": large.streaming,
     "lists": lists.filters,
+    "waiting": waiting.long_polls,
     "recovery": recovery.recovery,
 }
 

@@ -39,6 +39,7 @@ def fill(service, chance, start):
             "risk": pick(RISKS) if status == "succeeded" else None,
             "model_id": f"m{model}",
             "model_name": f"name{model % MODELS}",
+            "subject": f"name{model % MODELS}",
             "schedule_id": f"s{chance.randrange(SCHEDULES)}",
         }
 
@@ -73,6 +74,8 @@ def filters(stack):
         values = {
             "model_id": lambda: f"m{chance.randrange(MODELS * 5)}",
             "model_name": lambda: f"name{chance.randrange(MODELS)}",
+            "title": lambda: f"name{chance.randrange(MODELS)} v1",
+            "kind": lambda: chance.choice(["audit", "repair"]),
             "schedule_id": lambda: f"s{chance.randrange(SCHEDULES)}",
             "status": lambda: chance.choice([*STATUSES, "running"]),
             "risk": lambda: chance.choice(list(RISKS)),
