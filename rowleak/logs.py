@@ -41,11 +41,11 @@ def log_crash(error: BaseException | None) -> None:
 
 
 def describe_exception(error: BaseException) -> dict[str, object]:
-    """Its type and where it was raised. Only our own errors' text is given: others quote cells."""
+    """Its type and where it was raised. Its text too, if of a kind that quotes no cell."""
     frames = traceback.extract_tb(error.__traceback__)
     return {
         "exception": type(error).__name__,
-        **({"error": error.message} if isinstance(error, RowleakError) else {}),
+        **({"error": str(error)} if isinstance(error, RowleakError | ImportError) else {}),
         "stack": [f"{frame.filename}:{frame.lineno} {frame.name}" for frame in frames[-12:]],
     }
 

@@ -4,6 +4,7 @@ import importlib.util
 import logging
 import os
 import time
+from queue import Empty
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -30,11 +31,28 @@ log = logging.getLogger(__name__)
 
 
 class EmbeddedChannel(sql_transport.Channel):
+    """Kombu's SQL channel, made cheap to poll."""
+
+    # SQLite's `data_version` changes whenever another connection commits.
+    _watcher: Any = None
+    _empty_at_version: int | None = None
+
+    def _get(self, queue: str) -> Any:
+        self._watcher = self._watcher or self.session.bind.raw_connection()
+        [[version]] = self._watcher.execute("PRAGMA data_version")
+        if version == self._empty_at_version:
+            raise Empty
+        try:
+            return super()._get(queue)  # type: ignore[no-untyped-call]
+        except Empty:
+            self._empty_at_version = version
+            raise
+
     def close(self) -> None:
         """Kombu leaves the session open, and fifteen of those use up its pool of connections."""
         super().close()  # type: ignore[no-untyped-call]
-        if self._session is not None:
-            self._session.close()
+        for connection in filter(None, (self._session, self._watcher)):
+            connection.close()
 
 
 class EmbeddedTransport(sql_transport.Transport):

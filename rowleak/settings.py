@@ -59,7 +59,6 @@ class Settings(BaseSettings):
 
     # By default, all that the worker may use.
     cores: PositiveInt | None = None
-    # Each slot keeps a warm process of about 200 MB.
     max_slots: PositiveInt = 4
     heartbeat_timeout_seconds: PositiveFloat = 20
     max_attempts: PositiveInt = 3

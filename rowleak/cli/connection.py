@@ -1,8 +1,9 @@
 """Reaching a server, or starting one for the length of a command."""
 
+import gc
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from rowleak.cli.services import migrated_backend
@@ -28,7 +29,9 @@ def _start_embedded(stack: ExitStack, with_worker: bool) -> str:
 
     configure_logging(logging.ERROR)
     # First, so that it warms up during the other imports.
-    sandbox = stack.enter_context(closing(Sandbox())) if with_worker else None
+    sandbox = stack.enter_context(Sandbox().unsupervised()) if with_worker else None
+    # Importing makes no garbage to speak of, and collections would take a tenth of its time.
+    gc.disable()
     backend = migrated_backend()
     if sandbox is not None:
         from rowleak.queue import Queue
@@ -39,4 +42,6 @@ def _start_embedded(stack: ExitStack, with_worker: bool) -> str:
     backend.prepare()
     from rowleak.cli.http import background_api
 
-    return stack.enter_context(background_api(backend))
+    url = stack.enter_context(background_api(backend))
+    gc.enable()
+    return url

@@ -1,6 +1,7 @@
 """Running the API in this process."""
 
 import gc
+import resource
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,9 @@ import uvicorn
 from rowleak.api.app import create_app
 from rowleak.backend import Backend
 from rowleak.discovery import listen
+
+# The most that macOS allows.
+OPEN_FILES = 10_240
 
 
 def http_server(backend: Backend) -> uvicorn.Server:
@@ -26,6 +30,11 @@ def http_server(backend: Backend) -> uvicorn.Server:
     # every tenth page a walk over all that was imported, for 150 ms.
     gc.freeze()
     gc.set_threshold(50_000)
+    # Each waiting client holds a socket, and the usual limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < OPEN_FILES:
+        most = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
     return uvicorn.Server(config)
 
 

@@ -82,6 +82,10 @@ def kill_child(service):
     eventually(service.children)[0].kill()
 
 
+def kill_zygote(service):
+    service.supervised("zygote")[0].kill()
+
+
 def kill_slot(service):
     service.workers()[1].kill()
 
@@ -100,7 +104,7 @@ def kill_everything(service):
     service.start()
 
 
-@pytest.mark.parametrize("kill", [kill_child, kill_slot, kill_worker, kill_everything])
+@pytest.mark.parametrize("kill", [kill_child, kill_zygote, kill_slot, kill_worker, kill_everything])
 def test_kill_while_running(service, model, kill):
     job_id = model.start_job(service.client)
     kill(service)

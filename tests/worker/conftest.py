@@ -1,6 +1,6 @@
 import os
 import textwrap
-from contextlib import closing
+from contextlib import ExitStack
 
 import pytest
 
@@ -26,11 +26,12 @@ def modules(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def sandbox(modules):
+    stack = ExitStack()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(modules), prepend=os.pathsep)
         patch.setenv("ROWLEAK_SECRET_TOKEN", "hunter2")
         patch.setenv("AWS_SECRET_ACCESS_KEY", "hunter2")
-        sandbox = Sandbox()
-    with closing(sandbox):
-        sandbox.is_warm(wait_seconds=120)
+        sandbox = stack.enter_context(Sandbox().unsupervised())
+    with stack:
+        sandbox.wait_until_ready()
         yield sandbox

@@ -9,7 +9,7 @@ import shutil
 import signal
 import socket
 import sys
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 
 import pytest
 
@@ -99,6 +99,13 @@ def test_the_child_has_no_network_no_programs_and_no_credentials(run):
     environment = attempt(run, "dict(os.environ)")
     assert "PYTHONPATH" in environment
     assert "hunter2" not in environment and "ROWLEAK" not in environment
+
+
+@linux_only
+def test_the_child_holds_no_socket_of_the_zygote_s(run):
+    links = "[str(link.resolve()) for link in pathlib.Path('/proc/self/fd').iterdir()]"
+    open_files = attempt(run, links)
+    assert "/dev/null" in open_files and "socket:" not in open_files
 
 
 def test_a_crash_or_a_hang_fails_only_its_own_job(run):
@@ -193,8 +200,8 @@ def test_a_child_that_is_stopped_goes_on(run):
 def test_a_broken_installation_is_named_as_the_cause(tmp_path, monkeypatch, capfd):
     (tmp_path / "threadpoolctl.py").write_text("raise ImportError('built for another Python')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
-    with closing(Sandbox()) as broken, pytest.raises(RowleakError, match="cannot load"):
-        broken.is_warm(wait_seconds=120)
+    with Sandbox().unsupervised() as broken, pytest.raises(RowleakError, match="cannot load"):
+        broken.wait_until_ready()
     assert "built for another Python" in capfd.readouterr().err
 
 

@@ -28,21 +28,22 @@ from rowleak.worker.scheduling.upkeep import requeue_abandoned
 
 
 def worker_parts(settings: Settings, alive_file: Path | None) -> Parts:
-    """A worker's slots, for `supervise`. Refuses bad settings and weak confinement at once."""
+    """A worker's zygote and slots. Refuses bad settings and weak confinement at once."""
     Backend.connect(settings)
     if not settings.accept_weak_confinement:
         require_confinement(settings.folder("scratch"))
-    shares = CoreShares(settings)
+    shares, sandbox = CoreShares(settings), Sandbox()
 
     def run_slot(index: int) -> None:
         backend = Backend.connect(settings)
-        with closing(Slot(backend, shares, index, alive_file)) as slot:
+        with closing(Slot(backend, sandbox, shares, index, alive_file)) as slot:
             # Having a receiver keeps Celery from replacing our logging.
             signals.setup_logging.connect(lambda **_: None, weak=False)
             signals.worker_shutting_down.connect(lambda **_: slot.stop(), weak=False)
             _consume(backend.queue, slot.run_job, backend.queue.celery.Worker)
 
-    return {f"slot {index}": partial(run_slot, index) for index in range(shares.slots)}
+    slots = {f"slot {index}": partial(run_slot, index) for index in range(shares.slots)}
+    return {"zygote": sandbox.become_zygote, **slots}
 
 
 @contextmanager

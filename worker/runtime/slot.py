@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rowleak.backend import Backend
-from rowleak.store import lifecycle, slots
+from rowleak.store import jobs, lifecycle, slots
 from rowleak.store.tables import new_id
 from rowleak.worker.runtime.cores import CoreShares
 from rowleak.worker.runtime.periodic import every, try_duty
@@ -24,27 +24,33 @@ log = logging.getLogger(__name__)
 
 
 class Slot:
-    """Starts its sandbox and its recurring duties at once."""
+    """Starts its recurring duties at once."""
 
     def __init__(
-        self, backend: Backend, shares: CoreShares, index: int, alive_file: Path | None
+        self,
+        backend: Backend,
+        sandbox: Sandbox,
+        shares: CoreShares,
+        index: int,
+        alive_file: Path | None,
     ) -> None:
         self._backend, self._shares, self._index = backend, shares, index
         self._id, self._alive_file = new_id(), alive_file
         self._in_use, self._stopping = threading.Lock(), threading.Event()
         self._runner = Runner(
             backend,
-            Sandbox(),
+            sandbox,
             cores=lambda: shares.cores_for(index),
             stopping=self._stopping.is_set,
         )
         # When the broker last delivered anything.
         self._last_heard = time.monotonic()
+        self._quiet_until = 0.0
         self._silence_seconds = backend.settings.heartbeat_timeout_seconds
         shares.busy[index] = False
         every(self._silence_seconds / 5, self._check_in, until=self._stopping)
         every(SWEEP_SECONDS, self._sweep, until=self._stopping)
-        every(SWEEP_SECONDS, self._poll_database, until=self._stopping)
+        every(self._silence_seconds / 4, self._poll_database, until=self._stopping)
         every(60, lambda: prune_scratch(backend.settings), until=self._stopping)
 
     def run_job(self, job_id: str) -> None:
@@ -62,8 +68,7 @@ class Slot:
         """Wait for the job to be handed back, and leave."""
         self.stop()
         with self._in_use:
-            self._runner.sandbox.close()
-        try_duty(self._check_out)
+            try_duty(self._check_out)
 
     @contextmanager
     def _occupied(self) -> Iterator[None]:
@@ -73,21 +78,17 @@ class Slot:
                 yield
             finally:
                 self._shares.busy[self._index] = False
+                # The job may have been put back, to be published again.
+                self._quiet_until = 0.0
 
     def _is_free(self) -> bool:
         return not self._in_use.locked() and not self._stopping.is_set()
 
     def _check_in(self) -> None:
-        """An idle slot counts as alive only once its sandbox is ready for a job."""
-        while self._in_use.acquire(blocking=False):
-            try:
-                if self._stopping.is_set():
-                    return
-                if self._runner.sandbox.is_warm():
-                    break
-            finally:
-                self._in_use.release()
-            time.sleep(0.1)
+        """A slot counts as alive only while the sandbox is ready for a job."""
+        self._runner.sandbox.wait_until_ready()
+        if self._stopping.is_set():
+            return
         with self._backend.database.write() as session:
             slots.check_in(session, self._id)
         if self._alive_file:
@@ -98,6 +99,13 @@ class Slot:
             slots.check_out(session, self._id)
 
     def _sweep(self) -> None:
+        if time.monotonic() < self._quiet_until:
+            return
+        with self._backend.database.read() as session:
+            if not jobs.unfinished_ids(session):
+                # No message could be overdue, and no heartbeat late, any sooner than this.
+                self._quiet_until = time.monotonic() + self._silence_seconds / 4
+                return
         requeue_abandoned(self._backend)
         # While every slot is busy, a waiting job is no sign of a lost message.
         if self._is_free():

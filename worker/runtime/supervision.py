@@ -85,6 +85,8 @@ def _stop(processes: list[BaseProcess]) -> None:
     deadline = time.monotonic() + STOP_SECONDS
     for process in processes:
         process.terminate()
+    # Not `join`, whose timeout does not hold for a part that has started another program.
+    while any(process.is_alive() for process in processes) and time.monotonic() < deadline:
+        time.sleep(0.02)
     for process in processes:
-        process.join(max(0, deadline - time.monotonic()))
         process.kill()

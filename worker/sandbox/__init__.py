@@ -1,7 +1,7 @@
 """The confined child process, which is the only place where an uploaded file is opened.
 
-    worker slot --(socket: folder, exit code)-- zygote --(fork)-- child --(fork)-- refits
+    worker's slots --(socket: folder, exit code)-- zygote --(fork)-- child --(fork)-- refits
 
-The zygote starts with no credentials and does the slow imports once. The worker and the child
-exchange plain data through the files of a scratch folder, never a pickle.
+The zygote starts with no credentials and does the slow imports once for all the slots. A slot and
+its child exchange plain data through the files of a scratch folder, never a pickle.
 """

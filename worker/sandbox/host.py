@@ -1,25 +1,25 @@
 """The worker's end of the sandbox."""
 
 import errno
-import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Pipe
 from pathlib import Path
+from typing import NoReturn
 
 from rowleak.errors import LimitError, RowleakError, UnavailableError
 
-READY, STOP = b"ready", b"stop"
 TICK_SECONDS = 0.1
-# Exit codes of the child.
-OUT_OF_MEMORY, NO_SPACE = errno.ENOMEM, errno.ENOSPC
+STOP, STOP_SECONDS = b"stop", 2
+# Exit codes that the zygote reports.
+OUT_OF_MEMORY, NO_SPACE, CANNOT_LOAD = errno.ENOMEM, errno.ENOSPC, errno.ENOEXEC
 # A child ended by one of these was ended from outside, and another attempt may well work.
 OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-KILLED = "The job's process was killed, by an operator or for lack of memory."
-CANNOT_START = "The worker cannot load the libraries that an audit needs. Its log shows why."
 
 INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "LANG")
 # The child uses more cores by forking, as far as the worker's other jobs leave any.
@@ -27,73 +27,59 @@ ONE_THREAD = ("OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "OPENBLAS_NUM_THREADS", "MK
 
 
 class Sandbox:
-    """Runs one child at a time. Its zygote warms up at once, and ends with this process."""
-
-    _zygote: subprocess.Popen[bytes]
-    _warm: bool
+    """The way to a zygote, for this process and its forks. The zygote ends once they all have."""
 
     def __init__(self) -> None:
-        self._start()
+        self._requests, self._inbox = socket.socketpair()
+        # -P keeps the working folder off sys.path, all of which the child may read.
+        self._command = [sys.executable, "-P", "-m", "rowleak.worker.sandbox.zygote"]
 
-    def is_warm(self, *, wait_seconds: float = 0) -> bool:
-        """Whether the zygote is ready to fork. One that has died is replaced."""
-        if self._zygote.poll() is not None and self._warm:
-            self._start()
-        if not self._warm and self._pipe.poll(wait_seconds):
+    def become_zygote(self) -> NoReturn:
+        """For a supervised part. Starting a new program leaves every credential behind."""
+        os.setsid()
+        os.dup2(self._inbox.fileno(), 0)
+        os.execve(sys.executable, self._command, _environment())
+
+    @contextmanager
+    def unsupervised(self) -> Iterator["Sandbox"]:
+        """Run a zygote for the length of the block."""
+        with self._inbox:
+            zygote = subprocess.Popen(
+                self._command, stdin=self._inbox, env=_environment(), start_new_session=True
+            )
+        with zygote, self._requests:
             try:
-                self._warm = self._pipe.recv_bytes() == READY
-            except (EOFError, ConnectionError):
-                exit_code = self._zygote.wait()
-                self._start()
-                if exit_code > 0:
-                    raise UnavailableError(CANNOT_START, code="worker_broken") from None
-        return self._warm
+                yield self
+            finally:
+                zygote.kill()
 
-    def run(self, folder: Path, tick: Callable[[], None]) -> RowleakError | None:
+    def wait_until_ready(self) -> None:
+        """Return once the zygote could fork a child, or raise if it cannot."""
+        if error := self.run(None, tick=lambda: None):
+            raise error
+
+    def run(self, folder: Path | None, tick: Callable[[], None]) -> RowleakError | None:
         """Have the folder's order carried out. `tick` is called meanwhile, and may raise to stop.
 
         Returns what went wrong, if the child did not live to say how its work ended.
         """
-        try:
-            while not self.is_warm(wait_seconds=TICK_SECONDS):
-                tick()
-            return _exit_error(self._await_child(folder, tick))
-        except (EOFError, ConnectionError):
-            self.close()
-            self._start()
-            return UnavailableError(KILLED, code="process_killed")
-
-    def close(self) -> None:
-        """End the zygote, and with it any child."""
-        self._pipe.close()
-        self._zygote.kill()
-        self._zygote.wait()
-
-    def _await_child(self, folder: Path, tick: Callable[[], None]) -> int:
-        self._pipe.send_bytes(os.fsencode(folder))
-        try:
-            while not self._pipe.poll(TICK_SECONDS):
-                tick()
-        except BaseException:
-            with suppress(EOFError, ConnectionError):
-                self._pipe.send_bytes(STOP)
-                self._pipe.recv_bytes()
-            raise
-        return int(self._pipe.recv_bytes())
-
-    def _start(self) -> None:
-        self._pipe, theirs = multiprocessing.Pipe()
-        self._warm = False
-        with theirs:
-            self._zygote = subprocess.Popen(
-                # -P keeps the working folder off sys.path, all of which the child may read.
-                [sys.executable, "-P", "-m", "rowleak.worker.sandbox.zygote", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
-                env=_environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+        ours, theirs = Pipe()
+        with ours:
+            try:
+                with theirs:
+                    ours.send_bytes(os.fsencode(folder or ""))
+                    socket.send_fds(self._requests, [b"."], [theirs.fileno()])
+                while not ours.poll(TICK_SECONDS):
+                    tick()
+                return _exit_error(int(ours.recv_bytes()))
+            except (EOFError, ConnectionError):
+                return _exit_error(-signal.SIGKILL)
+            except BaseException:
+                # The folder is about to be removed, so see the child gone first.
+                with suppress(ConnectionError):
+                    ours.send_bytes(STOP)
+                    ours.poll(STOP_SECONDS)
+                raise
 
 
 def _exit_error(exit_code: int) -> RowleakError | None:
@@ -104,8 +90,12 @@ def _exit_error(exit_code: int) -> RowleakError | None:
         return LimitError(message, code="out_of_memory")
     if exit_code == NO_SPACE:
         return UnavailableError("The worker's disk is full.", code="disk_full")
+    if exit_code == CANNOT_LOAD:
+        message = "The worker cannot load the libraries that a job needs. Its log shows why."
+        return UnavailableError(message, code="worker_broken")
     if -exit_code in OUTSIDE_SIGNALS:
-        return UnavailableError(KILLED, code="process_killed")
+        message = "The job's process was killed, by an operator or for lack of memory."
+        return UnavailableError(message, code="process_killed")
     how = signal.Signals(-exit_code).name if exit_code < 0 else f"exit code {exit_code}"
     message = f"The job's process crashed ({how}). One of its files is probably damaged."
     return RowleakError(message, code="process_crashed")

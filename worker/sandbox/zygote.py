@@ -1,38 +1,59 @@
-"""The warm process. For each folder that it is sent, it forks a child and reports how it ended."""
+"""The warm process. For each folder that it is sent, it forks a child and reports how it ended.
+
+A request is a connection, passed over the socket on standard input. It holds the folder's path, and
+is answered with the child's exit code. An empty path asks only whether the zygote is ready.
+"""
 
 import gc
 import importlib
-import multiprocessing
 import os
 import signal
+import socket
 import sys
+import threading
+import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
-from threadpoolctl import ThreadpoolController
-
-from rowleak.core.registry import ATTACKS
-from rowleak.worker.jobs import KINDS
-from rowleak.worker.sandbox.child import carry_out
-from rowleak.worker.sandbox.confinement import call_filter, die_with_parent
-from rowleak.worker.sandbox.exchange import Exchange, Order
-from rowleak.worker.sandbox.host import OUT_OF_MEMORY, READY, STOP
-from rowleak.worker.sandbox.memory import uses_more_than
+from rowleak.worker.sandbox.host import CANNOT_LOAD
 
 # Imported lazily elsewhere, which here would mean once for every job.
-PRELOADED = (
-    *("rowleak.examine", "rowleak.readers.models", "rowleak.worker.sandbox.remote"),
-    *(f"rowleak.core.attacks.{name}" for name in ATTACKS),
-)
+PRELOADED = ("examine", "readers.models", "worker.sandbox.remote", "worker.sandbox.watching")
 PRELOADED_IF_INSTALLED = ("landlock", "lightgbm", "xgboost")
 WATCH_SECONDS = 0.2
 
 
-def serve(worker: Connection) -> None:
-    """Warm up, and then run a child for each folder until the worker is gone."""
-    for name in PRELOADED:
-        importlib.import_module(name)
+def main() -> None:
+    """Serve until the worker is gone, or after SIGTERM until no child is left."""
+    inbox = socket.socket(fileno=os.dup(0))
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
+    try:
+        _warm_up()
+    except Exception:
+        traceback.print_exc()
+        with suppress(EOFError):
+            _answer(_accept(inbox)[0], CANNOT_LOAD)
+        sys.exit(1)
+    # Libraries' warnings can quote cells, so from here on they never reach the log.
+    os.dup2(nowhere, 2)
+    with suppress(EOFError):
+        _serve(inbox)
+    os._exit(0)
+
+
+def _warm_up() -> None:
+    # Importing makes no garbage to speak of, and collections would take a tenth of its time.
+    gc.disable()
+    from threadpoolctl import ThreadpoolController
+
+    from rowleak.core.registry import ATTACKS
+    from rowleak.worker.sandbox.confinement import call_filter
+
+    for name in (*PRELOADED, *(f"core.attacks.{attack}" for attack in ATTACKS)):
+        importlib.import_module(f"rowleak.{name}")
     for name in PRELOADED_IF_INSTALLED:
         # A missing or broken optional library is reported by the job that needs it.
         with suppress(Exception):
@@ -43,43 +64,51 @@ def serve(worker: Connection) -> None:
     ThreadpoolController._load_libraries = lambda self: None
     # Or each child's first collection would copy every page that it shares with this process.
     gc.freeze()
-    # Libraries' warnings can quote cells, so from here on they never reach the log.
-    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
-    worker.send_bytes(READY)
-    with suppress(EOFError, ConnectionError):
-        while True:
-            if (message := worker.recv_bytes()) != STOP:
-                exit_code = _run_child(Path(os.fsdecode(message)), worker)
-                worker.send_bytes(str(exit_code).encode())
+    gc.enable()
 
 
-def _run_child(folder: Path, worker: Connection) -> int | None:
-    exchange = Exchange(folder)
-    order = exchange.read(Order)
+def _serve(inbox: socket.socket) -> None:
+    from rowleak.worker.sandbox.watching import WatchedChild
 
-    def start() -> None:
-        die_with_parent()
-        worker.close()
-        os.setpgid(0, 0)
-        # An ordinary exit would wait for any thread whose work was given up half way.
-        os._exit(carry_out(order, exchange, KINDS[order.kind].work))
+    children: dict[Connection, WatchedChild] = {}
+    leaving = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: leaving.set())
+    try:
+        while children or not leaving.is_set():
+            ready = wait(
+                [inbox, *children, *(c.sentinel for c in children.values())], WATCH_SECONDS
+            )
+            for worker, child in list(children.items()):
+                # The worker speaks now only to stop the child, or by dying.
+                if worker in ready or child.is_over():
+                    _answer(worker, children.pop(worker).end())
+            if inbox in ready:
+                worker, folder = _accept(inbox)
+                if not folder:
+                    _answer(worker, 0)
+                    continue
+                try:
+                    children[worker] = WatchedChild(Path(folder), [inbox, worker, *children])
+                # The worker has given up and removed the folder, or the machine cannot fork.
+                except OSError:
+                    worker.close()
+    finally:
+        for child in children.values():
+            child.end()
 
-    child = multiprocessing.get_context("fork").Process(target=start)
-    child.start()
-    assert child.pid is not None
-    too_large = False
-    # The worker speaks now only to stop the child, or by dying.
-    while not too_large and not wait([child.sentinel, worker], timeout=WATCH_SECONDS):
-        too_large = uses_more_than(order.max_memory_bytes, process_group=child.pid)
-        # A stopped process would hold its job until the time limit, with the heartbeat going.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGCONT)
-    child.kill()
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)
-    child.join()
-    return OUT_OF_MEMORY if too_large else child.exitcode
+
+def _accept(inbox: socket.socket) -> tuple[Connection, str]:
+    _, descriptors, _, _ = socket.recv_fds(inbox, 1, 1)
+    if not descriptors:
+        raise EOFError
+    worker = Connection(descriptors[0])
+    return worker, os.fsdecode(worker.recv_bytes())
+
+
+def _answer(worker: Connection, exit_code: int) -> None:
+    with worker, suppress(ConnectionError):
+        worker.send_bytes(str(exit_code).encode())
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])))
+    main()

@@ -57,8 +57,6 @@ class DatabaseScheduler(beat.Scheduler):  # type: ignore[misc]
 
     def _tick(self) -> None:
         start_due_audits(self._backend, utc_now())
-        # Workers do this too. Here it keeps statuses true while no worker is alive.
-        requeue_abandoned(self._backend)
         if self._alive_file:
             self._alive_file.touch()
 
@@ -72,6 +70,8 @@ def run_scheduler(settings: Settings, alive_file: Path | None) -> None:
     stopped = threading.Event()
     every(TICK_SECONDS, lambda: deliver_due(backend), until=stopped)
     every(PRUNE_SECONDS, lambda: prune(backend, utc_now()), until=stopped)
+    # Workers do this too. Here it keeps statuses true while no worker is alive.
+    every(settings.heartbeat_timeout_seconds / 4, lambda: requeue_abandoned(backend), until=stopped)
     log.info("scheduler started")
     service.start()
     stopped.set()
