@@ -199,7 +199,7 @@ def unwritable(folder):
 def test_storage_that_refuses_writes(service):
     with (
         unwritable(service.backend.settings.folder("files")),
-        pytest.raises(UnavailableError, match="storage refused the file"),
+        pytest.raises(UnavailableError, match=r"file storage .*Not a directory"),
     ):
         service.client.upload_dataset(TABLE, name="refused")
     assert list(service.client.stored("dataset", name="refused")) == []
