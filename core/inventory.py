@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 
 from rowleak.core.attack import Evidence, Finding
+from rowleak.core.attacks.stored_rows.attack import leaves_say_it_all
 from rowleak.core.attacks.stored_rows.values import look_up_values
 from rowleak.core.attacks.sums.blocks import has_sums
 from rowleak.core.contents.gather import FEWEST_ALLOWED as FEWEST_ALLOWED
@@ -40,11 +41,8 @@ def _listed(
     for part in parts:
         alike[part.name, part.type].append(part)
     read = set(findings)
-    if "stored_rows" not in read and not any(part.rows for part in parts):
-        # It leaves a file alone whose values set no row apart.
-        read |= (
-            set() if look_up_values(parts, evidence, LOOK_UP_SECONDS).telling else {"stored_rows"}
-        )
+    if "stored_rows" not in read and _needs_no_look_up(parts, evidence, findings):
+        read.add("stored_rows")
     solved = findings["sums"].parameters if "sums" in findings else {}
     keeps = {name: _keeps(group, solved) for name, group in alike.items()}
     too_many = sum(counts["unread_numbers"] for counts in keeps.values()) > negligible_numbers(
@@ -68,6 +66,18 @@ def _listed(
             )
         )
     return listed
+
+
+def _needs_no_look_up(
+    parts: list[Part], evidence: Evidence, findings: Mapping[str, Finding]
+) -> bool:
+    """Whether stored_rows, had it been asked for, would have found that it had nothing to add."""
+    if any(part.rows for part in parts):
+        return False
+    return (
+        leaves_say_it_all(parts, findings)
+        or not look_up_values(parts, evidence, LOOK_UP_SECONDS).telling
+    )
 
 
 def _keeps(group: list[Part], solved: Mapping[str, Mapping[str, int]]) -> Counter[str]:

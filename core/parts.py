@@ -25,8 +25,9 @@ class StoredRows:
 
     # An array, a sparse matrix or a frame, with the columns of the table as the part receives it.
     rows: Any
-    # The labels kept with them, coded as the table's are.
+    # The labels kept with them, and the table's own if the part was given them in another coding.
     labels: Any = None
+    table_labels: Any = None
     # True if every training row is here, or every one of the classes that are here.
     complete: bool = False
     # Marks the rows of the table that would have been kept, had they been trained on.

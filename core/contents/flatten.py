@@ -99,7 +99,9 @@ def _opened(value: Any, name: Hashable) -> Iterator[tuple[Hashable, Any]]:
         yield from _array(value, name)
     elif isinstance(value, Mapping):
         yield from _mapping(value, name)
-    elif isinstance(value, list | tuple | set | frozenset | pd.Index | pd.Categorical):
+    elif isinstance(value, set | frozenset):
+        yield from _sequence(sorted(value, key=repr), name)
+    elif isinstance(value, list | tuple | pd.Index | pd.Categorical):
         yield from _sequence(list(value), name)
     elif any(hasattr(type(value), method) for method in ("fit", "predict", "transform")):
         yield name, Estimator(value, name)

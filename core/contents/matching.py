@@ -59,8 +59,11 @@ class Cells:
         codes, distinct = pd.factorize(self._spelt(column), sort=True)
         self.distinct = np.asarray(distinct)
         # For each cell, its row and its place among the distinct values.
-        self.rows: Ints = column.index.to_numpy(dtype=np.intp)
-        self.codes: Ints = codes
+        rows = column.index.to_numpy(dtype=np.intp)
+        # A set's order differs from one process to the next, and would change how sums round.
+        order = slice(None) if column.index.is_unique else np.lexsort((codes, rows))
+        self.rows: Ints = rows[order]
+        self.codes: Ints = codes[order]
         self.sizes: Ints = np.bincount(codes, minlength=len(distinct))
 
     def _spelt(self, values: "pd.Series[Any]") -> Any:

@@ -1,11 +1,14 @@
 """The stored_rows attack: add what the file's rows and values say to the earlier evidence."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 
 from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.attacks.stored_rows.rows import look_up_rows
 from rowleak.core.attacks.stored_rows.values import look_up_values
 from rowleak.core.contents.gather import contents, negligible_numbers, quietly
+from rowleak.core.parts import Part
 from rowleak.core.prior import built_on, prior_log_odds
 from rowleak.errors import NotApplicableError
 
@@ -14,6 +17,21 @@ NOT_FOUND = (
     "receives it. Check that the table holds the training rows, as they were at training."
 )
 NO_TIME = "There was no time to look up all the stored values. Raise time_budget_seconds."
+SETTLED = "The trees keep some values too, but their leaves have already given the rows away."
+# The leaves have done so once they put this share of the rows beyond odds of 50 to 1.
+SETTLED_SHARE, SETTLED_LOG_ODDS = 0.9, 4.0
+
+
+def leaves_say_it_all(parts: Sequence[Part], findings: Mapping[str, Finding]) -> bool:
+    """Whether only trees keep values, such as bin edges, and those could add next to nothing."""
+    keepers = [part for part in parts if part.rows or part.values]
+    if not keepers or "leaf" not in findings or any(p.rows or not p.has_leaves for p in keepers):
+        return False
+    scores = findings["leaf"].scores
+    sure = np.abs(scores) > SETTLED_LOG_ODDS
+    # With few members, long odds against every row are no knowledge at all.
+    low, high = np.quantile(scores, [0.02, 0.98])
+    return bool(sure.mean() > SETTLED_SHARE and low < -SETTLED_LOG_ODDS < SETTLED_LOG_ODDS < high)
 
 
 def stored_rows(evidence: Evidence, context: Context) -> Finding:
@@ -22,6 +40,8 @@ def stored_rows(evidence: Evidence, context: Context) -> Finding:
         raise NotApplicableError("Predictions hold no training rows. Supply the model's file.")
     with quietly():
         parts = contents(evidence)
+        if leaves_say_it_all(parts, context.earlier):
+            raise NotApplicableError(SETTLED)
         rows = look_up_rows(parts, evidence, context.progress)
         values = look_up_values(parts, evidence, context.budget_seconds)
     if not rows.stored and not values.telling:

@@ -16,6 +16,8 @@ from rowleak.core.prior import member_share
 DOUBT = 1e-6
 # Rows that were not found are never taken for members with more than this chance.
 MOST_LIKELY_UNSEEN = 0.99
+# A class is stored whole if its rows are this close to the number of members expected in it.
+STANDARD_ERRORS = 4
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,8 @@ def match(part: Part, stored: StoredRows, evidence: Evidence) -> Match:
     assert received is not None
     points = Points.of(received(), stored.rows)
     if stored.labels is not None:
-        points = points.labelled(evidence.labels, np.ravel(stored.labels))
+        labels = evidence.labels if stored.table_labels is None else stored.table_labels
+        points = points.labelled(labels, np.ravel(stored.labels))
     return Match(points, *points.match())
 
 
@@ -88,8 +91,11 @@ def look_up_rows(
 def _would_be_stored(stored: StoredRows, matched: Match, evidence: Evidence) -> Bools:
     if stored.would_keep is not None:
         return stored.would_keep()
-    if not stored.complete or evidence.predictions.kind == "values":
-        return np.full(len(matched.shares), stored.complete)
-    classes = np.maximum(evidence.labels, 0).astype(np.intp)
-    expected = member_share(evidence) * np.bincount(classes)
-    return np.asarray((2 * np.bincount(classes, matched.shares) > expected)[classes])
+    classes = np.zeros(len(evidence.labels), dtype=np.intp)
+    if evidence.predictions.kind != "values":
+        classes = np.maximum(evidence.labels, 0).astype(np.intp)
+    # A sampler may have kept only some classes, or thinned one out.
+    share, sizes = member_share(evidence), np.bincount(classes)
+    fewest = share * sizes - STANDARD_ERRORS * np.sqrt(share * (1 - share) * sizes)
+    is_whole = np.bincount(classes, matched.shares) > np.maximum(fewest, 0)
+    return np.asarray(stored.complete & is_whole[classes])

@@ -16,6 +16,8 @@ from rowleak.core.prior import member_share
 
 # The relative error of a recorded sum that may have been made in single precision.
 ROUNDING = 2e-7
+# Membership moves a total by half its equation's length. An error of this many lengths hides that.
+USELESS = 20
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def blocks_of(part: Part, evidence: Evidence) -> Iterator[Block]:
         terms = terms.tocsc() if sparse.issparse(terms) else terms
         lengths = np.sqrt((terms * terms).sum(axis=0))
         errors = np.hypot(totals.errors / ratio, ROUNDING * abs(terms).sum(axis=0))
-        useful = (lengths > 0) & np.isfinite(lengths + totals.totals + errors)
+        useful = (errors < USELESS * lengths) & np.isfinite(lengths + totals.totals + errors)
         if useful.any():
             scale = 1 / lengths[useful]
             unit = terms[:, useful] * scale

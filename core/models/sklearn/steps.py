@@ -65,9 +65,8 @@ def is_own(estimator: Any) -> bool:
 
 def attached(estimator: Any) -> dict[str, Any]:
     """The attributes that someone set on a library's estimator, which are saved with it."""
-    is_library = is_own(estimator) or bool(
-        LIBRARIES.get(type(estimator).__module__.partition(".")[0])
-    )
+    library = type(estimator).__module__.partition(".")[0]
+    is_library = is_own(estimator) or LIBRARIES.get(library) or isinstance(estimator, Pipeline)
     if not is_library or not isinstance(estimator, BaseEstimator):
         return {}
     fresh = vars(type(estimator)(**estimator.get_params(deep=False)))

@@ -8,7 +8,7 @@ from sklearn import ensemble, preprocessing
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import NMF, PCA
-from sklearn.feature_selection import SelectFromModel, SelectKBest
+from sklearn.feature_selection import SelectFromModel, SelectKBest, mutual_info_classif
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -77,6 +77,9 @@ def test_each_part_is_listed_with_counts_and_no_values():
         make_pipeline(preprocessing.RobustScaler(), SelectKBest(k=2), GaussianNB()),
         make_pipeline(preprocessing.MinMaxScaler(), SelectFromModel(forest()), SVC()),
         make_pipeline(preprocessing.PolynomialFeatures(), KNeighborsClassifier()),
+        make_pipeline(
+            preprocessing.PolynomialFeatures(), SelectKBest(mutual_info_classif), stump()
+        ),
         GridSearchCV(make_pipeline(StandardScaler(), stump()), {}, cv=2),
         CalibratedClassifierCV(LogisticRegression(), cv=2),
         ensemble.StackingClassifier([("a", stump()), ("b", GaussianNB())], cv=2),

@@ -12,6 +12,7 @@ from sklearn.impute import KNNImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
@@ -33,6 +34,7 @@ from tests.core.attacks.leaf.cases import attacked, evidence_of, table
         (GaussianProcessRegressor(optimizer=None), 0),
         (GaussianProcessClassifier(optimizer=None), 2),
         (GaussianProcessClassifier(optimizer=None), 3),
+        (OneVsRestClassifier(KNeighborsClassifier()), 3),
         (LabelSpreading(gamma=1), 2),
         (make_pipeline(StandardScaler(), PCA(3), KNeighborsClassifier()), 2),
         (CalibratedClassifierCV(KNeighborsClassifier(), cv=3), 2),

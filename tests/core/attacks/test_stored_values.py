@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from imblearn.over_sampling import SMOTE, SMOTENC
 from imblearn.pipeline import make_pipeline as resampling
+from imblearn.under_sampling import RandomUnderSampler
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
     KBinsDiscretizer,
@@ -175,3 +177,18 @@ def test_lists_that_there_was_no_time_for_are_a_gap():
     evidence = evidence_for(make_pipeline(QuantileTransformer(n_quantiles=50), stump()), table(200))
     assert stored_rows(evidence, Context()).gaps == ()
     assert "time_budget_seconds" in stored_rows(evidence, Context(budget_seconds=0.01)).gaps[0]
+
+
+def test_members_that_a_sampler_dropped_are_not_ruled_out():
+    features, labels, member = table(1000, classes=5)
+    model = resampling(RandomUnderSampler(random_state=0), KNeighborsClassifier())
+    assert not member[scores_of(model, (features, (labels < 2) * 1, member)) < -SURE].any()
+
+
+def test_bin_edges_are_left_alone_once_the_leaves_have_settled_the_rows():
+    data = table(200)
+    evidence = evidence_for(HistGradientBoostingClassifier(max_iter=1), data)
+    sure, unsure = (Finding(np.where(data[2], size, -size)) for size in (8.0, 1.0))
+    assert stored_rows(evidence, Context(earlier={"leaf": unsure})).parameters["values_found"] > 400
+    with pytest.raises(NotApplicableError, match="already given the rows away"):
+        stored_rows(evidence, Context(earlier={"leaf": sure}))

@@ -44,6 +44,7 @@ def wide(rows=300, columns=40, seed=0):
     return features, labels, np.arange(rows) % 2 == 0
 
 
+@pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize(
     ("model", "classes", "within"),
     [
@@ -70,6 +71,8 @@ def wide(rows=300, columns=40, seed=0):
             ROUGH,
         ),
         (linear.LogisticRegression(solver="liblinear"), 2, CLOSE),
+        (linear.LogisticRegressionCV(Cs=3, cv=3, use_legacy_attributes=True), 2, 0.1),
+        (linear.LogisticRegressionCV(Cs=3, cv=3, use_legacy_attributes=False), 3, 0.1),
         (linear.RidgeClassifierCV(), 3, EXACT),
         (svm.LinearSVC(), 3, CLOSE),
         (linear.LinearRegression(), 0, EXACT),

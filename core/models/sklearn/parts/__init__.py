@@ -16,7 +16,8 @@ from rowleak.core.models.sklearn.parts.known import KEEP_NOTHING, KNOWN, NETWORK
 from rowleak.core.models.sklearn.trees.readers import readers_at, reads_leaves
 from rowleak.core.parts import Part, Site
 
-_OUT_OF_BAG = ("oob_decision_function_", "oob_prediction_")
+# Attributes with an answer for each training row, from models that were fitted without it.
+_HELD_OUT = ("oob_decision_function_", "oob_prediction_", "cv_results_")
 
 
 def parts_of(root: Site) -> Iterator[Part]:
@@ -67,11 +68,11 @@ def _described(site: Site) -> list[Part]:
     if model and site.received:
         return list(model.parts_after(site.received, site.labels))
     if reads_leaves(fitted):
-        return [site.part(has_leaves=True, values=stored.bin_edges(site), **_out_of_bag(fitted))]
+        return [site.part(has_leaves=True, values=stored.bin_edges(site), **_held_out(fitted))]
     if (library := walk.own_package(fitted)) and placed:
         return list(library.describe(site))
     if walk.only_holds_others(fitted):
-        return [site.part(**unread)] if (unread := _out_of_bag(fitted)) else []
+        return [site.part(**unread)] if (unread := _held_out(fitted)) else []
     if steps.is_own(fitted):
         if name in KEEP_NOTHING:
             return [site.part()]
@@ -81,16 +82,17 @@ def _described(site: Site) -> list[Part]:
             return [site.part(content={"arguments": [fitted.func, fitted.kw_args]})]
         if name in KNOWN and (placed or (site.received and name in stored.KNOWN)):
             arrays = (value for value in vars(fitted).values() if isinstance(value, np.ndarray))
-            return [replace(KNOWN[name](site), size=sum(array.size for array in arrays))]
+            size = sum(array.size for array in arrays)
+            return [replace(KNOWN[name](site), size=size, **_held_out(fitted))]
         settings = fitted.get_params(deep=False) if hasattr(fitted, "get_params") else {}
         return [site.part(content={k: v for k, v in vars(fitted).items() if k not in settings})]
     return [site.part(content=state_of(fitted))]
 
 
-def _out_of_bag(fitted: Any) -> dict[str, str]:
-    if not any(name in vars(fitted) for name in _OUT_OF_BAG):
+def _held_out(fitted: Any) -> dict[str, Any]:
+    if not any(isinstance(vars(fitted).get(name), np.ndarray) for name in _HELD_OUT):
         return {}
-    return {"unread": "It keeps an out-of-bag prediction for each training row."}
+    return {"unread": "It keeps an out-of-bag or leave-one-out answer for each training row."}
 
 
 def _attached(site: Site) -> list[Part]:

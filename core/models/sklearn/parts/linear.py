@@ -10,10 +10,11 @@ which is one equation for each coefficient. A residual is minus the loss's slope
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from rowleak.core.models.sklearn.parts.moments import dense, products, scaled, table_of
 from rowleak.core.parts import Part, Site, Totals
@@ -54,11 +55,42 @@ def _stationarity(
                 objective.l2 * fitted.intercept_ / getattr(fitted, "intercept_scaling", np.inf) ** 2
             )
         yield Totals(residuals, totals, error)
+    if hasattr(fitted, "coefs_paths_"):
+        yield from _fold_paths(site, rows)
     if hasattr(fitted, "sigma_"):
         # Bayesian ridge also keeps the inverse of the rows' scatter matrix.
         axes = np.eye(table.shape[1])
         scatter = (np.linalg.inv(fitted.sigma_) - fitted.lambda_ * axes) / fitted.alpha_
         yield from products(table - fitted.X_offset_, axes, scatter)
+
+
+def _fold_paths(site: Site, rows: float) -> Iterator[Totals]:
+    """LogisticRegressionCV keeps each fold's coefficients at each strength that it tried.
+
+    A row is left out of just one fold, so their equations add up to one that is nearly exact.
+    """
+    fitted, table, targets = site.fitted, dense(table_of(site)), _targets(site)
+    table = np.column_stack([table, np.ones((len(table), int(fitted.fit_intercept)))])
+    paths, ratios = fitted.coefs_paths_, np.ravel(fitted.l1_ratios_)
+    if isinstance(paths, dict):
+        paths = np.stack(list(paths.values()), axis=-2)
+    else:
+        paths = paths.swapaxes(1, 2)
+    paths = paths.reshape(len(paths), -1, targets.shape[1], table.shape[1])
+    penalised = np.arange(table.shape[1]) < fitted.n_features_in_
+    for (strength, ratio), folds in zip(
+        product(fitted.Cs_, ratios), paths.swapaxes(0, 1), strict=True
+    ):
+        scores = table @ folds.swapaxes(1, 2)
+        chances = expit(scores) if targets.shape[1] == 1 else softmax(scores, axis=2)
+        residuals = (targets - chances) * _class_weights(site)[:, None]
+        l1 = 1.0 if getattr(fitted, "penalty", "") == "l1" else ratio or 0.0
+        pulls = ((1 - l1) * folds + l1 * np.sign(folds)).sum(axis=0) * penalised / strength
+        for output, pull in enumerate(pulls / (len(folds) - 1)):
+            own = residuals[:, :, output]
+            errors = np.sqrt(own.var(axis=0) @ table**2) / (len(folds) - 1) + fitted.tol * rows
+            errors[(folds[:, output] == 0).any(axis=0)] = np.inf
+            yield Totals(scaled(table, own.mean(axis=0)), pull, errors)
 
 
 def _class_weights(site: Site) -> Any:

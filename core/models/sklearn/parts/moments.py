@@ -291,10 +291,29 @@ def _variance_threshold(site: Site, rows: float) -> Sums:
 
 
 def _univariate_selector(site: Site) -> Part:
-    name, scores = getattr(site.fitted.score_func, "__name__", ""), site.fitted.scores_
-    if name not in ("f_classif", "f_regression", "r_regression", "chi2"):
-        return site.part(unread_numbers=len(scores))
-    return site.part(sums=partial(_correlations, site, name))
+    function = getattr(site.fitted.score_func, "func", site.fitted.score_func)
+    name = getattr(function, "__name__", "")
+    if name in ("mutual_info_classif", "mutual_info_regression"):
+        return site.part(sums=partial(_mutual_information, site))
+    if name in ("f_classif", "f_regression", "r_regression", "chi2"):
+        return site.part(sums=partial(_correlations, site, name))
+    return site.part(unread_numbers=len(site.fitted.scores_))
+
+
+def _mutual_information(site: Site, rows: float) -> Sums:
+    """A score is a mean of log p(x, y) / (p(x) p(y)), which is estimated here from deciles."""
+
+    def binned(values: Any) -> Any:
+        return np.searchsorted(np.quantile(values, np.linspace(0.1, 0.9, 9)), values)
+
+    labels = site.labels if site.labels.dtype.kind == "i" else binned(site.labels)
+    terms = []
+    for bins in map(binned, dense(table_of(site)).T):
+        pairs = bins * (labels.max() + 1) + labels
+        joint, first, second = (np.bincount(codes)[codes] for codes in (pairs, bins, labels))
+        terms.append(np.log(len(labels) * joint / (first * second)))
+    # The library's estimate is from nearest neighbours, and is off by about 1 / sqrt(rows).
+    yield _zero(np.column_stack(terms) - site.fitted.scores_, errors=np.sqrt(rows))
 
 
 def _correlations(site: Site, test: str, rows: float) -> Sums:

@@ -22,7 +22,7 @@ def _rows(attribute: str, site: Site, *, complete: bool = True, **more: Any) -> 
         return site.part(unread="It keeps similarities to the training rows, and no features.")
     if not rows.shape[0]:
         return site.part()
-    kept = StoredRows(rows, complete=complete and site.share == 1, **more)
+    kept = StoredRows(rows, complete=complete and site.share == 1, table_labels=site.labels, **more)
     return site.part(rows=(kept,), trained_on=rows.shape[0] if complete else None)
 
 
