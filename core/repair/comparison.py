@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.auditing import Audit
-from rowleak.core.prepare.columns import listing
+from rowleak.core.names import listing
 from rowleak.core.prepare.labels import read_classes, read_numbers
 from rowleak.core.prepare.table import AuditColumns
 from rowleak.core.result import Repair, RepairSide

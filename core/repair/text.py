@@ -84,7 +84,7 @@ def _lines(fields: dict[str, object]) -> str:
 
 def _block(number: int, values: Floats, splits: dict[str, object]) -> str:
     leaves = {
-        "leaf_value": " ".join(f"{value:.9g}" for value in values.tolist()),
+        "leaf_value": " ".join(map(str, values.tolist())),
         **dict.fromkeys(["leaf_weight", "leaf_count"], " ".join("0" * len(values))),
     }
     fields = {"num_leaves": len(values), **splits, **leaves, "is_linear": 0, "shrinkage": 1}

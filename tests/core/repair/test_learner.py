@@ -1,0 +1,118 @@
+import json
+from functools import cache
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score, roc_auc_score
+
+from rowleak.core.repair.model import RepairedModel
+from rowleak.core.repair.text import write
+from rowleak.errors import InputError, ModelError
+from tests.core.repair.tables import TASKS, people, trained
+
+
+@cache
+def model_for(task):
+    return trained(*people(2000, task), task)
+
+
+def as_documented(text, frame):
+    legend = json.loads(text.split("\nrowleak:")[1].splitlines()[0])
+    frame = frame[legend["columns"]].astype(dict.fromkeys(legend["category_columns"], "category"))
+    return lightgbm.Booster(model_str=text).predict(frame, raw_score=True, num_threads=1)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_it_learns_from_numbers_categories_and_missing_values(task):
+    features, label = people(2000, task, seed=1)
+    answer = RepairedModel(write(model_for(task))).predict(features)
+    if task == "binary":
+        assert answer.classes == ("no", "yes")
+        assert roc_auc_score(label, answer.values[:, 1]) > 0.94
+        assert answer.values[:, 1].mean() == pytest.approx((label == "yes").mean(), abs=0.03)
+    elif task == "multiclass":
+        assert answer.classes == (0, 10, 20)
+        assert np.mean(10 * answer.values.argmax(axis=1) == label) > 0.72
+    else:
+        assert r2_score(label, answer.values) > 0.75
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_plain_lightgbm_gives_the_learners_scores_on_the_users_frame(task):
+    model = model_for(task)
+    edges = model.columns[0].binning.edges
+    sizes = [*edges, *np.nextafter(edges, np.inf), np.inf, -np.inf, 0.0, np.nan]
+    features = people(len(sizes) + 300, task, seed=2)[0]
+    features.loc[: len(sizes) - 1, "body size"] = sizes
+    features.loc[::7, "colour"] = "never seen"
+    scores = as_documented(write(model), features).reshape(len(features), -1)
+    np.testing.assert_allclose(scores, model.scores(features).T, rtol=0, atol=1e-6)
+
+
+def test_awkward_names_and_types_reach_plain_lightgbm():
+    rng = np.random.default_rng(0)
+    code = rng.integers(40, size=4000)
+    features = pd.DataFrame(
+        {
+            'a "b"\n=[c]': pd.Categorical(code),
+            "a b": pd.array(np.where(code % 3, code, None), dtype="Int64"),
+            "a_b": pd.Series(np.where(code % 5, code > 20, None), dtype=object),
+            "größe": rng.normal(size=4000).astype(np.float32),
+            "when": pd.Timestamp("2020-01-01") + pd.to_timedelta(code, unit="D"),
+            "empty": np.nan,
+        }
+    )
+    model = trained(features, pd.Series(code % 2 == 0))
+    text = write(model)
+    assert len(model.columns[0].binning.values) == 40
+    assert [column.name for column in model.columns if column.unused] == ["when", "empty"]
+    np.testing.assert_allclose(as_documented(text, features), model.scores(features)[0], atol=1e-6)
+    answer = RepairedModel(text).predict(features)
+    assert answer.classes == (False, True)
+    assert roc_auc_score(code % 2 == 0, answer.values[:, 1]) > 0.99
+    assert len(lightgbm.Booster(model_str=text).dump_model()["feature_names"]) == 6
+
+
+def test_the_file_holds_no_count_and_no_rare_value():
+    features, label = people(2000)
+    features.loc[:2, "colour"], features.loc[0, "body size"], label[0] = "mauve", 7654.25, "rare"
+    text = write(trained(features, label))
+    assert not any(secret in text for secret in ("mauve", "7654.25", "rare", "remark 1"))
+    sums = [line.split("=") for line in text.splitlines() if "_count=" in line or "weight=" in line]
+    assert {number for _, numbers in sums for number in numbers.split()} == {"0"}
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(0, 1e-9), (1.7e9, 1e6), (-1000, 10), (0, 1e15)])
+def test_no_bounds_are_needed(centre, spread):
+    signal = np.random.default_rng(0).normal(size=1500)
+    features, label = pd.DataFrame({"x": centre + spread * signal}), pd.Series(signal > 0.5)
+    assert roc_auc_score(label, trained(features, label).scores(features)[0]) > 0.98
+
+
+def test_rare_large_labels_do_not_drown_a_regressor():
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(rng.normal(size=(8000, 2)), columns=["a", "b"])
+    claims = (rng.logistic(size=8000) < features.sum(axis=1) - 3) * rng.gamma(2, 1000, 8000)
+    scores = trained(features, claims, "regression").scores(features)[0]
+    assert r2_score(claims, scores) > 0.05
+    assert scores.mean() == pytest.approx(claims.mean(), rel=0.25)
+
+
+def test_with_no_usable_column_the_model_is_a_constant():
+    features, label = people(1000)
+    answer = RepairedModel(write(trained(features[["remark"]], label))).predict(features)
+    assert answer.values[:, 1] == pytest.approx((label == "yes").mean(), abs=0.03)
+
+
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_a_table_in_which_not_even_the_label_shows_is_refused(task):
+    with pytest.raises(InputError, match="too small for a useful model"):
+        trained(*people(8, task), task)
+
+
+@pytest.mark.parametrize(("old", "new"), [('"mu": 1.0', '"mu": 0'), ('"flag", ', "")])
+def test_a_damaged_legend_is_refused(old, new):
+    with pytest.raises(ModelError, match="rowleak:"):
+        RepairedModel(write(model_for("binary")).replace(old, new))
