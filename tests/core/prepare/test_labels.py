@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from rowleak.core.model import Model
 from rowleak.core.models import adapt
-from rowleak.errors import InputError, MismatchError
+from rowleak.errors import MismatchError
 from tests.core.audits import by_row, people, sort_errors
 
 TABLE = people()
@@ -40,7 +40,7 @@ def errors(done):
 )
 def test_any_spelling_gives_the_figures_of_0_and_1(names):
     table = spelt(names)
-    assert sort_errors(table).result["attacks"] == sort_errors(TABLE).result["attacks"]
+    assert sort_errors(table).result.attacks == sort_errors(TABLE).result.attacks
     model = LogisticRegression().fit(FEATURES, table.y)
     assert errors(sort_errors(table, model)) == pytest.approx(ERRORS)
 
@@ -55,7 +55,7 @@ def test_table_and_model_may_spell_a_label_differently(names, dtype):
 def test_an_unseen_label_gets_probability_0_and_is_counted():
     done = sort_errors(TABLE.assign(y=TABLE.y.mask(TABLE.index >= 597, 7)), NUMBERED)
     assert errors(done) == pytest.approx([*ERRORS[:597], 1, 1, 1])
-    assert done.result["model"]["unseen_label_rows"] == 3
+    assert done.result.model.unseen_label_rows == 3
 
 
 def test_another_spelling_of_named_classes_is_refused():
@@ -69,20 +69,19 @@ def test_another_spelling_of_named_classes_is_refused():
 def test_numbered_classes_are_never_inverted_and_the_pairing_is_recorded(names, model):
     done = sort_errors(spelt(names), model)
     assert errors(done) == pytest.approx(ERRORS)
-    assert done.result["model"]["class_of_label"] == {str(names[0]): "0", str(names[1]): "1"}
-    assert "paired" in done.result["notes"][0]
+    assert done.result.model.class_of_label == {str(names[0]): "0", str(names[1]): "1"}
+    assert "paired" in done.result.notes[0]
 
 
 def test_unnamed_classes_in_an_order_of_the_users_own():
     grades = pd.qcut(TABLE.a, 3, labels=False)
     model = Unnamed(LogisticRegression().fit(FEATURES, grades))
     result = sort_errors(spelt(("low", "mid", "high"), grades), model).result
-    assert result["model"]["class_of_label"] == {"low": "0", "mid": "1", "high": "2"}
+    assert result.model.class_of_label == {"low": "0", "mid": "1", "high": "2"}
 
 
 @pytest.mark.parametrize("blank", [None, ""])
-def test_a_blank_label_is_refused(blank):
+def test_a_blank_label_is_left_out_and_counted(blank):
     table = spelt(("no", "yes"))
     table.loc[17, "y"] = blank
-    with pytest.raises(InputError, match="'y' is blank in data row 17 "):
-        sort_errors(table)
+    assert sort_errors(table).result.model.blank_label_rows == 1

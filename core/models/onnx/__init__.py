@@ -1,0 +1,1 @@
+"""ONNX graphs of tabular classifiers and regressors."""

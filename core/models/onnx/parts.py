@@ -1,0 +1,136 @@
+"""What each node of an ONNX graph keeps of the training rows, apart from its trees."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from onnx.numpy_helper import to_array
+from scipy.linalg import null_space
+from scipy.special import expit, softmax
+
+from rowleak.core.model import Floats
+from rowleak.core.models.onnx.graph import Graph, array, classes_of, listed, setting, tensors
+from rowleak.core.parts import Part, Received, StoredRows, StoredValues, Totals
+
+# scikit-learn's optimisers stop at about this mean gradient, and the graph does not record it.
+TOLERANCE = 1e-4
+# A few multiples of one half are a node's shapes, positions and arithmetic, and not learnt.
+LONGEST_SETTING = 10
+# Nodes whose whole-number constants are only positions, however many.
+_SELECTING = {"Gather", "Reshape", "Slice", "Split", "ZipMap"}
+UNREAD_TREES = (
+    "Only a graph with one TreeEnsembleClassifier or TreeEnsembleRegressor, trained on the model's "
+    "own labels, has its leaves read. Supply the model as its own library saved it."
+)
+
+
+def graph_parts(
+    graph: Graph, tensor: Callable[[str], Any], labels: Any, *, readable_trees: Any
+) -> Iterator[Part]:
+    """A part for each node that has learnt anything. `tensor` runs the table as far as a name."""
+    tensor = cache(tensor)
+    for node in graph.nodes:
+        source = graph.data_input(node)
+        received = None if source is None else partial(tensor, source)
+        if node.op_type.startswith("TreeEnsemble"):
+            is_read = node is readable_trees
+            part = Part("", has_leaves=is_read, unread="" if is_read else UNREAD_TREES)
+        elif received is not None and node.op_type in _KNOWN:
+            part = _KNOWN[node.op_type](node, received, labels)
+        elif content := _content(node, graph):
+            part = Part("", content=content, predicts=False, guessed=True)
+        else:
+            continue
+        # A node's own name may be made from a column's, and so from a cell.
+        yield replace(part, type=node.op_type, path=f"graph/{node.op_type}", received=received)
+    used = {name for node in graph.nodes for name in node.input}
+    rest = [one for name, one in graph.constants.items() if name not in used]
+    for holder in (*graph.proto.functions, *graph.proto.graph.sparse_initializer):
+        rest += tensors(holder)
+    texts = [graph.proto.doc_string, *(entry.value for entry in graph.proto.metadata_props)]
+    if rest or any(texts):
+        content = {"constants": list(map(to_array, rest)), "texts": texts}
+        yield Part("ONNX metadata", "graph/metadata", content=content, predicts=False)
+
+
+def _content(node: Any, graph: Graph) -> dict[str, Any]:
+    """A node's constants and lists, which are matched against the table."""
+    inputs = node.input[:1] if node.op_type == "ArrayFeatureExtractor" else node.input
+    own = [graph.constants[name] for name in inputs if name in graph.constants]
+    arrays = [to_array(one) for one in (*own, *tensors(node))]
+    arrays += [np.array(listed(node, item.name)) for item in node.attribute]
+    if node.op_type in _SELECTING:
+        arrays = [one for one in arrays if one.dtype.kind == "f"]
+    return {f"constant {at}": one for at, one in enumerate(arrays) if not _is_setting(one)}
+
+
+def _is_setting(values: Any) -> bool:
+    is_round = values.dtype.kind != "f" or not np.any(values % 0.5)
+    return bool(values.size < LONGEST_SETTING and is_round)
+
+
+def _categories(node: Any, received: Received, labels: Any) -> Part:
+    """An encoder's keys. It is only a one-hot encoder that is sure to list every one."""
+    keys = listed(
+        node, *(item.name for item in node.attribute if item.name[:4] in ("cats", "keys"))
+    )
+    known = StoredValues(list(keys), 0, complete=node.op_type == "OneHotEncoder")
+    learnt = array(node, "values_floats")
+    content = {} if not np.any(learnt % 1) else {"values": learnt}
+    return Part("", values=(known,) if keys else (), content=content, predicts=False)
+
+
+def _scaler(node: Any, received: Received, labels: Any) -> Part:
+    """Every scaler becomes this node, so the table must show which statistics these are."""
+    content = {"offset": array(node, "offset"), "width": 1 / array(node, "scale")}
+    learnt = {name: one for name, one in content.items() if np.any((one != 0) & (one != 1))}
+    return Part("", content=learnt, predicts=False)
+
+
+def _support_vectors(node: Any, received: Received, labels: Any) -> Part:
+    vectors = array(node, "support_vectors")
+    if not len(vectors):
+        return Part("", unread_numbers=len(array(node, "coefficients")))
+    return Part("", rows=(StoredRows(vectors.reshape(-1, received().shape[1])),))
+
+
+def _linear(node: Any, received: Received, labels: Any) -> Part:
+    """Least squares and logistic regression. Other losses leave the coefficients unread."""
+    link, count = setting(node, "post_transform", "NONE"), max(len(classes_of(node)), 1)
+    weights = array(node, "coefficients").reshape(-1, received().shape[1])
+    intercepts = array(node, "intercepts")
+    # Two classes have one row of coefficients, and its negative.
+    own = slice(int(count == len(weights) == 2), None)
+    classifies = np.issubdtype(labels.dtype, np.integer) and labels.max() == count - 1
+    is_known = classifies and link != "NONE" if count > 1 else len(weights) == 1
+    if not is_known:
+        return Part("", unread_numbers=weights[own].size)
+
+    def sums(rows: float) -> Iterator[Totals]:
+        table = received().astype(np.float64)
+        scores = table @ weights.T + (intercepts if len(intercepts) else 0)
+        if count == 1:
+            residuals = labels[:, None] - scores
+        else:
+            chances = softmax(scores, axis=1) if link == "SOFTMAX" else expit(scores)
+            residuals = np.eye(count)[labels][:, -len(weights) :] - chances
+        for residual, row in zip(residuals.T[own], weights[own], strict=True):
+            yield _stationarity(table, residual, row, TOLERANCE * rows / 2)
+
+    return Part("", sums=sums, guessed=True)
+
+
+def _stationarity(table: Floats, residual: Floats, weights: Floats, error: float) -> Totals:
+    """An L2 penalty of unknown strength pulls along the weights, so the gradient is zero across."""
+    across = np.column_stack([table @ null_space(weights[None]), np.ones(len(table))])
+    return Totals(across * residual[:, None], np.zeros(across.shape[1]), error)
+
+
+_KNOWN: dict[str, Callable[[Any, Received, Any], Part]] = {
+    **dict.fromkeys(("OneHotEncoder", "LabelEncoder", "CategoryMapper"), _categories),
+    **dict.fromkeys(("SVMClassifier", "SVMRegressor"), _support_vectors),
+    **dict.fromkeys(("LinearClassifier", "LinearRegressor"), _linear),
+    "Scaler": _scaler,
+}
