@@ -45,7 +45,7 @@ def test_columns_may_be_numbered():
 def test_without_a_model_keys_and_row_numbers_are_not_features():
     table = people().assign(number=range(600), key=[f"k{n}" for n in range(600)])
     result = sort_errors(table).result
-    assert result.parameters.feature_columns == ["a", "b", "c"]
+    assert result.parameters["feature_columns"] == ["a", "b", "c"]
     assert not result.blind_baseline.sides_differ
 
 
@@ -117,7 +117,7 @@ def test_names_that_the_library_rewrote_are_found():
 )
 def test_a_column_of_any_type_can_be_a_feature_and_a_group(pair):
     result = sort_errors(people().assign(odd=pair * 300), group_columns=["odd"]).result
-    assert "odd" in result.parameters.feature_columns
+    assert "odd" in result.parameters["feature_columns"]
     assert [group.rows for group in result.by_group["odd"].groups] == [300, 300]
 
 

@@ -55,7 +55,7 @@ def test_table_and_model_may_spell_a_label_differently(names, dtype):
 def test_an_unseen_label_gets_probability_0_and_is_counted():
     done = sort_errors(TABLE.assign(y=TABLE.y.mask(TABLE.index >= 597, 7)), NUMBERED)
     assert errors(done) == pytest.approx([*ERRORS[:597], 1, 1, 1])
-    assert done.result.model.unseen_label_rows == 3
+    assert done.result.model["unseen_label_rows"] == 3
 
 
 def test_another_spelling_of_named_classes_is_refused():
@@ -69,7 +69,7 @@ def test_another_spelling_of_named_classes_is_refused():
 def test_numbered_classes_are_never_inverted_and_the_pairing_is_recorded(names, model):
     done = sort_errors(spelt(names), model)
     assert errors(done) == pytest.approx(ERRORS)
-    assert done.result.model.class_of_label == {str(names[0]): "0", str(names[1]): "1"}
+    assert done.result.model["class_of_label"] == {str(names[0]): "0", str(names[1]): "1"}
     assert "paired" in done.result.notes[0]
 
 
@@ -77,11 +77,11 @@ def test_unnamed_classes_in_an_order_of_the_users_own():
     grades = pd.qcut(TABLE.a, 3, labels=False)
     model = Unnamed(LogisticRegression().fit(FEATURES, grades))
     result = sort_errors(spelt(("low", "mid", "high"), grades), model).result
-    assert result.model.class_of_label == {"low": "0", "mid": "1", "high": "2"}
+    assert result.model["class_of_label"] == {"low": "0", "mid": "1", "high": "2"}
 
 
 @pytest.mark.parametrize("blank", [None, ""])
 def test_a_blank_label_is_left_out_and_counted(blank):
     table = spelt(("no", "yes"))
     table.loc[17, "y"] = blank
-    assert sort_errors(table).result.model.blank_label_rows == 1
+    assert sort_errors(table).result.model["blank_label_rows"] == 1
