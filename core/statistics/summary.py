@@ -32,7 +32,11 @@ def unjudged(grouping: Grouping, too_small: Sequence[str]) -> str | None:
     unnamed = grouping.small_count - len(grouping.small)
     rare = f"{unnamed:,} rare value{'s' * (unnamed > 1)}"
     parts = [listing(names)] * bool(names) + [rare] * bool(unnamed)
-    return f"Too few rows to judge: {grouping.column} {', and '.join(parts)}." if parts else None
+    return (
+        f"Too few rows to rule out a high risk in {grouping.column} {', and '.join(parts)}."
+        if parts
+        else None
+    )
 
 
 def _finding(reading: Reading, by_person: bool) -> str:

@@ -193,8 +193,8 @@ def test_a_class_or_group_too_small_to_judge_is_named():
     table = table.rename(columns={"q": "p_0", "p": "p_1", "r": "p_2"})
     found = verdict(table, group_columns=["site"], prediction_columns=["p_0", "p_1", "p_2"])
     assert found["risk"] == "none_found"
-    assert "Too few rows to judge: y '2'." in found["summary"]
-    assert "Too few rows to judge: site 'tiny', 'small" in found["summary"]
+    assert "Too few rows to rule out a high risk in y '2'." in found["summary"]
+    assert "Too few rows to rule out a high risk in site 'tiny', 'small" in found["summary"]
 
 
 @pytest.mark.parametrize("mu", [0, 0.5, 2])
