@@ -7,7 +7,6 @@ from rowleak.core.attack import Evidence, Finding
 from rowleak.core.attacks.stored_rows.attack import leaves_say_it_all
 from rowleak.core.attacks.stored_rows.values import look_up_values
 from rowleak.core.attacks.sums.blocks import has_sums
-from rowleak.core.contents.gather import FEWEST_ALLOWED as FEWEST_ALLOWED
 from rowleak.core.contents.gather import contents, negligible_numbers, quietly
 from rowleak.core.parts import Part
 from rowleak.core.result import FilePart

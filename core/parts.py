@@ -99,7 +99,8 @@ class Part:
     share: float = 1.0
     # True where `received` is a guess, as it is inside an in-house step.
     guessed: bool = False
-    # True where an earlier step added, dropped or changed rows at training.
+    # True where the members need not balance its sums: an earlier step added, dropped or changed
+    # rows at training, or its optimiser did not converge.
     altered: bool = False
 
     @property

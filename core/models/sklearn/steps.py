@@ -67,7 +67,8 @@ def attached(estimator: Any) -> dict[str, Any]:
     """The attributes that someone set on a library's estimator, which are saved with it."""
     library = type(estimator).__module__.partition(".")[0]
     is_library = is_own(estimator) or LIBRARIES.get(library) or isinstance(estimator, Pipeline)
-    if not is_library or not isinstance(estimator, BaseEstimator):
+    is_public = not type(estimator).__name__.startswith("_")
+    if not (is_library and is_public and isinstance(estimator, BaseEstimator)):
         return {}
     fresh = vars(type(estimator)(**estimator.get_params(deep=False)))
     return {

@@ -11,6 +11,7 @@ from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
 
 from rowleak.core.attack import Context, Finding
@@ -80,6 +81,9 @@ def wide(rows=300, columns=40, seed=0):
         (linear.ElasticNet(0.02), 0, CLOSE),
         (linear.LassoCV(cv=2), 0, CLOSE),
         (linear.BayesianRidge(), 0, EXACT),
+        (linear.ARDRegression(), 0, CLOSE),
+        (linear.OrthogonalMatchingPursuit(n_nonzero_coefs=3), 0, EXACT),
+        (NearestCentroid(), 3, EXACT),
         (linear.HuberRegressor(), 0, CLOSE),
         (linear.QuantileRegressor(alpha=0.01), 0, ROUGH),
         (linear.PoissonRegressor(), 0, CLOSE),

@@ -32,7 +32,7 @@ def parts_of(root: Site) -> Iterator[Part]:
                 trained_on=part.trained_on if exact else None,
                 predicts=site.predicts and part.predicts,
                 share=site.share,
-                altered=site.resampled or site.cross_fitted,
+                altered=part.altered or site.resampled or site.cross_fitted,
                 guessed=site.guessed or part.guessed,
             )
 

@@ -30,6 +30,8 @@ class Objective:
     l1: Any = 0.0
     # True where the penalty stands against the mean of the losses, and not their sum.
     against_mean: bool = False
+    # True where coefficients are set to zero by some other means than an l1 penalty.
+    prunes: bool = False
 
 
 def _stationarity(
@@ -40,7 +42,7 @@ def _stationarity(
     coefficients = np.atleast_2d(dense(fitted.coef_))
     # Optimisers stop at a mean gradient of about their tolerance. A worse one is found by its fit.
     error = (getattr(fitted, "tol", 0) or 0) * rows / 2
-    bounded = np.any(objective.l1) or getattr(fitted, "positive", False)
+    bounded = np.any(objective.l1) or getattr(fitted, "positive", False) or objective.prunes
     for residual, weights in zip(residuals.T, coefficients, strict=True):
         # A coefficient held at zero gives only an inequality.
         free = np.flatnonzero(weights) if bounded else np.arange(len(weights))
@@ -49,19 +51,25 @@ def _stationarity(
         yield Totals(scaled(table[:, free], residual), totals, error)
     if fitted.fit_intercept:
         totals = np.zeros(len(coefficients))
-        if getattr(fitted, "solver", "liblinear") == "liblinear":
+        if hasattr(fitted, "intercept_scaling") and getattr(fitted, "solver", "") in (
+            "",
+            "liblinear",
+        ):
             # liblinear penalises the intercept too.
+            intercepts = fitted.intercept_ / fitted.intercept_scaling
             totals += (
-                objective.l2 * fitted.intercept_ / getattr(fitted, "intercept_scaling", np.inf) ** 2
-            )
+                objective.l2 * intercepts + objective.l1 * np.sign(intercepts)
+            ) / fitted.intercept_scaling
         yield Totals(residuals, totals, error)
     if hasattr(fitted, "coefs_paths_"):
         yield from _fold_paths(site, rows)
     if hasattr(fitted, "sigma_"):
-        # Bayesian ridge also keeps the inverse of the rows' scatter matrix.
-        axes = np.eye(table.shape[1])
-        scatter = (np.linalg.inv(fitted.sigma_) - fitted.lambda_ * axes) / fitted.alpha_
-        yield from products(table - fitted.X_offset_, axes, scatter)
+        # A Bayesian model also keeps the inverse of the rows' scatter matrix.
+        used = np.flatnonzero(fitted.coef_) if objective.prunes else np.arange(table.shape[1])
+        penalties = np.diag(np.broadcast_to(fitted.lambda_, table.shape[1])[used])
+        scatter = (np.linalg.inv(fitted.sigma_) - penalties) / fitted.alpha_
+        centred = (table - getattr(fitted, "X_offset_", 0))[:, used]
+        yield from products(centred, np.eye(len(used)), scatter)
 
 
 def _fold_paths(site: Site, rows: float) -> Iterator[Totals]:
@@ -155,7 +163,15 @@ def _ridge(site: Site) -> Objective:
 
 
 def _bayesian_ridge(site: Site) -> Objective:
-    return Objective(_residuals(site), site.fitted.lambda_ / site.fitted.alpha_)
+    return Objective(
+        _residuals(site),
+        site.fitted.lambda_ / site.fitted.alpha_,
+        prunes=np.ndim(site.fitted.lambda_) > 0,
+    )
+
+
+def _pursuit(site: Site) -> Objective:
+    return Objective(_residuals(site), prunes=True)
 
 
 def _against_mean(site: Site) -> Objective:
@@ -191,13 +207,21 @@ def _generalised(power: float | None, site: Site) -> Objective:
 
 
 def _part(objective_of: Callable[[Site], Objective], site: Site) -> Part:
-    return site.part(sums=partial(_stationarity, objective_of, site))
+    fitted = site.fitted
+    steps, most = getattr(fitted, "n_iter_", None), getattr(fitted, "max_iter", None)
+    stopped_short = hasattr(fitted, "t_") or (steps is not None and np.max(steps) == most)
+    return site.part(
+        sums=partial(_stationarity, objective_of, site),
+        altered=bool(stopped_short),
+        unread_numbers=int(np.count_nonzero(getattr(fitted, "coef_path_", 0))),
+    )
 
 
 _OBJECTIVES: dict[tuple[str, ...], Callable[[Site], Objective]] = {
     ("LogisticRegression", "LogisticRegressionCV"): _logistic,
     ("LinearRegression", "Ridge", "RidgeCV", "RidgeClassifier", "RidgeClassifierCV"): _ridge,
-    ("BayesianRidge",): _bayesian_ridge,
+    ("BayesianRidge", "ARDRegression"): _bayesian_ridge,
+    ("OrthogonalMatchingPursuit", "OrthogonalMatchingPursuitCV"): _pursuit,
     ("Lasso", "LassoCV", "ElasticNet", "ElasticNetCV"): _against_mean,
     ("LassoLars", "LassoLarsCV", "LassoLarsIC"): _against_mean,
     ("SGDClassifier", "SGDRegressor", "Perceptron"): _against_mean,

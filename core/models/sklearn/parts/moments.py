@@ -273,6 +273,13 @@ def _quadratic_discriminant(site: Site, rows: float) -> Sums:
         yield from _covariances(table - fitted.means_[label], axes.T, images, site.labels == label)
 
 
+def _centroids(site: Site, rows: float) -> Sums:
+    fitted, table = site.fitted, dense(table_of(site))
+    yield from _class_means(table, site.labels, fitted.centroids_)
+    squares = (table - fitted.centroids_[site.labels]) ** 2
+    yield Totals(squares, (rows - len(fitted.classes_)) * fitted.within_class_std_dev_**2)
+
+
 def _k_means(site: Site, rows: float) -> Sums:
     fitted, groups = site.fitted, site.fitted.predict(site.table())
     yield _counts(groups, np.bincount(fitted.labels_, minlength=fitted.n_clusters))
@@ -382,7 +389,8 @@ KNOWN: dict[str, Callable[[Site], Part]] = {
     **dict.fromkeys(("PCA", "IncrementalPCA", "TruncatedSVD"), _with(_components)),
     "LinearDiscriminantAnalysis": _with(_linear_discriminant),
     "QuadraticDiscriminantAnalysis": _with(_quadratic_discriminant),
-    "KMeans": _with(_k_means),
+    **dict.fromkeys(("KMeans", "MiniBatchKMeans"), _with(_k_means)),
+    "NearestCentroid": _with(_centroids),
     "VarianceThreshold": _with(_variance_threshold),
     **dict.fromkeys(("SelectKBest", "SelectPercentile", "SelectFpr"), _univariate_selector),
     **dict.fromkeys(("SelectFdr", "SelectFwe", "GenericUnivariateSelect"), _univariate_selector),
