@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack
 from datetime import timedelta
 
+import httpx
 import numpy as np
 
 from benchmarks.service.measure import timed
@@ -13,7 +14,6 @@ from rowleak.schemas.jobs import JobRequest
 from rowleak.store import jobs
 from rowleak.store.tables import utc_now
 from tests.harness import fabricate
-from tests.harness.processes import eventually
 from tests.harness.stacks import running
 
 CLIENTS, SECONDS, CALLS = 1000, 10, 300
@@ -44,7 +44,10 @@ def long_polls(stack):
 
         def figures(when):
             # Taking the requests in, or letting them go, is a burst that is not measured here.
-            eventually(lambda: share_of_a_core(api, 1) < 15, what="the API to settle")
+            # The API works in order, so a new connection is answered once that is over.
+            for _ in range(2):
+                url = f"{service.url}/v1/jobs/{ids[0]}"
+                httpx.get(url, headers=service.http.headers, timeout=300, trust_env=False)
             yield f"{when}: API, % of a core", share_of_a_core(api, SECONDS)
             seconds = [
                 timed(lambda id=id: service.http.get(f"/v1/jobs/{id}").raise_for_status())
