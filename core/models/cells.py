@@ -60,6 +60,9 @@ def as_numbers(column: "pd.Series[Any]") -> Floats:
     """The cells as floats, with NaN for a missing one."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if column.dtype.kind == "M":
+        # As scikit-learn and CatBoost take a date: by its count of the column's own unit.
+        return np.where(column.isna(), np.nan, pd.DatetimeIndex(column).to_numpy(np.int64))
     positions, values = pd.factorize(column)
     numbers = np.array([*map(_number, values), np.nan])[positions]
     refused = np.isnan(numbers) & (positions >= 0)
@@ -76,6 +79,15 @@ def _number(value: Any) -> float:
         return float(value)
     except (TypeError, ValueError):
         return np.nan
+
+
+def as_dates(column: "pd.Series[Any]", dtype: Any = None) -> "pd.Series[Any]":
+    """A column of text as timestamps, if every cell is one in ISO 8601. Otherwise as it is."""
+    try:
+        dates = pd.to_datetime(column, format="ISO8601", utc=hasattr(dtype, "tz"))
+        return dates if dtype is None else dates.astype(dtype)
+    except (TypeError, ValueError):
+        return column
 
 
 def _moment(value: Any) -> Any:

@@ -4,15 +4,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import pandas as pd
 
-from rowleak.core.model import Inputs
-from rowleak.core.models.cells import respelt
-from rowleak.core.names import listing, match_columns, missing_inputs, no_such_column
+from rowleak.core.model import Inputs, Model
+from rowleak.core.models.cells import as_dates, respelt
+from rowleak.core.names import match_columns, missing_inputs, no_such_column
 from rowleak.errors import InputError, MismatchError, TableError
-
-__all__ = ["listing"]
 
 # In a shorter table, an ordinary column can have a different value in each row.
 FEWEST_ROWS_TO_SPOT_IDS = 50
+ISO_DATE = r"\d{4}-\d\d-\d\d"
+# A step that needs dates fails on any rows of text, so a few are enough to try it.
+TRIAL_ROWS = 20
 
 
 def comparable(column: pd.Series) -> pd.Series:
@@ -83,6 +84,31 @@ def select_features(
         for title, name in zip(titles, names, strict=True)
     }
     return pd.DataFrame(columns, index=table.index, copy=False)
+
+
+def with_dates(model: Model | None, features: pd.DataFrame) -> pd.DataFrame:
+    """The features, with dates in place of their text if the model runs only on those."""
+    if model is None or not model.has_file:
+        return features
+    dates = {
+        str(name): as_dates(column)
+        for name, column in features.items()
+        if column.dtype == "str"
+        and name not in model.inputs.numbers
+        and column.dropna().head(1).str.match(ISO_DATE).any()
+    }
+    if not dates or _runs(model, features):
+        return features
+    dated = features.assign(**dates)
+    return dated if _runs(model, dated) else features
+
+
+def _runs(model: Model, features: pd.DataFrame) -> bool:
+    try:
+        model.predict(features.head(TRIAL_ROWS))
+    except InputError:
+        return False
+    return True
 
 
 def _refuse_claimed(names: Iterable[str], claimed: Mapping[str, str], subject: str) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rowleak.core.model import Bools
-from rowleak.core.models.cells import unknown_cells
+from rowleak.core.models.cells import as_dates, unknown_cells
 from rowleak.core.names import missing_inputs
 from rowleak.core.prepare.members import MEMBER, NON_MEMBER
 from rowleak.errors import InputError, TableError
@@ -70,11 +70,14 @@ def read_table(
         file.read_as_text(texts)
 
     data: dict[str, Any] = {}
+    date_types = files[-1].date_types | files[0].date_types
     for name, parts in columns.items():
         if name not in texts:
             data[name] = _join_numbers(parts)
             continue
         data[name] = join_texts(name, [array for one in parts for array in one.arrays or ()], hints)
+        if name in date_types:
+            data[name] = as_dates(data[name], date_types[name])
     # Arrow would keep the memory of the parsed batches, which is as much again as the table.
     pa.default_memory_pool().release_unused()
     frame = pd.DataFrame(data, copy=False)
@@ -82,7 +85,7 @@ def read_table(
     _check_guessed_encoding(files, frame, unknown)
     reading = {
         "files": [file.reading() for file in files],
-        "text_columns": [name for name in columns if name in texts],
+        "text_columns": [name for name in columns if frame[name].dtype == "str"],
         "unknown_categories": {name: int(rows.sum()) for name, rows in unknown.items()},
     }
     return Table(frame, tuple(file.rows for file in files), reading)

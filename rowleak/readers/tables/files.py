@@ -32,9 +32,11 @@ class File:
                     note = f"The file was read as {guess}. {NAME_THE_ENCODING}"
                     raise TableError(f"{error.message} {note}", code=error.code)
                 raise error
+        dated = {self.names[at]: kind for at, kind in self.source.date_types.items()}
+        self.date_types = {name: kind for name, kind in dated.items() if hints.keeps_dates(name)}
         # By their place in the file.
         self.columns = {
-            at: Column(name, hints.kind(name))
+            at: Column(name, "text" if name in self.date_types else hints.kind(name))
             for at, name in enumerate(self.names)
             if not is_index(name, hints)
         }

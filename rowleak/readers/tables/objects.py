@@ -12,7 +12,7 @@ def choose_object(headers: Mapping[str, Sequence[str]], options: ReadOptions, no
     """The one that is named, or else the only one that has the request's columns."""
     if not headers:
         raise TableError(f"The file holds no {noun} with a header and rows.")
-    if options.object_name in headers:
+    if options.object_name is not None and options.object_name in headers:
         return options.object_name
     if len(headers) == 1:
         # A name that is meant for the other file is judged once both are open.

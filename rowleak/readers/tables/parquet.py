@@ -20,6 +20,7 @@ def open_parquet(path: Path, options: ReadOptions) -> OpenTable:
     """A Parquet file, which is held to the limits before its rows are loaded."""
     with _readable(), pq.ParquetFile(path) as file:
         metadata, names = file.metadata, file.schema_arrow.names
+        types = file.schema_arrow.types
         flat = [column.path for column in file.schema if column.path == column.name]
     options.check_size(rows=metadata.num_rows, columns=len(names))
     groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -42,7 +43,10 @@ def open_parquet(path: Path, options: ReadOptions) -> OpenTable:
                     for array, name in zip(batch.columns, names, strict=True)
                 ]
 
-    return OpenTable(names, batches, {"format": "parquet"}, decimal_mark=".")
+    dates = {
+        at: one.to_pandas_dtype() for at, one in enumerate(types) if pa.types.is_timestamp(one)
+    }
+    return OpenTable(names, batches, {"format": "parquet"}, decimal_mark=".", date_types=dates)
 
 
 def _spelt_out_bytes(array: pa.Array) -> int:

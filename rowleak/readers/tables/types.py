@@ -1,7 +1,7 @@
 """What the readers are told, and what they hand back."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -28,6 +28,8 @@ class Hints:
     text: frozenset[str] = frozenset()
     inputs: Inputs | None = None
     label: str | None = None
+    # Whether the model can be handed dates, which an endpoint cannot.
+    dates: bool = False
 
     @property
     def features(self) -> tuple[str, ...] | None:
@@ -47,6 +49,11 @@ class Hints:
     def may_use(self, name: str) -> bool:
         """A fault in a column that the audit cannot use is no reason to refuse the table."""
         return self.features is None or name in self.features or name in self.required
+
+    def keeps_dates(self, name: str) -> bool:
+        """Whether a column of timestamps stays one, as an input that the model may take so."""
+        is_input = name in self.features if self.features else name != self.label
+        return self.dates and is_input and self.kind(name) != "text"
 
     def kind(self, name: str) -> Literal["text", "number"] | None:
         """The type that a column must have, where that is known."""
@@ -124,3 +131,5 @@ class OpenTable:
     laid_out: bool = False
     # The decimal mark of numbers such as 1.234 and 1,234, where the format has a convention.
     decimal_mark: str | None = None
+    # The pandas type of each column of timestamps, by its place. Batches hold them as text.
+    date_types: Mapping[int, Any] = field(default_factory=dict)

@@ -6,11 +6,12 @@ import pytest
 from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 from rowleak.core.models import adapt
 from rowleak.core.models.cells import unknown_cells
+from rowleak.core.prepare.columns import with_dates
 from rowleak.core.prepare.order import hash_rows
 from rowleak.errors import InputError
 from tests.core.audits import by_row, people, sort_errors
@@ -151,3 +152,21 @@ def test_cells_that_stay_unknown_are_marked():
 def test_text_where_the_model_takes_a_code_suggests_the_preprocessor():
     with pytest.raises(InputError, match=r"Column 'a' has text .* encoder as preprocessor"):
         sort_errors(TABLE.assign(a="Oslo"), NAMED)
+
+
+DAYS = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=len(TABLE))})
+
+
+def test_text_becomes_dates_only_for_a_step_that_needs_them():
+    text = DAYS.astype("str")
+    for step, training in [
+        (lambda rows: rows.day.dt.month.to_frame(), DAYS),
+        (lambda rows: rows.day.str[5:7].astype(int).to_frame(), text),
+    ]:
+        model = make_pipeline(FunctionTransformer(step), LogisticRegression(max_iter=10**3))
+        assert with_dates(adapt(model.fit(training, TABLE.y)), text).equals(training)
+
+
+def test_a_scaler_takes_dates_as_it_did_in_training():
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(DAYS, TABLE.y)
+    assert adapt(model).predict(DAYS).values == pytest.approx(model.predict_proba(DAYS))

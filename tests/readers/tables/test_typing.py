@@ -190,6 +190,18 @@ def test_typed_formats_give_plain_types(read):
     assert set(table.frame.dtypes.astype(str)) == {"float64", "int64", "str"}
 
 
+@pytest.mark.parametrize(
+    "dtype", ["datetime64[ns]", "datetime64[ms]", "datetime64[us, Asia/Tokyo]"]
+)
+def test_timestamps_stay_timestamps_for_a_model_that_can_be_handed_them(read, dtype):
+    days = pd.Series(["2024-01-02 03:04:05.678", None, "1969-07-20"]).astype(dtype)
+    content = pd.DataFrame({"x": days, "y": 0}).to_parquet()
+    for inputs in Inputs(), Inputs(names=("x",), all_numbers=True):
+        table = read(content, hints=Hints(("y",), inputs=inputs, label="y", dates=True))
+        pd.testing.assert_series_equal(table.frame["x"], days, check_names=False)
+    assert cells(read(content))[0].startswith("2024-01-02 03:04:05.678")
+
+
 def test_json_keys_may_come_late_and_text_is_left_alone(read):
     table = read('{"y": 0, "d": "2024-01-02T03:04"}\n\n{"y": 1, "x": 0.1, "d": "NA"}\n')
     assert cells(table) == [None, 0.1]
