@@ -3,6 +3,7 @@
 import io
 import pickle
 
+import catboost
 import lightgbm
 import pytest
 from sklearn.preprocessing import StandardScaler
@@ -23,7 +24,7 @@ QUICK = {**fabricate.COLUMNS, "attacks": ["error_sort"]}
 
 class Worker:
     def __init__(self, backend, sandbox):
-        self.backend, self.runner = backend, Runner(backend, sandbox, lambda: 1, lambda: False)
+        self.backend, self.runner = backend, Runner(backend, sandbox, lambda: 2, lambda: False)
 
     def table(self, frame=TABLE):
         return self.backend.store_file("dataset", io.BytesIO(frame.to_parquet()), name="t").id
@@ -83,6 +84,17 @@ def test_a_preprocessor_is_applied_first(worker):
     files = {"model_id": worker.model(tree), "preprocessor_id": worker.model(scaler)}
     result = worker.run(JobRequest(dataset_id=worker.table(table), **files, **QUICK))
     assert result.performance.members == 1 and "preprocessor" in result.hashes
+
+
+def test_catboost_s_references_train_in_the_confined_child(worker):
+    table = TABLE[:200]
+    model = catboost.CatBoostClassifier(5, depth=2, verbose=0, allow_writing_files=False)
+    files = {
+        "model_id": worker.model(fabricate.fit(model, table)),
+        "dataset_id": worker.table(table),
+    }
+    result = worker.run(JobRequest(**files, **fabricate.COLUMNS))
+    assert "attacks" in [check.name for check in result.checks if check.passed]
 
 
 def test_a_repair_draws_fresh_noise_and_its_guarantee_stays_with_the_file(worker, tmp_path):

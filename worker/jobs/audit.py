@@ -1,6 +1,5 @@
 """Auditing a model: its file, its endpoint, or the predictions in a table."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -86,10 +85,8 @@ def collect_findings(attempt: "Attempt") -> Findings:
 def examine_files(child: Child, **arguments: Any) -> Any:
     """The child's side of any job that ends in an audit. `arguments` go to `examine`."""
     from rowleak.core.model import Model
-    from rowleak.core.parallel import spread
     from rowleak.examine import examine
     from rowleak.readers.models import load_model
-    from rowleak.worker.sandbox.confinement import end_alike
     from rowleak.worker.sandbox.remote import Deployment, RemoteModel
 
     task = child.exchange.read(AuditTask)
@@ -115,7 +112,7 @@ def examine_files(child: Child, **arguments: Any) -> Any:
         hashes=task.hashes,
         confinement=child.protections,
         thresholds=task.thresholds,
-        parallel_map=partial(spread, cores=child.cores, on_lost=end_alike),
+        parallel_map=child.parallel_map,
         cores=child.cores,
         progress=child.progress,
         **arguments,

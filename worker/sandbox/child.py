@@ -3,17 +3,19 @@
 import errno
 import logging
 import os
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import Any
 
 from rowleak.errors import RowleakError
 from rowleak.logs import causes, describe_exception
 from rowleak.readers.limits import Limits
 from rowleak.schemas.base import Failure
-from rowleak.worker.sandbox.confinement import confine
+from rowleak.worker.sandbox.confinement import confine, end_alike
 from rowleak.worker.sandbox.exchange import CoreCount, Ending, Exchange, Order, Progress
 from rowleak.worker.sandbox.host import NO_SPACE, OUT_OF_MEMORY
 
@@ -33,6 +35,17 @@ class Child:
     def cores(self) -> int:
         """How many cores the job may use now."""
         return self.exchange.read(CoreCount).cores
+
+    def parallel_map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+        """Like `map`, on the job's cores."""
+        from rowleak.core.parallel import spread
+
+        # CatBoost trains only where it can read /proc/self/statm. Landlock cannot grant a fork its
+        # own without granting every other process's files too.
+        alone = "catboost" in sys.modules and "landlock" in self.protections
+        return spread(
+            function, items, cores=lambda: 1 if alone else self.cores(), on_lost=end_alike
+        )
 
     def progress(self, stage: str, done: float) -> None:
         """Tell the worker how far the work has come, from 0 to 1."""
