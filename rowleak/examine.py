@@ -85,6 +85,7 @@ def _hints(options: AuditOptions, model: Model | None) -> Hints:
         text=frozenset(filter(None, [options.id_column, options.person_column])),
         inputs=model.inputs if model else None,
         label=options.label_column,
+        dates=model is not None and model.has_file,
     )
 
 

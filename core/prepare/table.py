@@ -9,7 +9,7 @@ import pandas as pd
 from rowleak.core.model import Bools, Floats, Model, Predictions
 from rowleak.core.names import listing
 from rowleak.core.options import FrameOptions
-from rowleak.core.prepare.columns import assign_roles, require, select_features
+from rowleak.core.prepare.columns import assign_roles, require, select_features, with_dates
 from rowleak.core.prepare.evidence import Prepared, prepare, read_labels
 from rowleak.core.prepare.members import count_members, read_members
 from rowleak.core.prepare.order import hash_rows
@@ -64,6 +64,7 @@ def read_columns(model: Model | None, table: pd.DataFrame, options: FrameOptions
         claimed=claimed,
         groups=groups,
     )
+    features = with_dates(model, features)
     label, blank = _label(table, options, required=model is None)
     predictions, notes = None, []
     if options.prediction_columns and label is not None:
