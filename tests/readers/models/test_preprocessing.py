@@ -1,0 +1,184 @@
+"""Scalers and encoders that were kept apart from the model, as people's notebooks leave them."""
+
+import pickle
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import LabelEncoder, OneHotEncoder, OrdinalEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from rowleak.core.attacks.reference.refit import fresh_copy
+from rowleak.core.models import adapt
+from rowleak.core.models.preprocessing import with_preprocessor
+from rowleak.errors import MismatchError, ModelError
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+RNG = np.random.default_rng(0)
+ROWS = pd.DataFrame(
+    {
+        "day pay": RNG.normal(100, 30, 200),
+        "town": RNG.choice(["x", "y", "z"], 200),
+        "age": RNG.normal(40, 9, 200),
+        "plan": pd.Series(RNG.choice(["basic", "plus"], 200)).mask(RNG.random(200) < 0.1),
+    }
+)
+NUMBERS, TEXTS = ["day pay", "age"], ["town", "plan"]
+LABELS = ((ROWS["day pay"] + 30 * (ROWS.town == "y") + RNG.normal(0, 20, 200)) > 110).to_numpy(int)
+
+
+def label_encoders():
+    texts = {name: ROWS[name].map(str) for name in TEXTS}
+    encoders = {name: LabelEncoder().fit(texts[name]) for name in TEXTS}
+    return encoders, ROWS.assign(**{name: encoders[name].transform(texts[name]) for name in TEXTS})
+
+
+# Each gives the preprocessor, the table that a user has, and what the model was fitted on.
+
+
+def scaler():
+    step = StandardScaler().fit(ROWS[NUMBERS])
+    return step, ROWS[NUMBERS[::-1]], step.transform(ROWS[NUMBERS])
+
+
+def scaler_of_an_array():
+    step = StandardScaler().fit(ROWS[NUMBERS].to_numpy())
+    return step, ROWS[NUMBERS], pd.DataFrame(step.transform(ROWS[NUMBERS]), columns=NUMBERS)
+
+
+def components():
+    step = PCA(1).fit(ROWS[NUMBERS])
+    return step, ROWS, pd.DataFrame(step.transform(ROWS[NUMBERS]), columns=["first"])
+
+
+def column_transformer():
+    step = make_column_transformer((OneHotEncoder(), TEXTS), remainder="passthrough").fit(ROWS)
+    return step, ROWS, step.transform(ROWS)
+
+
+def encoders_by_column():
+    encoders, coded = label_encoders()
+    return encoders | {"label": LabelEncoder().fit(["no", "yes"])}, ROWS, coded
+
+
+def encoders_of_an_array():
+    encoders, coded = label_encoders()
+    return encoders, ROWS, coded.to_numpy()
+
+
+def encoders_then_a_scaler():
+    encoders, coded = label_encoders()
+    step = StandardScaler().fit(coded)
+    return {"scaler": step, "encoders": encoders}, ROWS, step.transform(coded)
+
+
+def some_columns_scaled():
+    encoders, coded = label_encoders()
+    step = StandardScaler().fit(ROWS[NUMBERS])
+    coded[NUMBERS] = step.transform(ROWS[NUMBERS])
+    return {"scaler": step, "encoders": encoders}, ROWS, coded
+
+
+def dummies_beside_the_numbers():
+    step = OneHotEncoder(sparse_output=False).set_output(transform="pandas").fit(ROWS[TEXTS])
+    return step, ROWS, pd.concat([ROWS[NUMBERS], step.transform(ROWS[TEXTS])], axis=1)
+
+
+def one_transformer_a_column():
+    town, rows = ROWS[["town"]].to_numpy(), ROWS.drop(columns="plan")
+    step = OrdinalEncoder().fit(town)
+    return {"town": step}, rows, rows.assign(town=step.transform(town))
+
+
+def words():
+    notes = (ROWS.town + "town " + ROWS.plan.fillna("none")).to_frame("note")
+    step = TfidfVectorizer().fit(notes.note)
+    return step, notes, step.transform(notes.note)
+
+
+CASES = [
+    scaler, scaler_of_an_array, components, column_transformer, encoders_by_column,
+    encoders_of_an_array, encoders_then_a_scaler, some_columns_scaled, dummies_beside_the_numbers,
+    one_transformer_a_column, words,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("saved", ["apart", "together", "native booster"])
+@pytest.mark.parametrize("case", CASES)
+def test_it_is_applied_refitted_and_published(load, tmp_path, case, saved):
+    preprocessor, rows, made = case()
+    final = DecisionTreeClassifier(max_depth=4, random_state=0)
+    if saved == "native booster":
+        final = lightgbm.LGBMClassifier(n_estimators=3, n_jobs=1, verbose=-1)
+    expected = final.fit(made, LABELS).predict_proba(made)
+    if saved == "together":
+        model = load(pickle.dumps({"model": final, "steps": preprocessor, "threshold": 0.4}))
+    else:
+        (path := tmp_path / "preprocessor").write_bytes(pickle.dumps(preprocessor))
+        native = saved == "native booster" and final.booster_.model_to_string().encode()
+        model = load(native or pickle.dumps(final), preprocessor=path)
+    assert_allclose(model.predict(rows).values, expected)
+    matrix = model.matrix(rows)
+    assert_allclose(clone(model.blueprint()).fit(matrix, LABELS).predict_proba(matrix), expected)
+    assert len(list(model.leaves(rows, LABELS))) == 1
+    parts = list(model.parts(rows, LABELS))
+    assert any(part.path.startswith("preprocessor") for part in parts)
+    assert any(part.has_leaves for part in parts)
+
+
+def test_a_reference_fits_its_own_encoder():
+    step, rows, made = dummies_beside_the_numbers()
+    model = with_preprocessor(adapt(LogisticRegression().fit(made, LABELS)), step)
+    subset = (rows.town != "z").to_numpy()
+    again = fresh_copy(model.blueprint(), 0).fit(rows[subset], LABELS[subset])
+    assert again[0].step_.categories_[0].tolist() == ["x", "y"]
+    assert again.predict_proba(rows).shape == (200, 2)
+
+
+def test_a_plain_dict_encodes_a_column():
+    codes = {"x": 5, "y": 1, "z": 2}
+    made = ROWS[["town", "age"]].assign(town=ROWS.town.map(codes))
+    final = LogisticRegression().fit(made, LABELS)
+    model = with_preprocessor(adapt(final), {"town": codes})
+    assert_allclose(model.predict(ROWS).values, final.predict_proba(made))
+    with pytest.raises(MismatchError, match=r"'town' has a category absent.*data row 0 "):
+        model.predict(ROWS.assign(town="secret"))
+
+
+@pytest.mark.parametrize("case", [scaler, encoders_by_column])
+def test_a_named_model_takes_the_table_before_or_after_its_transformers(load, case):
+    preprocessor, rows, made = case()
+    made = pd.DataFrame(made, columns=NUMBERS if case is scaler else rows.columns)
+    final = LogisticRegression().fit(made, LABELS)
+    model = load(pickle.dumps({"model": final, "steps": preprocessor}), object_name="model")
+    for table in rows, made:
+        found = model.labelled(table, pd.Series(LABELS)).calibrated_to(table, LABELS)
+        assert_allclose(found.predict(table).values, final.predict_proba(made))
+        assert ("steps" in found.beside) == (table is made)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"town,age\nsecret,1\n", "preprocessor cannot be read. It is not a pickle"),
+        (pickle.dumps(print), "preprocessor cannot be read.*builtins.print"),
+        (pickle.dumps(["secret"]), "holds a list"),
+        (pickle.dumps(StandardScaler()), "StandardScaler is not fitted"),
+        (pickle.dumps(LabelEncoder().fit(["secret"])), "does not record its column"),
+        (pickle.dumps(StandardScaler().fit(np.eye(2))), "2 of the model's 4 inputs"),
+    ],
+    ids=range(6),
+)
+def test_a_preprocessor_that_cannot_be_used(load, tmp_path, content, message):
+    (path := tmp_path / "preprocessor").write_bytes(content)
+    final = LogisticRegression().fit(label_encoders()[1], LABELS)
+    with pytest.raises(ModelError, match=message) as caught:
+        load(pickle.dumps(final), preprocessor=path)
+    assert "secret" not in str(caught.value)
