@@ -131,6 +131,7 @@ def _serve(call: Callable[[int], Any], parent: Connection) -> None:
     settings = sklearn.get_config()
 
     def answer(position: int) -> None:
+        outcome: tuple[Any, Exception | None]
         try:
             with sklearn.config_context(**settings):
                 outcome = call(position), None

@@ -37,7 +37,7 @@ class EmbeddedChannel(sql_transport.Channel):
     _watcher: Any = None
     _empty_at_version: int | None = None
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         self._watcher = self._watcher or self.session.bind.raw_connection()
         [[version]] = self._watcher.execute("PRAGMA data_version")
         if version == self._empty_at_version:

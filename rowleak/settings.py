@@ -87,7 +87,7 @@ class Settings(BaseSettings):
     @field_validator(*THRESHOLDS)
     @classmethod
     def _in_order(cls, value: float | None, info: ValidationInfo) -> float | None:
-        given = info.data | {str(info.field_name): value}
+        given: dict[str, Any] = {**info.data, str(info.field_name): value}
         Thresholds.of({name: given[name] for name in THRESHOLDS if given.get(name) is not None})
         return value
 

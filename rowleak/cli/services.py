@@ -57,7 +57,8 @@ def serve(host: str, port: int) -> None:
     backend.prepare()
     backend.database.engine.dispose()
     settings = backend.settings
-    others = {**worker_parts(settings, None), "scheduler": partial(run_scheduler, settings, None)}
+    others = dict(worker_parts(settings, None))
+    others["scheduler"] = partial(run_scheduler, settings, None)
     listener, url = _listen(settings, host, port)
 
     def without_port(part: Callable[[], None]) -> None:

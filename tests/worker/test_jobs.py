@@ -1,5 +1,6 @@
 """Each kind of job, through a real confined child."""
 
+import gzip
 import io
 import pickle
 
@@ -9,11 +10,13 @@ import pytest
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from rowleak.errors import AuditFailedError
 from rowleak.schemas.endpoints import EndpointCreate
 from rowleak.schemas.jobs import JobRequest, RepairRequest
 from rowleak.store import artifacts, jobs
 from rowleak.worker.runtime.runner import Runner
 from tests.harness import fabricate
+from tests.harness.disks import small_disk
 from tests.worker.endpoints.mock_server import MockServer
 
 TABLE = fabricate.people(1000)
@@ -56,6 +59,16 @@ def test_columns_are_listed_or_the_table_is_refused(worker):
     assert worker.stored("dataset", broken).columns["error"]["code"] == "invalid_table"
 
 
+def test_a_disk_that_fills_up_is_not_taken_for_a_damaged_file(worker):
+    packed = io.BytesIO(gzip.compress(b"a,b\n" + b"1,2\n" * 5_000_000))
+    dataset = worker.backend.store_file("dataset", packed, name="large")
+    worker.backend.settings.max_attempts = 1
+    with small_disk(worker.backend.settings.home / "scratch", megabytes=12):
+        request = JobRequest(dataset_id=dataset.id, **fabricate.PREDICTED)
+        with pytest.raises(AuditFailedError, match="scratch folder is full"):
+            worker.run(request)
+
+
 def test_an_endpoint_gets_only_the_columns_that_it_declares(worker):
     inputs = [{"name": name, "datatype": "FP64", "shape": [-1, 1]} for name in FEATURES]
     table = TABLE.assign(email="a@b.test", region="north").iloc[:, ::-1]
@@ -87,7 +100,7 @@ def test_a_preprocessor_is_applied_first(worker):
 
 
 def test_catboost_s_references_train_in_the_confined_child(worker):
-    table = TABLE[:200]
+    table = fabricate.people(200)
     model = catboost.CatBoostClassifier(5, depth=2, verbose=0, allow_writing_files=False)
     files = {
         "model_id": worker.model(fabricate.fit(model, table)),

@@ -14,7 +14,7 @@ def shuffled_batches(features: pd.DataFrame, size: int, seed: int) -> list[Ints]
     The first batch settles the form of the requests, so it has a missing value if any row does.
     """
     order = np.random.default_rng(seed).permutation(len(features))
-    incomplete = features.isna().any(axis=1).to_numpy()[order].argmax()
+    incomplete = int(features.isna().any(axis=1).to_numpy()[order].argmax())
     order[[0, incomplete]] = order[[incomplete, 0]]
     batches = [order[at : at + size] for at in range(0, len(order), size)]
     for _, column in features.select_dtypes(exclude=["number", "bool"]).items():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rowleak.errors import EndpointError, MismatchError, row_name
@@ -173,7 +174,7 @@ def _cast(column: pd.Series, datatype: str) -> pd.Series:
         return column.astype("str")
     numbers = pd.to_numeric(column, errors="coerce")
     if "INT" in datatype or datatype == "BOOL":
-        cast = numbers.fillna(0).astype("bool" if datatype == "BOOL" else datatype.lower())
+        cast: pd.Series = numbers.fillna(0).astype(np.dtype(datatype.lower()))
         changed = cast != numbers
     else:
         cast = numbers.astype(float)

@@ -102,4 +102,6 @@ class Attempt:
         ending = self.exchange.read(Ending)
         for fault in ending.faults:
             log.error("the job met a fault", extra={"job_id": self.job.id, "fault": fault})
-        return ending.failure and RowleakError(ending.failure.message, code=ending.failure.code)
+        if ending.failure is None:
+            return None
+        return RowleakError(ending.failure.message, code=ending.failure.code)

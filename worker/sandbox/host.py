@@ -45,7 +45,10 @@ class Sandbox:
         """Run a zygote for the length of the block."""
         with self._inbox:
             zygote = subprocess.Popen(
-                self._command, stdin=self._inbox, env=_environment(), start_new_session=True
+                self._command,
+                stdin=self._inbox.fileno(),
+                env=_environment(),
+                start_new_session=True,
             )
         with zygote, self._requests:
             try:
