@@ -7,8 +7,8 @@ from rowleak.core.attack import Context, Evidence
 from rowleak.core.model import Floats
 from rowleak.core.registry import ATTACKS
 
-# The reference attack's log-ratios count in part and up to a limit, as they do in `leaf`, since
-# the file holds much the same evidence.
+# The reference attack's log-ratios count in part and up to a limit, since the file holds much the
+# same evidence. Both figures are chosen, not derived.
 REFERENCE_WEIGHT, REFERENCE_LIMIT = 0.5, 4.0
 # For a row with a label that the model never saw.
 RULED_OUT = -30.0
@@ -29,10 +29,15 @@ def prior_log_odds(evidence: Evidence, context: Context) -> tuple[Floats, list[s
     odds = np.full(len(evidence.labels), logit(member_share(evidence)))
     if evidence.predictions.kind != "values":
         odds[evidence.labels < 0] = RULED_OUT
+    return odds + reference_hint(context), ["reference"] * ("reference" in context.earlier)
+
+
+def reference_hint(context: Context) -> Floats | float:
+    """What the reference attack, if it ran, adds to each row's log-odds."""
     if "reference" not in context.earlier:
-        return odds, []
-    ratios = np.clip(context.earlier["reference"].scores, -REFERENCE_LIMIT, REFERENCE_LIMIT)
-    return odds + REFERENCE_WEIGHT * ratios, ["reference"]
+        return 0.0
+    scores = context.earlier["reference"].scores
+    return REFERENCE_WEIGHT * np.clip(scores, -REFERENCE_LIMIT, REFERENCE_LIMIT)
 
 
 def built_on(earlier: list[str]) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ from scipy import sparse
 
 # A longer text may be a dump of data, so it is read as a list of words and numbers.
 LONGEST_CELL = 200
+# A dict with more entries than this is taken for data, whatever they are.
+MOST_SETTINGS = 100
 _NO_DATA = (np.random.RandomState, np.random.Generator, np.dtype, np.ufunc, range, re.Pattern)
 
 
@@ -136,13 +138,15 @@ def _array(array: Any, name: Hashable) -> Iterator[tuple[Hashable, Any]]:
 
 def _mapping(mapping: Mapping[Any, Any], name: Hashable) -> Iterator[tuple[Hashable, Any]]:
     keys, values = list(mapping), list(mapping.values())
-    if len(set(map(type, values))) > 1 and all(isinstance(key, str) for key in keys):
+    # Values of several types under a few words are settings or a report, and no look-up table.
+    are_words = len(keys) <= MOST_SETTINGS and all(isinstance(key, str) for key in keys)
+    if is_settings := are_words and len(set(map(type, values))) > 1:
         yield name, Vector(pd.Series(keys, name=name), wording=True)
     else:
         yield name, keys
     if all(isinstance(one, float | int | np.number) for one in values):
         yield name, Vector(pd.Series(values, index=pd.Index(keys, tupleize_cols=False)))
-    elif all(map(_is_cell, values)):
+    elif all(map(_is_cell, values)) and not is_settings:
         yield name, values
     else:
         yield from mapping.items()

@@ -16,6 +16,8 @@ from rowleak.errors import NotApplicableError
 # Non-zero terms over all equations, for each second of the budget and at most. The engine holds
 # a few copies, at 12 bytes each.
 ENTRIES_PER_SECOND, MOST_ENTRIES = 300_000, 12_000_000
+# On a longer table those make too few equations to move an AUC, and are not worth the memory.
+LONG_TABLE, MOST_ENTRIES_IF_LONG = 100_000, 3_000_000
 # The engine factorises a square array with this side at most, in about a second.
 MOST_EQUATIONS = 5000
 # Earlier log-odds count up to this, so that the equations can still overturn them.
@@ -34,6 +36,8 @@ def sums(evidence: Evidence, context: Context) -> Finding:
                 "outside its trees or stored rows."
             )
         entries = min(ENTRIES_PER_SECOND * context.budget_seconds, MOST_ENTRIES)
+        if len(evidence.labels) > LONG_TABLE:
+            entries = min(entries, MOST_ENTRIES_IF_LONG)
         room = np.array([entries, MOST_EQUATIONS])
         kept: Counter[str] = Counter()
         unread: Counter[str] = Counter()

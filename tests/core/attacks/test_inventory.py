@@ -118,6 +118,8 @@ def test_what_is_saved_beside_the_model_is_listed_too():
     features, labels, member = DATA
     beside = {
         "threshold": 0.4,
+        "settings": LGBMClassifier().get_params(),
+        "scores": {"auc": 0.81, "recall": 0.6},
         "columns": list(features),
         "scaler": StandardScaler().fit(features[member]),
         "rival": forest().fit(features[member], labels[member]),
