@@ -66,10 +66,11 @@ def replay(
     l2: float = 0.0,
 ) -> Iterator[Tree]:
     """Each tree's sums. Without `derivatives`, only the counts are used."""
+    # Scores add up in the precision of `start`, and so round as the library's did.
     raw = start.copy()
     ones = np.ones(len(raw))
     for stages in rounds:
-        slopes = None if derivatives is None else derivatives(raw)
+        slopes = None if derivatives is None else derivatives(raw.astype(np.float64))
         for stage in stages:
             sums = [] if stage.counts is None else [Sum("count", ones, stage.counts)]
             if slopes is not None:
@@ -81,7 +82,7 @@ def replay(
                 terms = g + h * np.nan_to_num(steps)[stage.leaf_of_row]
                 sums.append(Sum("value", terms, -l2 * steps - l1 * np.sign(steps), np.abs(g)))
             yield Tree(stage.leaf_of_row, tuple(sums), unweighted=stage.unweighted)
-            raw[:, stage.output] += stage.values[stage.leaf_of_row]
+            raw[:, stage.output] += stage.values.astype(raw.dtype)[stage.leaf_of_row]
 
 
 def squared(labels: Floats) -> Derivatives:

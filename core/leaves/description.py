@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
 from rowleak.core.model import Bools, Floats, Ints
 
 # The families of sums that measure a leaf's size, whatever its rows' labels.
@@ -45,6 +47,11 @@ class Borders:
     offsets: Floats
     # False where the split would have been better with this row on its other side.
     may_border: Bools
+
+    @classmethod
+    def of(cls, rows: Ints, splits: Ints, offsets: Floats) -> "Borders":
+        """For offsets in double precision, which are rounded so that those of a pair are equal."""
+        return cls(rows, splits, offsets.astype(np.float32).astype(np.float64), rows >= 0)
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,8 @@ class Ensemble:
     approximate: bool = False
     # True if `trained_on` is recorded, and was not worked out from the rows that one tree drew.
     counted: bool = False
+    # What the bins' edges say, in the form of trees with only a tally or borders.
+    thresholds: Iterable[Tree] = ()
 
     @property
     def trained_on_error(self) -> float:

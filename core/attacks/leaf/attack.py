@@ -12,9 +12,8 @@ from threadpoolctl import threadpool_limits
 from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.attacks.leaf.budget import Budget
 from rowleak.core.attacks.leaf.log_odds import SURE
-from rowleak.core.attacks.leaf.solver import solve_leaves
+from rowleak.core.attacks.leaf.solver import Solver
 from rowleak.core.model import Bools, Ints
-from rowleak.core.models.sklearn.trees.readers import leaf_readers
 from rowleak.errors import NotApplicableError
 
 
@@ -26,13 +25,8 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
     labels, classes, unseen = known_labels(evidence)
     models = list(evidence.model.leaves(evidence.features, labels))
     if not models:
-        inside = evidence.model.internals(evidence.features)
-        models = list(leaf_readers(inside.estimator, lambda: inside.matrix, labels))
-    if not models:
-        raise NotApplicableError(
-            f"This {evidence.model.description.type} has no leaves that can be read. The attack "
-            "reads decision trees, forests, bagged trees, AdaBoostClassifier and gradient boosting."
-        )
+        kind = evidence.model.description.type
+        raise NotApplicableError(f"This {kind} has no leaves with exact counts or sums to read.")
 
     base = logit(np.clip(evidence.member_count / max((~unseen).sum(), 1), 1e-7, 1 - 1e-7))
     prior = np.where(unseen, -30.0, base)
@@ -48,9 +42,8 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
         # A diverged model's gradients overflow. Equations that are not finite are left out.
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"), threadpool_limits(1):
             ensemble = read(budget.trees)
-            findings.append(
-                solve_leaves(ensemble, classes, prior, evidence.member_count, budget, own)
-            )
+            solver = Solver(ensemble, classes, evidence.member_count, budget, own)
+            findings.append(solver.finding(prior))
     context.progress(1.0)
 
     scores = base + np.sum([finding.scores - base for finding in findings], axis=0)

@@ -26,6 +26,8 @@ class Budget:
     # The most equations, or unknowns if they are fewer, that can be solved together.
     side: int
     solving_seconds: float
+    # For undoing subsampling, half to search for the draws and half to solve again with them.
+    drawing_seconds: float
     # Whether work that is cut to this budget is too little to support a low verdict.
     is_short: bool
 
@@ -42,5 +44,6 @@ class Budget:
             # One factorisation takes 7e-12 s times the cube of its side. Leave room for several.
             side=int(min(max((solving / 7 / 7e-12) ** (1 / 3), 500), LARGEST_SIDE)),
             solving_seconds=solving,
+            drawing_seconds=min(solving, 0.2 * seconds),
             is_short=solving < LEAST_SOLVING_SECONDS or trees < LEAST_TREES,
         )

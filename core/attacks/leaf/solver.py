@@ -1,10 +1,11 @@
 """From a description of leaves to each row's log-odds of membership.
 
 Exact counts and thresholds go through belief propagation. What that leaves open is the prior for
-the leaves' sums, which are linear equations in the memberships.
+the leaves' sums, which are linear equations in the memberships. If each tree drew only some of the
+members, the draws are then searched for, and the equations solved again with what they show.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,150 +14,211 @@ from scipy.special import expit
 from rowleak.core.attack import Context, Finding
 from rowleak.core.attacks.leaf.belief.propagation import Beliefs
 from rowleak.core.attacks.leaf.budget import Budget
+from rowleak.core.attacks.leaf.draws import Draws
 from rowleak.core.attacks.leaf.linear import Solution, solve
 from rowleak.core.attacks.leaf.linear.equations import Equations, spread, tree_equations
 from rowleak.core.attacks.leaf.linear.unknowns import Weighting
 from rowleak.core.attacks.leaf.linear.weighting import plain_weightings
 from rowleak.core.attacks.leaf.log_odds import compressed
-from rowleak.core.leaves.description import Ensemble
+from rowleak.core.leaves.description import Ensemble, Tree
 from rowleak.core.model import Floats, Ints
+from rowleak.core.prior import REFERENCE_LIMIT, REFERENCE_WEIGHT
 from rowleak.errors import NotApplicableError
 
-# The reference attack's log-ratios count in part, since the leaves hold much the same evidence.
-REFERENCE_WEIGHT = 0.5
-# What the tallies count for where the equations repeat them.
+# What the tallies count for where the equations repeat them. At full weight they are overconfident.
 TALLIES_BESIDE_SUMS = 0.25
-# What unweighted sums count for beside the weighted sums of the same leaves, which overlap them.
-UNWEIGHTED_BESIDE_WEIGHTED = 1.0
+# The most that the bins' edges say of one row, in nats, since they may come from other rows.
+THRESHOLDS_LIMIT = 4.0
 # Above this noise, a family of equations has lost much of its power.
 LOOSE_NOISE = 1e-3
+# The deepest search for draws before the equations are solved again, and in the end.
+SEARCH_DEPTHS = (16, 18)
 CUT_SHORT = "The leaf attack was cut short for time. Raise time_budget_seconds."
 
 
-def solve_leaves(
-    ensemble: Ensemble, classes: Ints, prior: Floats, members: int, budget: Budget, context: Context
-) -> Finding:
-    """Updates the rows' `prior` log-odds with all that one tree model records."""
-    plain = plain_weightings(ensemble, members=members, rows=len(prior), classes=classes.max() + 1)
-    # Many trees would blow the hint's noise up among rows that are alike, so they do not see it.
-    hint, lone = _reference_hint(context), ensemble.trees_read == 1
-    beliefs = Beliefs(prior + hint * lone, absent=plain[0].absent, most_kept=budget.trees_kept)
-    parts, unweighted = [], []
-    entries = budget.entries // ensemble.trees_read
-    for index, tree in enumerate(ensemble.trees):
-        beliefs.add(tree)
-        if tree.sums:
-            parts.append(tree_equations(tree, most_entries=entries))
-        if ensemble.weighted and tree.unweighted:
-            unweighted.append(
-                tree_equations(replace(tree, sums=tree.unweighted), most_entries=entries)
-            )
-        context.progress(0.4 * index / ensemble.trees_read)
-    available = sum(map(len, parts))
-    if not available and not beliefs.trees and not sum(map(len, unweighted)):
-        raise NotApplicableError(
-            "Nothing in this model's leaves can be tied to the table's rows within the time budget."
+class Solver:
+    """Solves one tree model."""
+
+    def __init__(
+        self, ensemble: Ensemble, classes: Ints, members: int, budget: Budget, context: Context
+    ) -> None:
+        self._ensemble, self._classes, self._members = ensemble, classes, members
+        self._budget, self._context = budget, context
+        rows = len(classes)
+        self._plain = plain_weightings(
+            ensemble, members=members, rows=rows, classes=classes.max() + 1
         )
-    rng = np.random.default_rng(context.seed)
-    log_odds = compressed(beliefs.propagate(rng, context.parallel_map))
-    if available and beliefs.tallies > 1:
-        # The equations repeat these tallies, and judge their overlap better.
-        log_odds = prior + TALLIES_BESIDE_SUMS * (log_odds - prior)
-    log_odds += hint * (not lone)
+        self._sums: list[Equations] = []
+        self._unweighted: list[Equations] = []
+        self._draws = Draws(
+            rows, seconds=budget.drawing_seconds / 2, most_entries=budget.entries // 4
+        )
+        # Whether a tree was grown on fewer rows than there are members, each counted once.
+        fewer = ensemble.trained_on * ensemble.draws
+        self._may_draw = 0 < fewer < 0.99 * members and not ensemble.weighted
 
-    if sum(map(len, unweighted)):
-        # Sums that ignore the weights are exact, so they go first and become the others' prior.
-        budget = replace(budget, solving_seconds=budget.solving_seconds / 2)
-        exact = replace(ensemble, weighted=False)
-        equations = spread(unweighted, _equations_wanted(exact, plain, len(prior), budget))
-        silent = replace(context, progress=lambda done: None)
-        found = _solve_sums(equations, exact, plain, classes, log_odds, budget, silent).log_odds
-        log_odds += UNWEIGHTED_BESIDE_WEIGHTED * (found - log_odds)
+    def finding(self, prior: Floats) -> Finding:
+        """Updates the rows' `prior` log-odds with all that the model records."""
+        ensemble, budget = self._ensemble, self._budget
+        log_odds, seconds = self._read(prior), budget.solving_seconds
+        if sum(map(len, self._unweighted)):
+            # Sums that ignore the weights are exact, so they go first, as the others' prior.
+            seconds /= 2
+            exact = spread(self._unweighted, self._equations_wanted())
+            log_odds = self._solve(exact, log_odds, seconds, weighted=False).log_odds
 
-    solution, used = Solution(log_odds, plain[0], noise={}, sweeps=0, finished=True), 0
-    if available:
-        equations = spread(parts, _equations_wanted(ensemble, plain, len(prior), budget))
-        parts.clear()
-        used = len(equations)
-        solution = _solve_sums(equations, ensemble, plain, classes, log_odds, budget, context)
-    cut = (
-        ensemble.trees_read < ensemble.trees_in_model
-        or budget.side == used < available
-        or not solution.finished
-    )
-    parameters = {
-        "trees": ensemble.trees_in_model,
-        "trees_read": ensemble.trees_read,
-        "equations_available": available,
-        "equations": used,
-        "sweeps": solution.sweeps,
-        "noise": {name: float(f"{noise:.2g}") for name, noise in solution.noise.items()},
-        "reference_prior": "reference" in context.earlier,
-        "cut_to_fit": cut,
-    }
-    notes = tuple(_notes(ensemble, solution, members, cut))
-    hurried = (CUT_SHORT,) if cut and budget.is_short else ()
-    return Finding(solution.log_odds, parameters, notes, (*ensemble.gaps, *hurried))
+        solution = Solution(log_odds, self._plain[0], noise={}, sweeps=0, finished=True)
+        available, used = sum(map(len, self._sums)), 0
+        if available:
+            equations = spread(self._sums, self._equations_wanted())
+            self._sums.clear()
+            used = len(equations)
+            solution = self._solve(equations, log_odds, seconds, weighted=ensemble.weighted)
+            solution = self._with_draws(solution, equations, log_odds)
+        cut = (
+            ensemble.trees_read < ensemble.trees_in_model
+            or budget.side == used < available
+            or not solution.finished
+        )
+        parameters = {
+            "trees": ensemble.trees_in_model,
+            "trees_read": ensemble.trees_read,
+            "equations_available": available,
+            "equations": used,
+            "sweeps": solution.sweeps,
+            "noise": {name: float(f"{noise:.2g}") for name, noise in solution.noise.items()},
+            "leaves_with_known_draws": self._draws.solved,
+            "reference_prior": "reference" in self._context.earlier,
+            "cut_to_fit": cut,
+        }
+        gaps = (*ensemble.gaps, *[CUT_SHORT] * (cut and budget.is_short))
+        return Finding(solution.log_odds, parameters, tuple(self._notes(solution, cut)), gaps)
+
+    def _read(self, prior: Floats) -> Floats:
+        """Collects the trees' equations, and returns the log-odds on everything else."""
+        ensemble, context = self._ensemble, self._context
+        # Many trees would blow the hint's noise up among rows that are alike, so they go without.
+        hint, lone = _reference_hint(context), ensemble.trees_read == 1
+        beliefs = self._beliefs(prior + hint * lone, ())
+        entries = self._budget.entries // ensemble.trees_read
+        for index, tree in enumerate(ensemble.trees):
+            beliefs.add(tree)
+            if tree.sums:
+                self._sums.append(tree_equations(tree, most_entries=entries))
+            if tree.sums and self._may_draw:
+                self._draws.add(tree)
+            if tree.unweighted and ensemble.weighted:
+                apart = replace(tree, sums=tree.unweighted)
+                self._unweighted.append(tree_equations(apart, most_entries=entries))
+            context.progress(0.4 * index / ensemble.trees_read)
+        if not beliefs.trees and not any(map(len, (*self._sums, *self._unweighted))):
+            raise NotApplicableError("Nothing in this model's leaves can be tied to the table.")
+        log_odds = self._propagated(beliefs)
+        if any(map(len, self._sums)) and beliefs.tallies > 1:
+            # The equations repeat these tallies, and judge their overlap better.
+            log_odds = prior + TALLIES_BESIDE_SUMS * (log_odds - prior)
+        if (edges := self._beliefs(log_odds, ensemble.thresholds)).trees:
+            said = self._propagated(edges) - compressed(log_odds)
+            log_odds += said.clip(-THRESHOLDS_LIMIT, THRESHOLDS_LIMIT)
+        return np.asarray(log_odds + hint * (not lone))
+
+    def _with_draws(self, solution: Solution, equations: Equations, prior: Floats) -> Solution:
+        """Each search starts from the last solution, and its draws sharpen the next."""
+        ensemble = self._ensemble
+        share = ensemble.draws if ensemble.draw_variance else ensemble.trained_on / self._members
+        noisy = min(solution.noise.values()) > LOOSE_NOISE
+        if not (self._may_draw and noisy):
+            return solution
+        for depth in SEARCH_DEPTHS:
+            solved = self._draws.solved
+            self._draws.search(solution.log_odds, share, depth=depth)
+            if self._draws.solved == solved:
+                break
+            # XGBoost does not record that it subsampled, and the draws have now shown it.
+            self._ensemble = replace(ensemble, draws=share, draw_variance=share * (1 - share))
+            self._plain = [Weighting(np.full_like(self._plain[0].scales, share))]
+            sharper = self._propagated(self._beliefs(prior, self._draws.trees(share)))
+            seconds = self._budget.drawing_seconds / 2 / len(SEARCH_DEPTHS)
+            if solution.finished:
+                again = self._solve(equations, sharper, seconds, weighted=False, quiet=True)
+                solution = replace(again, finished=True)
+            else:
+                # There is no time to solve again, so what the draws say is added on.
+                added = compressed(solution.log_odds + sharper - compressed(prior))
+                return replace(solution, log_odds=added)
+        return solution
+
+    def _beliefs(self, prior: Floats, trees: Iterable[Tree]) -> Beliefs:
+        beliefs = Beliefs(prior, absent=self._plain[0].absent, most_kept=self._budget.trees_kept)
+        for tree in trees:
+            beliefs.add(tree)
+        return beliefs
+
+    def _propagated(self, beliefs: Beliefs) -> Floats:
+        rng = np.random.default_rng(self._context.seed)
+        return compressed(beliefs.propagate(rng, self._context.parallel_map))
+
+    def _equations_wanted(self) -> int:
+        rows, side = len(self._classes), self._budget.side
+        if rows > side:
+            return side
+        # A few exact equations for each row fix it. Noisy ones go on adding up.
+        exact = len(self._plain) == 1 and not self._ensemble.draw_variance
+        return max(3 * rows, 3000) if exact else 10 * side
+
+    def _solve(
+        self,
+        equations: Equations,
+        prior: Floats,
+        seconds: float,
+        *,
+        weighted: bool | None,
+        quiet: bool = False,
+    ) -> Solution:
+        ensemble, plain, report = self._ensemble, self._plain, self._context.progress
+        quiet = quiet or bool(ensemble.weighted and not weighted)
+        if weighted:
+            equations = equations.rescaled(ensemble.draws * expit(prior))
+            plain = [Weighting(np.full_like(plain[0].scales, ensemble.draws))]
+        if weighted is None and ensemble.trained_on and len(plain) == 1:
+            # Whole-number weights that add up to the number of members are all one.
+            weighted = False
+        own = replace(
+            self._context,
+            budget_seconds=seconds,
+            progress=lambda done: None if quiet else report(0.4 + 0.6 * done),
+        )
+        return solve(
+            equations,
+            prior,
+            own,
+            classes=self._classes,
+            plain=plain,
+            weighted=weighted,
+            draw_variance=ensemble.draw_variance,
+        )
+
+    def _notes(self, solution: Solution, cut: bool) -> Iterator[str]:
+        ensemble = self._ensemble
+        yield from ensemble.notes
+        expected = LOOSE_NOISE + 3 * ensemble.draw_variance
+        loose = [name for name, noise in solution.noise.items() if noise > expected]
+        if solution.weighting.absent:
+            yield (
+                f"The model seems to have been trained on about {ensemble.trained_on:,.0f} rows, "
+                f"and {self._members:,} are in the table."
+            )
+        elif loose and not self._draws.solved:
+            yield (
+                f"The leaves' {' and '.join(loose)} equations do not fit this table exactly, and "
+                "counted for less."
+            )
+        if cut:
+            yield "The work was cut to fit time and memory."
 
 
 def _reference_hint(context: Context) -> Floats | float:
     if "reference" not in context.earlier:
         return 0.0
-    return REFERENCE_WEIGHT * np.clip(context.earlier["reference"].scores, -4, 4)
-
-
-def _notes(ensemble: Ensemble, solution: Solution, members: int, cut: bool) -> Iterator[str]:
-    yield from ensemble.notes
-    expected = LOOSE_NOISE + 3 * ensemble.draw_variance
-    if solution.weighting.absent:
-        yield (
-            f"The model seems to have been trained on about {ensemble.trained_on:,.0f} rows, and "
-            f"{members:,} are in the table."
-        )
-    elif loose := [name for name, noise in solution.noise.items() if noise > expected]:
-        yield (
-            f"The leaves' {' and '.join(loose)} equations do not fit this table exactly, and "
-            "counted for less."
-        )
-    if cut:
-        yield "The work was cut to fit time and memory."
-
-
-def _equations_wanted(ensemble: Ensemble, plain: list[Weighting], rows: int, budget: Budget) -> int:
-    if rows > budget.side:
-        return budget.side
-    # A few exact equations for each row fix it. Noisy ones go on adding up.
-    exact = len(plain) == 1 and not ensemble.draw_variance
-    return max(3 * rows, 3000) if exact else 10 * budget.side
-
-
-def _solve_sums(
-    equations: Equations,
-    ensemble: Ensemble,
-    plain: list[Weighting],
-    classes: Ints,
-    prior: Floats,
-    budget: Budget,
-    context: Context,
-) -> Solution:
-    if ensemble.weighted:
-        equations = equations.rescaled(ensemble.draws * expit(prior))
-        plain = [Weighting(np.full_like(plain[0].scales, ensemble.draws))]
-    weighted = ensemble.weighted
-    if weighted is None and ensemble.trained_on and len(plain) == 1:
-        # Whole-number weights that add up to the number of members are all one.
-        weighted = False
-    own = replace(
-        context,
-        budget_seconds=budget.solving_seconds,
-        progress=lambda done: context.progress(0.4 + 0.6 * done),
-    )
-    return solve(
-        equations,
-        prior,
-        own,
-        classes=classes,
-        plain=plain,
-        weighted=weighted,
-        draw_variance=ensemble.draw_variance,
-    )
+    scores = context.earlier["reference"].scores
+    return REFERENCE_WEIGHT * np.clip(scores, -REFERENCE_LIMIT, REFERENCE_LIMIT)

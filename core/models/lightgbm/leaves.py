@@ -1,15 +1,19 @@
 """A LightGBM booster, read from its text form, which also lists its training parameters."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from rowleak.core.contents.matching import column_of
 from rowleak.core.leaves import boosting
 from rowleak.core.leaves.boosting import Derivatives, Stage
 from rowleak.core.leaves.description import Ensemble
+from rowleak.core.leaves.thresholds import Thresholds, between_members
 from rowleak.core.model import Floats
 
 Fields = dict[str, str]
@@ -63,18 +67,34 @@ def read_lightgbm(booster: Any, matrix: Any, labels: Any, most_trees: int) -> En
                 stage = stage.under_offset(labels, _poisson_factor(settings), l1, l2)
             yield stage
 
+    trained_on = float(np.nansum(_numbers(trees[0], "leaf_count"))) / share
+    binned_from_all = trained_on < float(settings.get("bin_construct_sample_cnt", 0))
     return Ensemble(
         boosting.replay(map(stages, range(rounds)), start, derivatives, l1=l1, l2=l2),
         trees_read=rounds * outputs,
         trees_in_model=len(trees),
-        trained_on=float(np.nansum(_numbers(trees[0], "leaf_count"))) / share,
+        trained_on=trained_on,
         draws=share,
         draw_variance=share * (1 - share),
         weighted=weighted,
         notes=("Only the leaves' counts were used.",) * (derivatives is None),
         gaps=(f"{unread} {NEXT_STEP}",) if unread else (),
         doubtful=_doubtful(settings),
+        thresholds=between_members(
+            _thresholds(trees) if binned_from_all else {}, partial(column_of, matrix), len(labels)
+        ),
     )
+
+
+def _thresholds(trees: list[Fields]) -> Thresholds:
+    found = defaultdict(set)
+    for tree in trees:
+        names = ("split_feature", "threshold", "decision_type")
+        for feature, cut, kind in zip(*(tree.get(name, "").split() for name in names), strict=True):
+            # An odd kind is a split of categories, and zero has a bin of its own.
+            if int(kind) % 2 == 0 and 1e-30 < abs(float(cut)) < 1e299:
+                found[int(feature)].add(float(cut))
+    return found
 
 
 def _unread(header: Fields, settings: Fields) -> str:

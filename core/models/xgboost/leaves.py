@@ -1,9 +1,10 @@
 """The leaves of an XGBoost booster, read from its JSON form."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -13,6 +14,7 @@ from rowleak.core.leaves import boosting
 from rowleak.core.leaves.boosting import Stage
 from rowleak.core.leaves.description import Ensemble, Tree
 from rowleak.core.leaves.likeness import likeliest
+from rowleak.core.leaves.thresholds import Column, Thresholds, held_by_members
 from rowleak.core.model import Floats
 from rowleak.core.models.xgboost import losses
 from rowleak.core.models.xgboost.nodes import TREES_SOLVED, Nodes, Shrinkage
@@ -46,6 +48,16 @@ class SavedTrees:
         """One tree's nodes."""
         return Nodes.of(self.trees[index], refitted=self.objective["objective"] in losses.REFITTED)
 
+    def thresholds(self) -> Thresholds:
+        """The values at which any tree splits each numeric feature."""
+        found = defaultdict(set)
+        for tree in self.trees:
+            cuts = np.array(tree["split_conditions"], dtype=np.float32).tolist()
+            for node, left in enumerate(tree["left_children"]):
+                if left >= 0 and not tree["split_type"][node]:
+                    found[tree["split_indices"][node]].add(cuts[node])
+        return found
+
     @cached_property
     def stripped(self) -> bool:
         """Whether the hessians and gains were removed from the file."""
@@ -71,20 +83,19 @@ class RoutedTrees:
         self._ends = saved.model["iteration_indptr"]
         most_trees = min(most_trees, boosting.MOST_ROUTES // len(labels))
         self._rounds = max(int(np.searchsorted(self._ends, most_trees, side="right")) - 1, 1)
-        options = {"iteration_range": (0, self._rounds)}
-        predict = saved.booster.predict
-        self._leaves = predict(data, pred_leaf=True, **options).reshape(len(labels), -1)
-        margins = predict(data, output_margin=True, **options).reshape(len(labels), -1)
+        predict = partial(saved.booster.predict, data)
+        routes = predict(pred_leaf=True, iteration_range=(0, self._rounds))
+        self._leaves = routes.reshape(len(labels), -1)
         # The starting score is stored in another form for each objective, so take it by difference.
-        rest = margins[:500].astype(np.float64)
-        for index in range(self._ends[self._rounds]):
-            reached = self._leaves[:500, index].astype(np.intp)
+        margins = predict(output_margin=True, iteration_range=(0, 1))
+        rest = margins.reshape(len(labels), -1).astype(np.float64)
+        for index in range(self._ends[1]):
             values = saved.scales[index] * saved.nodes(index).values
-            rest[:, saved.model["tree_info"][index]] -= values[reached]
-        self._start = np.median(rest, axis=0)
+            rest[:, saved.model["tree_info"][index]] -= values[self._leaves[:, index].astype(int)]
+        self._start = rest.mean(axis=0).astype(np.float32)
 
-    def ensemble(self) -> Ensemble:
-        """All that the leaves record."""
+    def ensemble(self, column: Column) -> Ensemble:
+        """All that the trees record, given a way to get each column of the table."""
         saved, settings = self._saved, self.objective()
         counts = self._first_counts(settings)
         whole = _are_whole(counts)
@@ -98,6 +109,7 @@ class RoutedTrees:
             doubtful=("value",) * (saved.shrinkage.constrained or saved.stripped),
             # The gradients were those of the trees that dart had kept, which it does not record.
             approximate=any(scale != 1 for scale in saved.scales),
+            thresholds=held_by_members(saved.thresholds(), column, len(self._labels)),
         )
 
     def trees(self, settings: dict[str, Any], *, offset: bool = False) -> Iterator[Tree]:
@@ -155,7 +167,7 @@ class RoutedTrees:
         """Every row has the same hessian in the first round, so its sums are counts in disguise."""
         start = np.tile(self._start, (len(self._labels), 1))
         plain = settings | {"scale_pos_weight": 1}
-        g, h = losses.derivatives_of(plain, self._labels)(start)
+        g, h = losses.derivatives_of(plain, self._labels)(start.astype(np.float64))
         nodes, shrinkage = self._saved.nodes(0), self._saved.shrinkage
         weights = nodes.hessians / h[:, 0].mean()
         if (extra := settings.get("scale_pos_weight", 1)) == 1:

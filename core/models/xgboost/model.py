@@ -13,6 +13,7 @@ import xgboost
 from scipy.special import expit, softmax
 from sklearn.base import clone, is_classifier
 
+from rowleak.core.contents.matching import column_of
 from rowleak.core.leaves.description import Ensemble, Tree
 from rowleak.core.leaves.likeness import likeliest
 from rowleak.core.model import Description, Floats, Predictions
@@ -136,7 +137,8 @@ class XGBoostModel(BoosterModel):
     def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
         if self.unread:
             raise NotApplicableError(self.unread)
-        return RoutedTrees(self._saved, self._data(matrix), labels, most_trees).ensemble()
+        routed = RoutedTrees(self._saved, self._data(matrix), labels, most_trees)
+        return routed.ensemble(lambda p: column_of(matrix, p).astype(np.float32))
 
     def _data(self, matrix: Floats) -> Any:
         return xgboost.DMatrix(

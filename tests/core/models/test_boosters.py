@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import xgboost
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV
@@ -216,6 +217,55 @@ def test_other_xgboost_settings(options):
     assert_allclose(adapt(wrapper).predict(features).values, expected, atol=1e-6)
     if "missing" not in options:
         assert_allclose(adapt(from_file(wrapper)).predict(features).values, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"objective": "count:poisson"},
+        {"objective": "reg:absoluteerror"},
+        {"objective": "reg:quantileerror", "quantile_alpha": 0.9},
+        {"monotone_constraints": (-1, -1, 1)},
+        {"max_delta_step": 0.2},
+        {"max_delta_step": 0.01},
+    ],
+    ids=str,
+)
+def test_xgboost_rate_is_inferred_where_steps_are_capped_or_refitted(settings):
+    features, labels = table("insurance")
+    wrapper = xgboost.XGBRegressor(n_estimators=8, learning_rate=0.07, n_jobs=1, **settings)
+    wrapper.fit(features[["age", "bmi", "children"]], labels / 5000)
+    found = adapt(from_file(wrapper)).blueprint().get_params()
+    assert found["learning_rate"] == 0.07
+    assert found["max_delta_step"] == settings.get("max_delta_step", found["max_delta_step"])
+
+
+@pytest.mark.parametrize("form", ["sparse", "code", "zeros", "unused code"])
+def test_what_stood_for_missing_is_worked_out_from_the_leaves(form):
+    features, labels = table("phoneme", 1000)
+    blank = np.random.default_rng(0).random(features.shape) < 0.2
+    features = features.mask(blank, -999 if "code" in form else 0)
+    given = sparse.csr_array(features.to_numpy()) if form == "sparse" else features.to_numpy()
+    wrapper = extreme(missing=-999 if form == "code" else np.nan, enable_categorical=False)
+    wrapper.fit(given[:500], labels[:500])
+    model = adapt(from_file(wrapper)).calibrated_to(features, labels.to_numpy())
+    assert_allclose(model.predict(features).values, wrapper.predict_proba(given), atol=1e-6)
+    again = model.blueprint().fit(model.matrix(features)[:500], labels[:500])
+    assert_allclose(
+        again.predict_proba(model.matrix(features)), wrapper.predict_proba(given), atol=1e-5
+    )
+
+
+@both
+def test_a_boosters_part_lists_its_categories(make):
+    features, labels = table("insurance")
+    labels = (labels > 9000).to_numpy().astype(int)
+    (part,) = adapt(make().fit(with_categories(features), labels)).parts(features, labels)
+    assert part.has_leaves
+    lists = {features.columns[v.column]: set(v.values) for v in part.values if v.complete}
+    assert lists == {name: set(features[name]) for name in ("sex", "smoker", "region")}
+    for kept in (v for v in part.values if v.extremes):
+        assert kept.values.tolist() == [kept.column().min(), kept.column().max()]
 
 
 def test_unusable_boosters_are_refused():

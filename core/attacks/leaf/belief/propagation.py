@@ -30,7 +30,7 @@ class TreeBeliefs:
     """One tree's factors, and what they last said."""
 
     def __init__(self, tree: Tree, *, absent: float) -> None:
-        self._share = np.minimum(tree.share, 1 - np.exp(-CERTAIN))
+        self._share = np.clip(tree.share, 1e-300, 1 - np.exp(-CERTAIN))
         self.sees_every_member = bool(np.all(np.equal(tree.share, 1)))
         absent *= float(np.mean(tree.share))
         self._factors: list[TallyFactor | OccupiedFactor | BorderFactor] = []

@@ -11,7 +11,7 @@ from rowleak.core.leaves.description import Ensemble
 from rowleak.core.model import LeafReader
 from rowleak.core.models import library_model
 from rowleak.core.models.sklearn.trees import boosting, forests
-from rowleak.core.parts import Received, Site
+from rowleak.core.parts import Site
 
 # Takes the estimator, the table as it receives it, the labels, and the most trees to read.
 Read = Callable[[Any, Any, Any, int], Ensemble]
@@ -47,10 +47,6 @@ def readers_at(site: Site) -> Iterator[LeafReader]:
     altered = resampled or site.cross_fitted or site.guessed
     for reader in readers:
         yield partial(_approximate, reader) if altered else reader
-
-
-def leaf_readers(estimator: Any, received: Received, labels: Any) -> Iterator[LeafReader]:
-    return readers_at(Site(estimator, "", received, labels))
 
 
 def _approximate(reader: LeafReader, most_trees: int) -> Ensemble:

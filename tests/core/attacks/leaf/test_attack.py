@@ -19,6 +19,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from rowleak.core.attack import Context, Finding
 from rowleak.core.attacks.leaf import leaf
+from rowleak.core.attacks.leaf.belief.propagation import Beliefs
 from rowleak.errors import NotApplicableError
 from tests.core.attacks.leaf.cases import attacked, evidence_of, hist, lgb, table, xgb
 
@@ -68,8 +69,6 @@ def test_finds_the_members(estimator, classes, least):
 @pytest.mark.parametrize(
     ("estimator", "least"),
     [
-        (lgb(subsample=0.8, subsample_freq=1), 0.85),
-        (xgb(subsample=0.8), 0.85),
         (ensemble.GradientBoostingClassifier(subsample=0.5, **FOREST), 0.7),
         (hist(early_stopping=True, n_iter_no_change=30), 0.92),
         (hist(class_weight={0: 1, 1: 4}), 0.99),
@@ -86,7 +85,7 @@ def test_finds_the_members(estimator, classes, least):
 )
 def test_weakens_gracefully_and_stays_calibrated(estimator, least):
     data = table()
-    finding, auc = attacked(leaf, estimator, data)
+    finding, auc = attacked(leaf, estimator, data, Context(budget_seconds=5))
     assert auc >= least
     # Confidently wrong scores would do worse than a coin on this measure.
     assert np.mean((expit(finding.scores) - data[2]) ** 2) < 0.22
@@ -110,6 +109,68 @@ def test_weakens_gracefully_and_stays_calibrated(estimator, least):
 )
 def test_trees_inside_wrappers(estimator, classes):
     assert attacked(leaf, estimator, table(classes=classes))[1] > 0.995
+
+
+@pytest.mark.parametrize(
+    ("estimator", "classes"),
+    [
+        (lgb(subsample=0.8, subsample_freq=1), 2),
+        (xgb(subsample=0.8), 2),
+        (xgb(0, subsample=0.6), 0),
+    ],
+    ids=name,
+)
+def test_subsampling_is_undone(estimator, classes):
+    data = table(classes=classes)
+    finding, auc = attacked(leaf, estimator, data, Context(budget_seconds=8))
+    assert auc > 0.99
+    assert finding.parameters["leaves_with_known_draws"] > 20
+    assert data[2][finding.scores > 6].all()
+
+
+@pytest.mark.parametrize("make", [xgb, lgb])
+def test_thresholds_point_at_members(make):
+    features, labels, member = table()
+    fitted = make().fit(features[member], labels[member])
+    (read,) = evidence_of(fitted, features, labels, 250).model.leaves(features, labels)
+    beliefs = Beliefs(np.zeros(500), absent=0, most_kept=99)
+    for tree in read(30).thresholds:
+        beliefs.add(tree)
+    named = beliefs.propagate(np.random.default_rng(0), map) > 4
+    assert named.sum() > 50
+    assert member[named].mean() > 0.98
+
+
+def test_the_trees_after_the_best_round_are_read():
+    features, labels, member = data = table()
+    check = [(features[~member], labels[~member])]
+    estimator = xgb(n_estimators=99, early_stopping_rounds=25)
+    finding, auc = attacked(leaf, estimator, data, eval_set=check, verbose=False)
+    assert finding.parameters["trees"] == estimator.best_iteration + 26
+    assert auc > 0.999
+
+
+@pytest.mark.parametrize(
+    ("make", "objective", "offset"),
+    [(lgb, "poisson", "init_score"), (xgb, "count:poisson", "base_margin")],
+)
+def test_an_offset_that_the_file_does_not_record(make, objective, offset):
+    features, rates, member = table(classes=0)
+    rng = np.random.default_rng(0)
+    exposure = rng.uniform(0.05, 2, 500)
+    data = features, rng.poisson(exposure * rates).astype(float), member
+    given = {offset: np.log(exposure[member])}
+    assert attacked(leaf, make(0, objective=objective), data, **given)[1] > 0.99
+
+
+def test_a_logistic_loss_written_by_hand_is_recognised():
+    def objective(labels, raw):
+        return expit(raw) - labels, expit(raw) * expit(-raw)
+
+    features, labels, member = table()
+    finding, auc = attacked(leaf, xgb(0, objective=objective), (features, labels * 1.0, member))
+    assert auc > 0.999
+    assert max(finding.parameters["noise"].values()) < 1e-7
 
 
 def test_splits_that_lost_sharpen_a_lone_trees_scores(monkeypatch):

@@ -11,6 +11,7 @@ from rowleak.core.attacks.leaf.belief.borders import BorderFactor
 from rowleak.core.attacks.leaf.belief.propagation import Beliefs
 from rowleak.core.attacks.leaf.belief.tallies import TallyFactor
 from rowleak.core.attacks.leaf.budget import Budget
+from rowleak.core.attacks.leaf.knapsack import Knapsack
 from rowleak.core.attacks.leaf.linear import gaussian, gram
 from rowleak.core.attacks.leaf.linear.equations import tree_equations
 from rowleak.core.leaves.description import Borders, Sum, Tally, Tree
@@ -53,6 +54,17 @@ def test_a_gap_gives_the_exact_posterior():
     borders = Borders(np.arange(10), np.zeros(10, dtype=np.intp), offsets, may_border)
     exact = exact_posterior(log_odds, holds)
     assert posterior(BorderFactor(borders, absent=0), log_odds) == pytest.approx(exact, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_knapsack_gives_the_true_draw_or_nothing(seed):
+    rng = np.random.default_rng(seed)
+    terms = 1e6 * rng.random((2, 24))
+    terms[:, 1] = terms[:, 0]
+    drawn, chances = rng.random(24) < 0.4, np.full(24, 0.4)
+    knapsack = Knapsack.of(np.arange(24), terms, terms @ drawn + 0.3)
+    assert np.array_equal(knapsack.solve(chances, 2**12), np.bincount(knapsack.kind_of_row, drawn))
+    assert Knapsack.of(np.arange(24), terms, terms @ drawn + 99).solve(chances, 2**12) is None
 
 
 def test_trees_that_cannot_be_kept_still_count():
