@@ -69,14 +69,6 @@ class Description:
     advice: str = ""
 
 
-@dataclass(frozen=True)
-class Internals:
-    """A model's last step, and the table as that step receives it."""
-
-    estimator: Any
-    matrix: Any
-
-
 class Model(ABC):
     """What an attack may ask of a model. Each library overrides what it can do.
 
@@ -131,13 +123,6 @@ class Model(ABC):
         if self.has_file:
             yield Part(self.description.type, unread="No attack reads this kind of model.")
 
-    def internals(self, features: pd.DataFrame) -> Internals:
-        """What someone who holds the model's file can look into."""
-        raise NotApplicableError(
-            f"The insides of this {self.description.type} cannot be read. Supply the model as "
-            "saved by scikit-learn, LightGBM, XGBoost or rpart."
-        )
-
 
 class Wrapper(Model):
     """A model in front of another, which keeps every capability of that one."""
@@ -176,6 +161,3 @@ class Wrapper(Model):
 
     def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
         return self.inner.parts(self.passed_on(features), labels)
-
-    def internals(self, features: pd.DataFrame) -> Internals:
-        return self.inner.internals(self.passed_on(features))

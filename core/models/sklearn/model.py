@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from rowleak.core.model import Description, Inputs, Internals, Label, LeafReader, Model, Predictions
+from rowleak.core.model import Description, Inputs, Label, LeafReader, Model, Predictions
 from rowleak.core.models import cells, margins
 from rowleak.core.models.sklearn import steps
 from rowleak.core.models.sklearn.columns import Columns, first_step, is_vectorizer, trace
@@ -59,17 +59,6 @@ class ScikitModel(Model):
         if self._method == "decision_function":
             return margins.MarginClassifier(estimator)
         return estimator
-
-    def internals(self, features: pd.DataFrame) -> Internals:
-        transforms, final = steps.split(self.estimator)
-
-        def transform(matrix: Any) -> Any:
-            for step in transforms:
-                matrix = step.transform(matrix)
-            return matrix
-
-        matrix = self._run(transform, features)
-        return Internals(final, matrix)
 
     def leaves(self, features: pd.DataFrame, labels: Any) -> Iterator[LeafReader]:
         with steps.one_thread():
