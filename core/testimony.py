@@ -89,12 +89,13 @@ def _heard(part: Part, evidence: Evidence, member: Bools) -> Iterator[Testimony]
     if part.trained_on and members < (1 - MOST_MISSING) * part.trained_on:
         more = MORE_ROWS.format(name=name, count=part.trained_on, members=members)
         yield Testimony(fault=more) if part.predicts else Testimony(doubt=more)
-    elif part.sums and (part.predicts or part.trained_on) and not member.all():
+    elif part.sums and (part.predicts or part.trained_on):
         yield _sums_heard(replace(part, values=()), evidence, member, name)
 
 
 def _sums_heard(part: Part, evidence: Evidence, member: Bools, name: str) -> Testimony:
-    chance = float(member.var())
+    # Where every row is a member, the measure is what leaving a fifth of them out would do.
+    chance = float(member.var()) or 0.2 * 0.8
     own = _squares(part, evidence, member) / chance
     if len(own) < FEWEST_EQUATIONS:
         return Testimony()

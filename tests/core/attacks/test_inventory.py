@@ -155,6 +155,7 @@ def test_the_file_tells_its_members_from_a_refit_on_all_rows(model):
     member = DATA[2]
     assert hear(evidence_for(model, DATA), member) == Heard(verified=True)
     assert "twin" in hear(evidence_for(model, DATA, trained=member | True), member).fault
+    assert hear(evidence_for(model, DATA, trained=member | True), member | True).verified
     assert not hear(evidence_for(model, DATA), np.roll(member, 1)).verified
 
 
