@@ -29,8 +29,11 @@ def report_response(
             top, tied = scores.top_members(session, strongest, EXPOSED_ROWS)
             exposed = Exposed([score.model_dump() for score in top], tied)
     assert job.result is not None
+    files: dict[str, str] = {
+        role: f"{file.name} v{file.version}" for role, file in job.inputs.items()
+    }
     facts = {
-        **{ROLES[role]: f"{file.name} v{file.version}" for role, file in job.inputs.items()},
+        **{name: files[role] for role, name in ROLES.items() if role in files},
         "Audited": f"{job.finished_at:%Y-%m-%d %H:%M} UTC",
         "Job": job.id,
     }

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rowleak.core.result import Check, Guarantee, Repair, RepairSide, Result
+from rowleak.schemas.jobs import JobRead
 
 ROLES = {
     "model": "Model",
@@ -53,7 +54,21 @@ CHECKS = {
     "attacks": "Every attack ran in full",
     "whole_file": "The whole file was read",
 }
+FAILURES = {
+    "sides": "Failed check: the two sides are in doubt.",
+    "trained_on_members": "Failed check: these rows, in this form, may not have trained it.",
+    "control": "Failed check: this audit could have missed a leak.",
+    "attacks": "Failed check: not every attack ran in full.",
+    "whole_file": "Failed check: part of the file was not read.",
+}
 PERFORMANCE = {"accuracy": "accuracy", "r2": "R²"}
+REPLACE_STEP = (
+    "If the cost is acceptable, release the repaired model in place of the original.",
+    "The original still leaks as it did.",
+)
+USELESS_STEP = ("Do not use this model.", "It is private, but has not shown that it predicts.")
+# A repair's figures are not those of the model that the job is named after.
+REPAIRED = ", repaired"
 TWIN = "This is the verdict on a twin, trained by the same recipe, and not on the model itself."
 ATTACK_AUC, ATTACK_TPR = "Attack's AUC", "Identified at 1% mistakes"
 REPAIR_STEP = "Repair the model."
@@ -114,6 +129,11 @@ def _without_failures(summary: str, result: Result) -> str:
     for check in failed_checks(result):
         summary = summary.replace(check.detail, "")
     return " ".join(summary.split())
+
+
+def title(job: JobRead) -> str:
+    """What a job's result is about."""
+    return job.title + REPAIRED * (job.kind == "repair")
 
 
 def failed_checks(result: Result) -> list[Check]:
@@ -248,6 +268,8 @@ def next_steps(result: Result) -> list[tuple[str, str]]:
     elif result.verdict.risk == "inconclusive":
         how = "An inconclusive result is no clearance. The verdict says what was missing."
         steps.append(("Close the gap before you decide.", how))
+    if result.repair is not None:
+        steps.append(REPLACE_STEP if result.repair.useful is not False else USELESS_STEP)
     if needs_repair(result):
         how = (
             "A repair trains a replacement with a proven ceiling on every attack, and shows what "

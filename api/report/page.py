@@ -69,7 +69,7 @@ def render_report(
     The page has inline styles and no scripts, and loads nothing.
     """
     # Importing matplotlib takes longer than the rest of the API's start-up.
-    from rowleak.api.report.charts import draw_charts
+    from rowleak.api.report.charts import LONGEST_NAME, draw_charts
 
     breakdowns = _breakdowns(result)
     return TEMPLATES.get_template("report.html").render(
@@ -79,6 +79,7 @@ def render_report(
         exposed=ROWS_OF_TWIN if result.basis == "twin" else exposed,
         errors=charts.get("errors"),
         breakdowns=breakdowns,
+        LONGEST_NAME=LONGEST_NAME,
         pictures=draw_charts(result, charts, [breakdown for _, breakdown in breakdowns]),
         advice=advise(result.model.get("type", "")),
     )

@@ -19,6 +19,7 @@ from rowleak.schemas.base import Id
 from rowleak.schemas.jobs import AttackQuery, JobQuery, JobRead
 from rowleak.schemas.keys import Scope
 from rowleak.store import artifacts, jobs, lifecycle, removal, schedules, slots
+from rowleak.wording import REPAIRED
 
 FILTERS = ("title", "kind", "model_name", "schedule_id", "status", "risk", "since", "until")
 
@@ -49,7 +50,10 @@ def list_audits(request: Request, backend: TheBackend) -> Response:
 
 def _query(request: Request) -> JobQuery:
     values = filled(request.query_params, [*FILTERS, "cursor"])
-    values["title"] = values.get("title", "").strip() or None
+    title = values.get("title", "").strip()
+    values["title"] = title.removesuffix(REPAIRED) or None
+    if title.endswith(REPAIRED):
+        values["kind"] = "repair"
     days = validated(Days, filled(values, Days.model_fields))
     # People mean both days to count.
     values["since"] = days.since and datetime.combine(days.since, time.min)

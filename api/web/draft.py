@@ -37,7 +37,7 @@ def to_fields(request: JobRequest) -> Fields:
     for name in SINGLES:
         if (value := getattr(request, name)) is not None:
             items.append((name, value if isinstance(value, str) else str(value).removesuffix(".0")))
-    return Fields(items)
+    return Fields(items if request.label_column else [*items, ("no_label", "1")])
 
 
 def with_files(form: Fields, files: dict[str, str]) -> Fields:
@@ -73,6 +73,8 @@ def to_request(form: Fields) -> JobRequest:
     for role, reference in files.items():
         how, _, value = reference.partition(":")
         values[f"{role}_{how}"] = value
+    if not ("label_column" in values or form.get("no_label")):
+        raise FieldError("Choose the label column.", ["label_column"])
     if "model" not in files and "prediction_columns" not in values:
         raise FieldError("Choose the columns that hold the predictions.", ["prediction_columns"])
     if "dataset" in files and ("member_column" in values) == ("member_count" in values):

@@ -97,7 +97,9 @@ async def _take(backend: Backend, role: Role, posted: FormData) -> tuple[str, st
     reference = form.get(role, "")
     if not reference and role not in OPTIONAL:
         raise InputError("choose a file.")
-    if version_of := form.get(f"{role}_version_of"):
-        wanted = validated(Version, {"id": reference.removeprefix("id:"), "name": version_of})
+    # The answer names the upload that was asked about, since another may have been chosen since.
+    id, _, name = form.get(f"{role}_version_of", "").partition(" ")
+    if reference == f"id:{id}":
+        wanted = validated(Version, {"id": id, "name": name})
         await run_in_threadpool(backend.make_version_of, kind, wanted.id, wanted.name)
     return reference, None

@@ -33,5 +33,7 @@ def repair(request: Request, job_id: Id, form: Posted, backend: TheBackend) -> R
 
 @router.get("/models/{id}/file", dependencies=signed_in(Scope.READ))
 def download(id: Id, backend: TheBackend) -> Response:
-    """A repaired model, as the API gives it."""
-    return model_file_response(backend, id)
+    """A repaired model, under the name that its page's example loads."""
+    response = model_file_response(backend, id)
+    response.headers["Content-Disposition"] = 'attachment; filename="repaired.txt"'
+    return response

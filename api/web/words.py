@@ -89,7 +89,7 @@ DELIVERIES = {
 # A redirect names one of these, so that a link cannot put words of its own on a page.
 NOTICES = {
     "signed_out": "You have signed out.",
-    "expired": "Your sign-in has expired. Sign in again to carry on.",
+    "expired": "Your sign-in has expired.",
     "revoked": "The key that you signed in with is no longer valid.",
     "already_running": "This run of the schedule was already under way, so no other was started.",
     "already_finished": "It had already ended, so there was nothing to cancel.",

@@ -17,7 +17,7 @@ STYLES = {
 
 def show_job(job: JobRead) -> None:
     """Print a job's state, and its error or its result."""
-    say(f"{job.title}, job {job.id}: {job.status}", style="dim")
+    say(f"{wording.title(job)}, job {job.id}: {job.status}", style="dim")
     if job.error is not None:
         say(in_flags(job.error.message))
     if job.result is not None:
@@ -54,7 +54,7 @@ def show_repair(repair: Repair) -> None:
 
 def _show_verdict(result: Result) -> None:
     for check in wording.failed_checks(result):
-        say(f"Failed check: {wording.CHECKS[check.name].lower()}.", style="bold red")
+        say(wording.FAILURES[check.name], style="bold red")
         say(in_flags(check.detail))
         say()
     for caveat in wording.caveats(result):

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import click
 
+from rowleak import wording
 from rowleak.cli import options
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
@@ -63,7 +64,10 @@ def list_jobs(limit: int, as_json: bool, **query: Any) -> None:
     else:
         show_table(
             ["Id", "Created", "Kind", "Model", "Status", "Risk"],
-            [[job.id, job.created_at, job.kind, job.title, job.status, job.risk] for job in found],
+            [
+                [job.id, job.created_at, job.kind, wording.title(job), job.status, job.risk]
+                for job in found
+            ],
         )
 
 

@@ -116,7 +116,7 @@ def test_from_an_upload_through_a_failed_check_to_a_repaired_model(open_page, tm
     page.get_by_label("Id column").select_option("person")
     click(page, "button", "Start the audit")
     # The model does not name its inputs, and the table has them in another order.
-    expect(page.locator(".failed-check").first).to_contain_text("trained on these rows")
+    expect(page.locator(".failed-check").first).to_contain_text("may not have trained it")
     expect(page.locator(".card .level")).to_have_text(["Inconclusive"] * 2)
 
     click(page, "link", "Correct the columns and options")
@@ -182,7 +182,7 @@ def test_a_retrained_model_s_upload_makes_its_schedule_alert(open_page, receiver
     page.get_by_label("Model file").set_input_files(path)
     page.locator("#dataset").select_option(index=1)
     click(page, "button", "Continue to the columns")
-    page.get_by_label("Yes, it replaces model.joblib").check()
+    page.get_by_label("Yes, it is the next version of model.joblib").check()
     click(page, "button", "Continue")
     wait_for_columns(page)
     click(page, "link", "Schedules")

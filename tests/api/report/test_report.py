@@ -132,7 +132,7 @@ def test_it_says_what_the_file_holds_and_what_is_proven_of_privacy(leaky):
     text = Page(render(leaky, file_parts=parts, privacy=privacy)).text
     assert "mine Odd Unknown No attack scale StandardScaler sums: 1,200 sums" in text
     assert "lists all 51" in text
-    assert "μ of at least 1.23, and ε of at least 4.50" in text
+    assert "μ of at least 1.23, and ε of at least 4.5 at" in text
     assert "chance alone decided" in text
 
 

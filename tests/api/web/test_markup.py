@@ -14,7 +14,7 @@ HOSTILE = """</title></textarea>"'><x-bad onbad=1> &amp; {{ 7*7 }} $\\bad$ ?a=b#
 
 @pytest.fixture
 def hostile(backend):
-    table, _ = (fabricate.store(backend, kind, name=HOSTILE) for kind in ("dataset", "model"))
+    table, model = (fabricate.store(backend, kind, name=HOSTILE) for kind in ("dataset", "model"))
     list_columns(backend, table.id, names=[HOSTILE, "two\nlines"])
     columns = dict.fromkeys(("label_column", "member_column", "id_column", "model_object"), HOSTILE)
     request = JobRequest(
@@ -28,6 +28,7 @@ def hostile(backend):
     with backend.database.write() as session:
         lifecycle.fail(session, held, Failure(code="invalid_table", message=HOSTILE))
     backend.submit(request)
+    fabricate.release(backend, dataset_id=table.id, model_id=model.id)
     return table
 
 

@@ -94,7 +94,7 @@ def test_a_very_wide_tables_columns_are_typed(browser, backend, table):
 @pytest.mark.parametrize(
     ("change", "message", "field"),
     [
-        ({"label_column": ""}, "“Prediction columns” needs “Label column”.", "label_column"),
+        ({"label_column": ""}, "Choose the label column.", "label_column"),
         ({"member_column": ""}, "Choose the member column", "member_column"),
         ({"member_count": "5"}, "Give only one of the two", "member_count"),
         ({"seed": "-1"}, "Seed: Input should be greater than or equal to 0.", "seed"),
@@ -169,7 +169,7 @@ def test_a_replaced_table_s_columns_are_no_longer_offered(browser, backend, tabl
     assert "no longer chosen. Group columns: x1 Label column: y" in page.text
 
 
-@pytest.mark.parametrize(("answer", "title"), [("churn", "churn v2"), ("", "churn (2) v1")])
+@pytest.mark.parametrize(("answer", "title"), [(0, "churn v2"), (1, "churn (2) v1")])
 def test_an_upload_that_a_schedule_might_follow_is_asked_about(
     browser, backend, schedule, table, answer, title
 ):
@@ -177,9 +177,10 @@ def test_an_upload_that_a_schedule_might_follow_is_asked_about(
         CONTINUE, {"model_file": ("churn", b"retrained")}, dataset=f"id:{table.id}"
     )
     assert "Is this a new version of churn?" in page.text
-    page = page.press("Continue", model_version_of=answer)
+    yes_no = page.root.findall(".//input[@name='model_version_of']")
+    page = page.press("Continue", model_version_of=yes_no[answer].get("value"))
     assert started(backend, page.press(START, **fabricate.COLUMNS)).title == title
-    assert backend.run_schedule_now(schedule.id).title == (title if answer else "churn v1")
+    assert backend.run_schedule_now(schedule.id).title == ("churn v1" if answer else title)
 
 
 def test_a_deleted_file_leads_back_to_the_first_step(browser, backend, finished, table, model):
@@ -213,5 +214,15 @@ def test_a_leaking_audit_s_button_starts_one_repair_of_the_same_files(browser, b
     job = started(backend, first)
     assert (second.path, job.kind, job.request.below) == (first.path, "repair", "medium")
     assert job.inputs == finished.inputs
-    assert len(browser.open("/audits", kind="repair").rows()) == 1
+    [row] = browser.open("/audits", kind="repair").rows()
+    assert browser.open("/audits", title="churn v1, repaired").rows() == [row]
+    assert row.startswith("churn v1, repaired")
     assert browser.open(f"/models/{job.inputs['model'].id}/file").status == 404
+
+
+def test_the_label_is_left_out_only_on_purpose(browser, backend, table, model):
+    page = columns_of(browser, table, model).press(START, member_column="member")
+    assert page.problem() == "Choose the label column."
+    job = started(backend, page.press(START, no_label="1"))
+    assert job.request.label_column is None
+    assert browser.open("/audits/columns", like=job.id).values(START)["no_label"] == ["1"]
