@@ -1,7 +1,6 @@
 """An audit or a repair in this process, with no server."""
 
 import hashlib
-import pickle
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 import pandas as pd
 import pyarrow as pa
 
@@ -150,8 +149,8 @@ def _open(fitted: dict[Role, Any], object_name: str | None, reading: dict[str, A
 
 
 def _pickled(source: Any, path: Path) -> Path | None:
-    """An object as a file, only to be hashed. One that cannot be pickled has no hash."""
-    with suppress(pickle.PicklingError, TypeError), path.open("wb") as file:
+    """An object as a file, only to be hashed. One whose pickling fails in any way has none."""
+    with suppress(Exception), path.open("wb") as file:
         cloudpickle.dump(source, file, protocol=5)
         return path
     return None
@@ -195,7 +194,7 @@ class _Outputs:
             members = scores[scores["member"].astype("boolean").fillna(True)]
             top = members.head(EXPOSED_ROWS)
             tied = int((members["score"] == top["score"].iloc[-1]).sum())
-            exposed = Exposed(top.rename(columns=str).to_dict("records"), tied)
+            exposed = Exposed([dict(row) for _, row in top.iterrows()], tied)
         return render_report(
             result=self.found.result,
             charts=self.found.charts,

@@ -97,6 +97,14 @@ def test_a_result_has_its_report_its_scores_and_the_gate_with_no_server(tmp_path
     assert pd.read_csv(tmp_path / "scores.csv")["row_id"].str.startswith("'=").sum() == 400
 
 
+def test_a_pass_that_was_made_without_the_checks_does_not_open_the_gate():
+    table = fabricate.predicted(3000)
+    result = rowleak.audit(None, table, label="y", member="member", prediction_columns="p")
+    assert result.gate("low")
+    result.summary = result.summary.model_copy(update={"checks": None})
+    assert result.gate("high") is Gate.INCONCLUSIVE
+
+
 def test_a_preprocessor_and_a_twin_with_the_model_s_hash(tmp_path):
     train = fabricate.people(600)[:300].drop(columns="member")
     scaler = StandardScaler().set_output(transform="pandas").fit(train.drop(columns="y"))

@@ -1,7 +1,7 @@
 """Finding audits, following one, and what can be done with it."""
 
 from datetime import date, datetime, time
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -67,11 +67,12 @@ def show_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
     with backend.database.read() as session:
         job = jobs.read(session, job_id)
         schedule = if_stored(schedules.read, session, job.schedule_id)
-        previous = if_stored(jobs.read, session, job.comparison and job.comparison.previous_job_id)
-        model_id = job.result and job.result.repair and job.result.repair.model_id
+        previous_id = job.comparison.previous_job_id if job.comparison else None
+        previous = if_stored(jobs.read, session, previous_id)
+        model_id = job.result.repair.model_id if job.result and job.result.repair else None
         repaired = if_stored(lambda at, id: artifacts.get(at, "model", id), session, model_id)
-    context = {"job": job, "schedule": schedule, "previous": previous, "repaired": repaired}
-    return render(request, "audit.html", progress=_progress(backend, job), **context)
+    context: dict[str, Any] = {"schedule": schedule, "previous": previous, "repaired": repaired}
+    return render(request, "audit.html", job=job, progress=_progress(backend, job), **context)
 
 
 @router.get("/{job_id}/progress", dependencies=signed_in(Scope.READ))

@@ -92,7 +92,10 @@ class AuditResult:
         verdict = self.verdict.by_access.get(access) if self.verdict and access else self.verdict
         if verdict is None or verdict.risk not in SEVERITY:
             return Gate.INCONCLUSIVE
-        return Gate.LEAKS if SEVERITY[verdict.risk] >= SEVERITY[fail_on] else Gate.PASSED
+        if SEVERITY[verdict.risk] >= SEVERITY[fail_on]:
+            return Gate.LEAKS
+        # An older server's result has no checks, so its pass was not earned.
+        return Gate.INCONCLUSIVE if self.summary.checks is None else Gate.PASSED
 
     @cached_property
     def scores(self) -> "pd.DataFrame":

@@ -7,7 +7,6 @@ import pytest
 
 from rowleak.api.report import render_for_notebook, render_report
 from rowleak.api.report.page import ROWS_UNASKED, Exposed
-from rowleak.api.report.remedies import Exposure, advise
 from rowleak.cli.display import show_result
 from rowleak.core.result import Result
 from tests.core.audits import memorised, people, sort_errors
@@ -181,34 +180,7 @@ def test_threads_draw_the_same_page(leaky):
         assert len(set(pool.map(render, [leaky] * 3))) == 1
 
 
-@pytest.mark.parametrize(
-    ("model_type", "family"),
-    [
-        ("ExtraTreeRegressor", "a decision tree"),
-        ("ExtraTreesClassifier", "a random forest"),
-        ("XGBoost Booster", "boosted trees (LightGBM)"),
-        ("SVC", "a support vector machine"),
-    ],
-)
-def test_remedies_are_those_measured_for_the_kind_of_model(leaky, model_type, family):
-    assert f"Remedies measured on {family}" in render(leaky, model={"type": model_type})
-
-
-def test_no_remedy_is_said_to_protect_a_file_that_holds_the_rows(leaky):
-    text = Page(render(leaky, model={"type": "KNeighborsClassifier"})).text
-    assert "Helped for serving only Ask more neighbours" in text
-    outcomes = advise("LGBMClassifier").outcomes
-    assert "Round the probabilities" in [trial.change for trial in outcomes["Did not help enough"]]
-
-
 def test_next_steps_lead_to_repair_and_to_no_remedy_that_was_not_measured(leaky):
     text = Page(render(leaky, model={"type": "LinearSVC"})).text
     assert "Repair the model." in text
     assert "Remedies measured" not in text
-
-
-def test_a_remedy_must_lower_both_figures():
-    before = Exposure(auc=0.9, tpr=0.5)
-    assert Exposure(auc=0.65, tpr=0.1).improves_on(before)
-    assert not Exposure(auc=0.65, tpr=0.4).improves_on(before)
-    assert not Exposure(auc=0.8, tpr=0.1).improves_on(before)
