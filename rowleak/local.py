@@ -56,14 +56,9 @@ def audit(
     `progress` is called with each stage and the share done. The other options are those of a job
     request.
     """
-    checked = inputs.audit_options(
-        options,
-        label=label,
-        member=member,
-        has_model=model is not None,
-        two_tables=test is not None,
+    sources, checked = inputs.checked(
+        model, train, test, label=label, member=member, preprocessor=preprocessor, **options
     )
-    sources = inputs.by_role(model, preprocessor, train, test, checked)
     found = _examine(sources, checked, trust_code, progress=progress)
     return AuditResult(found.result, _Outputs(found, _facts(sources)), job_id=None)
 
@@ -73,11 +68,8 @@ def repair(
     train: TableLike,
     test: "TableLike | None" = None,
     *,
-    label: str,
-    member: str | None = None,
     below: str | None = None,
     mu: float | None = None,
-    preprocessor: Any = None,
     trust_code: bool = False,
     progress: Callable[[str, float], None] = lambda stage, done: None,
     **options: Any,
@@ -91,14 +83,7 @@ def repair(
     from rowleak.core.repair import repair as work
 
     ceiling = build(RepairOptions, below=below, mu=mu).model_dump()
-    checked = inputs.audit_options(
-        options,
-        label=label,
-        member=member,
-        has_model=model is not None,
-        two_tables=test is not None,
-    )
-    sources = inputs.by_role(model, preprocessor, train, test, checked)
+    sources, checked = inputs.checked(model, train, test, **options)
     done = _examine(sources, checked, trust_code, progress=progress, work=work, **ceiling)
     outputs = _Outputs(done.audit, _facts(sources), done.text)
     return AuditResult(done.audit.result, outputs, job_id=None)

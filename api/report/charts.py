@@ -25,6 +25,7 @@ Data = Mapping[str, Any]
 
 
 def draw_charts(result: Result, data: Data, breakdowns: Sequence[Breakdown]) -> dict[str, Any]:
+    """Each chart for which there is data, as SVG, by its name in the template."""
     pictures: dict[str, Any] = {}
     if errors := data.get("errors"):
         pictures["errors"] = render(partial(_errors, errors, result.rows), "Errors, sorted")

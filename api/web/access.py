@@ -21,10 +21,13 @@ FORGED = "This form is out of date, or came from another site. Open the page aga
 
 @dataclass(frozen=True)
 class Visitor:
+    """Someone who is signed in."""
+
     caller: Caller
     form_token: str
 
     def may(self, scope: str) -> bool:
+        """Whether their key has this scope."""
         return Scope(scope) in self.caller.scopes
 
 

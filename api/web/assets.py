@@ -21,6 +21,7 @@ router = APIRouter()
 
 @router.get("/static/{asset}")
 async def get_asset(asset: str) -> FileResponse:
+    """One of these files, to anyone."""
     if asset not in ASSETS:
         raise NotFoundError("There is no file at this address.")
     folder, media_type = ASSETS[asset]

@@ -28,6 +28,7 @@ router = APIRouter()
 
 @router.get("/", dependencies=signed_in())
 def home(request: Request) -> Response:
+    """The audits, or for a key that may not read them, what it may do."""
     if visitor_of(request).may("read"):
         return redirect("/audits")
     return render(request, "home.html")
@@ -35,11 +36,13 @@ def home(request: Request) -> Response:
 
 @router.get("/sign-in")
 def sign_in_page(request: Request) -> Response:
+    """The form that takes a key."""
     return _form(request)
 
 
 @router.post("/sign-in")
 def sign_in(request: Request, form: Posted, backend: TheBackend) -> Response:
+    """Open a session for a key, and go on to the page that was asked for."""
     check_site(request)
     key_digest = keys.digest(form.get("key", "").strip())
     try:
@@ -60,6 +63,7 @@ def sign_in(request: Request, form: Posted, backend: TheBackend) -> Response:
 
 @router.post("/sign-out", dependencies=signed_in())
 def sign_out(request: Request, backend: TheBackend) -> Response:
+    """End the session."""
     with backend.database.write() as session:
         keys.close_session(session, request.cookies[SESSION_COOKIE])
     response = redirect(link("/sign-in", done="signed_out"))

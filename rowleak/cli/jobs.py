@@ -22,6 +22,7 @@ class JobsGroup(click.Group):
     """`rowleak jobs ID` is short for `rowleak jobs show ID`."""
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """Take anything that is no subcommand for a job's id."""
         return super().resolve_command(ctx, args if args[0] in self.commands else ["show", *args])
 
 

@@ -16,10 +16,12 @@ PIPE_WIDTH = 250
 
 
 def printable(text: str) -> str:
+    """The text with its control characters escaped."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def say(text: str = "", *, style: str = "") -> None:
+    """Print one paragraph."""
     console = Console()
     console.print(Text(printable(text), style=style), soft_wrap=not console.is_terminal)
 
@@ -30,6 +32,7 @@ def wrote(path: object) -> None:
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print rows under their headers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for header in headers:
         # An id is of no use unless it can be copied whole.
@@ -40,6 +43,7 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def show_json(value: BaseModel | Sequence[BaseModel]) -> None:
+    """Print one reply, or a list of them, as JSON."""
     if isinstance(value, BaseModel):
         click.echo(json.dumps(value.model_dump(mode="json"), indent=2))
     else:

@@ -98,27 +98,9 @@ class Client:
         body = build(RepairRequest, **fields).model_dump(mode="json")
         return self._server.call("POST", "/v1/repairs", JobRead, json=body)
 
-    def _request(
-        self,
-        model: Any,
-        train: Table,
-        test: "Table | None",
-        *,
-        label: str | None = None,
-        member: str | None = None,
-        preprocessor: Any = None,
-        name: str | None = None,
-        **options: Any,
-    ) -> dict[str, Any]:
-        checked = inputs.audit_options(
-            options,
-            label=label,
-            member=member,
-            has_model=model is not None,
-            two_tables=test is not None,
-        )
-        sources = inputs.by_role(model, preprocessor, train, test, checked)
-        return checked.model_dump() | self._stored_ids(sources, name)
+    def _request(self, *given: Any, name: str | None = None, **keywords: Any) -> dict[str, Any]:
+        sources, options = inputs.checked(*given, **keywords)
+        return options.model_dump() | self._stored_ids(sources, name)
 
     def _stored_ids(self, sources: dict[Role, Any], model_name: str | None) -> dict[str, str]:
         """Upload what is not stored yet. Only a model given a name can change a schedule."""

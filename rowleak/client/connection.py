@@ -19,6 +19,8 @@ LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Connection:
+    """One server, and the key for it."""
+
     def __init__(self, url: str, api_key: str) -> None:
         self.url, self._key = _parse(url), api_key.strip()
         if not (self._key.isascii() and self._key.isprintable()):
@@ -40,10 +42,12 @@ class Connection:
             http.close()
 
     def send(self, method: str, path: str, **arguments: Any) -> bytes:
+        """The body of the reply."""
         with self._stream(method, path, **arguments) as response:
             return response.read()
 
     def call(self, method: str, path: str, schema: type[Schema], **arguments: Any) -> Schema:
+        """The reply, read as `schema`."""
         try:
             return schema.model_validate_json(self.send(method, path, **arguments))
         except ValidationError:
@@ -52,6 +56,7 @@ class Connection:
             ) from None
 
     def download(self, path: str, target: BinaryIO, **params: Any) -> None:
+        """Stream the reply into `target`."""
         with self._stream("GET", path, params=given(params)) as response:
             target.writelines(response.iter_bytes())
 
@@ -95,6 +100,7 @@ def _parse(url: str) -> httpx.URL:
 
 
 def given(fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 

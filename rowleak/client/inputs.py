@@ -16,35 +16,32 @@ if TYPE_CHECKING:
 TableLike: TypeAlias = "pd.DataFrame | str | os.PathLike[str]"
 
 
-def audit_options(
-    options: dict[str, Any],
+def checked(
+    model: Any,
+    train: Any,
+    test: Any,
     *,
-    label: str | None,
-    member: str | None,
-    has_model: bool,
-    two_tables: bool,
-) -> AuditOptions:
-    """A Python caller's keywords, checked before anything is uploaded or read."""
-    checked = build(AuditOptions, **{"label_column": label, "member_column": member, **options})
-    alone = not two_tables and not _says_who_trained(checked)
-    checked.check_against(has_model=has_model, two_tables=two_tables, members_alone=alone)
-    return checked
-
-
-def by_role(
-    model: Any, preprocessor: Any, train: Any, test: Any, options: AuditOptions
-) -> dict[Role, Any]:
-    """What was given, by the part that it plays in a job."""
+    label: str | None = None,
+    member: str | None = None,
+    preprocessor: Any = None,
+    **fields: Any,
+) -> tuple[dict[Role, Any], AuditOptions]:
+    """A caller's model and tables by role, and options, checked before any is uploaded or read."""
+    options = build(AuditOptions, **{"label_column": label, "member_column": member, **fields})
+    marked = options.member_column is not None or options.member_count is not None
+    options.check_against(
+        has_model=model is not None,
+        two_tables=test is not None,
+        members_alone=test is None and not marked,
+    )
     if model is None and preprocessor is not None:
         raise InputError("A preprocessor is applied before a model, so give the model too.")
-    given: dict[Role, Any] = {"model": model, "preprocessor": preprocessor}
-    given = {role: source for role, source in given.items() if source is not None}
-    given["dataset" if _says_who_trained(options) else "members_dataset"] = train
-    return given if test is None else given | {"non_members_dataset": test}
-
-
-def _says_who_trained(options: AuditOptions) -> bool:
-    return options.member_column is not None or options.member_count is not None
+    fitted: dict[Role, Any] = {"model": model, "preprocessor": preprocessor}
+    given = {role: source for role, source in fitted.items() if source is not None}
+    given["dataset" if marked else "members_dataset"] = train
+    if test is not None:
+        given["non_members_dataset"] = test
+    return given, options
 
 
 def name_of(source: Any) -> str:
