@@ -139,6 +139,12 @@ def by_safe_name(entries: Mapping[str, Any], *, rest: str = "other entries") -> 
     return named | ({rest: unnamed} if unnamed else {})
 
 
+def are_row_numbers(names: Collection[str]) -> bool:
+    """Whether the names of training rows are their places in some table, and not anyone's ids."""
+    # A training set is rarely under a twentieth of the table that it was drawn from.
+    return all(name.isdecimal() and int(name) <= 20 * len(names) for name in names)
+
+
 def _safe_names(names: Collection[str]) -> list[str]:
     """Those that are spelt as a variable or a path is, and so may be shown."""
     few = len(names) <= MOST_NAMED_ENTRIES

@@ -152,6 +152,10 @@ class _Learner(BaseEstimator, Refit):  # type: ignore[misc]
         self.predict_ = self.train(X.reset_index(drop=True), pd.Series(labels))
         return self
 
+    def as_model(self) -> Model:
+        """The trained model, as a twin."""
+        return Recipe(predict=self.predict_, classes=self.classes)
+
     def predict(self, X: pd.DataFrame) -> Any:
         if not self.classes:
             return _outputs(self.predict_, X)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from rowleak.core.refit import Refit, Settings
+from rowleak.core.refit import Refit, Settings, Shape
 
 
 class EncoderRefit(Refit):
-    def seconds(self, estimator: Any, shape: Any) -> float:
+    def seconds(self, estimator: Any, shape: Shape) -> float:
         return len(estimator.cols or ()) * (0.01 + 5e-7 * shape.rows) + 0.01
 
     def standalone(self, estimator: Any) -> Settings:

@@ -6,23 +6,33 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from statsmodels.genmod.generalized_linear_model import GLM
 
-from rowleak.core.model import Floats
+from rowleak.core.model import Floats, Model
+from rowleak.core.models import adapt
 from rowleak.core.refit import Refit, Shape
 
 
 class GLMLearner(BaseEstimator, Refit):  # type: ignore[misc]
     """Takes the design matrix as it is, with any constant in it."""
 
-    def __init__(self, family: Any) -> None:
+    def __init__(self, family: Any, keeps_data: bool) -> None:
         self.family = family
+        self.keeps_data = keeps_data
 
     def fit(self, X: Any, y: Any) -> Self:
         self.classes_ = np.arange(2)
-        self.coef_ = GLM(np.asarray(y, dtype=np.float64), X, self.family).fit().params
+        labels = np.asarray(y, dtype=np.float64)
+        self.result_ = GLM(labels, np.asarray(X), self.family, hasconst=False).fit()
         return self
 
+    def as_model(self) -> Model:
+        """The fit as a twin, which keeps its table only if the audited model does."""
+        model = adapt(self.result_)
+        if not self.keeps_data:
+            self.result_.remove_data()
+        return model
+
     def predict(self, X: Any) -> Floats:
-        return np.asarray(self.family.link.inverse(X @ self.coef_))
+        return np.asarray(self.family.link.inverse(X @ self.result_.params))
 
     def predict_proba(self, X: Any) -> Floats:
         means = self.predict(X)

@@ -6,6 +6,7 @@ has no methods, serves as well as the real object.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from rowleak.core.model import Description, Floats, Inputs, Model, Predictions
 from rowleak.core.models import cells
 from rowleak.core.models.records import Record
 from rowleak.core.models.statsmodels.learner import GLMLearner
-from rowleak.core.models.statsmodels.parts import describe
+from rowleak.core.models.statsmodels.kept import describe, kept_beside
 from rowleak.core.parts import Part, Received
 from rowleak.errors import ModelError, NotApplicableError
 
@@ -59,8 +60,18 @@ class StatsmodelsModel(Model):
             kept is None or bool(np.isin(kept, (0, 1)).all())
         )
         self._constant = getattr(self._data, "const_idx", None)
-        self.inputs = self._formula_inputs() if self._formula is not None else self._inputs()
+        self.inputs = self._inputs()
+        self._terms: Inputs | None = None
+        self.beside = dict(kept_beside(self._data))
+        if self._formula is not None:
+            # The result keeps every column of its table, so the attacks must be given them all.
+            self._terms = self._formula_inputs()
+            self.inputs = replace(self._terms, names=None, count=None)
         self.description = Description("statsmodels", f"statsmodels {kind}")
+
+    @property
+    def _takes(self) -> Inputs:
+        return self._terms or self.inputs
 
     def _inputs(self) -> Inputs:
         count = len(self._coefficients) - (self._constant is not None)
@@ -79,7 +90,10 @@ class StatsmodelsModel(Model):
         if not isinstance(frame := getattr(self._data, "frame", None), pd.DataFrame):
             return Inputs()
         terms = str(self._formula).partition("~")[2]
-        used = tuple(name for name in frame if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", terms))
+        frame = frame.rename(columns=str)
+        used = tuple(
+            name for name in frame.columns if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", terms)
+        )
         numbers = frozenset(name for name in used if frame[name].dtype.kind in "iuf")
         categories = {
             name: tuple(frame[name].dropna().unique().tolist()) for name in set(used) - numbers
@@ -95,9 +109,9 @@ class StatsmodelsModel(Model):
         return Predictions("probabilities", values, (0, 1), classes_named=False)
 
     def matrix(self, features: pd.DataFrame) -> Floats:
-        frame = cells.select(features, self.inputs)
+        frame = cells.select(features, self._takes)
         for _, column in frame.items():
-            if self.inputs.count and column.isna().any():
+            if self._takes.count and column.isna().any():
                 raise cells.refusal(
                     column, column.isna(), "a missing value, which the model refuses"
                 )
@@ -110,8 +124,8 @@ class StatsmodelsModel(Model):
         return np.insert(design, self._constant, value, axis=1)
 
     def _design(self, frame: pd.DataFrame) -> Floats:
-        frame = frame.set_axis(self.inputs.names or frame.columns, axis=1)
-        for name, categories in self.inputs.categories.items():
+        frame = frame.set_axis(self._takes.names or frame.columns, axis=1)
+        for name, categories in self._takes.categories.items():
             frame[name] = cells.as_categories(frame[name], categories).infer_objects()
         design = self._result._transform_predict_exog(frame.reset_index(drop=True))[0]
         return np.asarray_chkfinite(design, dtype=np.float64)
@@ -119,7 +133,7 @@ class StatsmodelsModel(Model):
     def blueprint(self) -> Any:
         if type(self._result).__name__.startswith(("Regularized", "L1")):
             raise NotApplicableError("This statsmodels result does not record its penalty.")
-        return GLMLearner(self._family)
+        return GLMLearner(self._family, keeps_data=self._data.exog is not None)
 
     def parts_after(self, received: Received, labels: Any) -> Iterator[Part]:
         yield describe(self._result, self._family, self.description.type, received, labels)
@@ -129,10 +143,11 @@ def _rebuilt(family: Any) -> Any:
     """The real family with the names and the numbers of a recorded one."""
     if not isinstance(family, Record):
         return family
-    state, link_state = vars(family), vars(family._link)
+    state = vars(family)
+    link_state = vars(state["_link"])
     # Before 0.14 the links were spelt in small letters, with underscores.
     links = {name.lower(): kind for name, kind in vars(families.links).items() if name[0].isupper()}
-    name = type(family._link).__name__.replace("_", "").lower()
+    name = type(state["_link"]).__name__.replace("_", "").lower()
     setting = {"power": "power", "negativebinomial": "alpha"}.get(name)
     link = links[name](float(link_state[setting])) if setting else links[name]()
     numbers = {name: float(state[name]) for name in ("alpha", "var_power") if name in state}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rowleak.core.model import Model
-from rowleak.core.models.bundles import by_safe_name, choose
+from rowleak.core.models.bundles import are_row_numbers, by_safe_name, choose
 from rowleak.core.models.rpart.model import RpartModel, Split, Tree
 from rowleak.core.parts import Part
 from rowleak.errors import ModelError
@@ -42,12 +42,14 @@ def read(source: Source) -> Model:
 
 def _kept_data(parts: dict[str, RValue]) -> dict[str, Any]:
     """What rpart keeps for each training row, apart from the tree."""
-    kept = {name: _plain(parts[name]) for name in ("model", "x", "wt") if name in parts}
+    kept: dict[str, Any] = {
+        name: _plain(parts[name]) for name in ("model", "x", "wt") if name in parts
+    }
     # A classification tree's labels, leaf by leaf, are the counts that `leaf` reads anyway.
     if "y" in parts and parts["method"].value[0] == "anova":
         kept["y"] = _plain(parts["y"])
     names = [name for part in ("where", "y") for name in parts.get(part, RValue()).texts("names")]
-    if not _are_positions(set(names)):
+    if not are_row_numbers(set(names)):
         kept["where"] = Part(
             "row names",
             "where",
@@ -55,12 +57,6 @@ def _kept_data(parts: dict[str, RValue]) -> dict[str, Any]:
             "with fit$where <- NULL and fit$y <- NULL.",
         )
     return kept
-
-
-def _are_positions(names: set[str]) -> bool:
-    """Whether row names are R's own row numbers, which name no one, and not ids."""
-    # A training set is rarely under a twentieth of the table that it was drawn from.
-    return all(name.isdecimal() and int(name) <= 20 * len(names) for name in names)
 
 
 def _plain(value: Any) -> Any:

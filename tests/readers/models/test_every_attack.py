@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from rowleak.core import audit
 from rowleak.core.attacks.reference.refit import Recipe
+from rowleak.core.models.preprocessing import with_preprocessor
 from tests.readers.models.test_formats import dumped, mlflow_folder, raw, text
 from tests.readers.models.test_versions import old
 
@@ -113,6 +114,20 @@ def test_each_attack_that_applies_runs(load, tmp_path, name, wrapper):
     assert (
         np.corrcoef(recipe.outputs(MEMBER, 0)[:, 1], model.predict(ROWS).values[:, 1])[0, 1] > 0.6
     )
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+@pytest.mark.parametrize("name", ["catboost", "statsmodels", "statsmodels without data"])
+def test_a_twin_gets_the_same_attacks(load, name, scaled):
+    model, expected = load(saved(name, scaled)), FORMATS[name][2]
+    if scaled:
+        model, expected = with_preprocessor(model, SCALER), expected | {"sums"}
+    members = TABLE[MEMBER].drop(columns="member")
+    result = audit(
+        model, members, label_column="label", attacks=["error_sort", *sorted(ALL)]
+    ).result
+    assert result.basis == "twin"
+    assert set(result.attacks) == {"error_sort", *expected}, result.skipped
 
 
 EXAMPLE = ROWS[MEMBER].to_dict("split", index=False)

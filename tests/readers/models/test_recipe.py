@@ -51,6 +51,9 @@ def test_the_references_are_trained_by_its_fit(labels):
     assert result.attacks["reference"].parameters["stand_in"] is None
     assert result.attacks["reference"].auc > 0.65
     assert result.file_parts is None
+    members = ROWS.assign(y=labels)[MEMBER]
+    twin = audit(recipe, members, label_column="y", attacks=["error_sort"]).result
+    assert twin.basis == "twin" and twin.attacks["error_sort"].auc > 0.55
 
 
 def test_a_subset_that_lacks_a_class_keeps_the_tables_labels():

@@ -8,6 +8,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
+from rowleak.core import audit
 from rowleak.core.models import adapt
 from rowleak.errors import MismatchError, ModelError
 
@@ -91,7 +92,6 @@ def test_a_formula_runs_only_if_it_is_trusted(load, tmp_path):
     rows = ROWS.assign(town=np.where(ROWS.c > 0, "x", "y"), y=FLAGS)
     result = smf.logit("y ~ a + I(b ** 2) + C(town) + np.exp(c)", rows).fit(disp=0)
     for model in adapt(result), load(pickle.dumps(result), trust_code=True):
-        assert model.inputs.names == ("a", "b", "c", "town")
         assert_allclose(means(model.predict(rows)), result.predict(rows), rtol=1e-12)
     with pytest.raises(MismatchError, match="'town' has a category absent"):
         model.predict(rows.assign(town=rows.town.where(rows.index != 7, "secret")))
@@ -102,6 +102,21 @@ def test_a_formula_runs_only_if_it_is_trusted(load, tmp_path):
         load(pickle.dumps(result))
     assert caught.value.code == "type_not_allowed"
     assert not marker.exists()
+
+
+def test_the_columns_and_ids_that_the_model_does_not_use_still_count():
+    rows = ROWS.assign(rich=(ROWS.b > 0) * 1, y=FLAGS)
+    table = rows.assign(member=MEMBER)
+    options = {"label_column": "y", "member_column": "member", "attacks": ["stored_rows"]}
+    by_formula = adapt(smf.logit("y ~ rich", rows[MEMBER]).fit(disp=0))
+    assert audit(by_formula, table, **options).result.attacks["stored_rows"].auc > 0.99
+
+    named = rows.set_axis([f"P{number:04}" for number in range(300)])[MEMBER]
+    with_ids = adapt(sm.Logit(named.y, sm.add_constant(named[["rich"]])).fit(disp=0))
+    parts = audit(with_ids, table, **options).result.file_parts
+    assert [part.path for part in parts if part.reason and "did not run" not in part.reason] == [
+        "row_labels"
+    ]
 
 
 def test_refusals():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rowleak.core.model import Floats
+from rowleak.core.models.bundles import are_row_numbers
 from rowleak.core.parts import Part, Received, StoredRows, Totals
 
 # Beyond this, the products of pairs of columns are more equations than can be solved in time.
@@ -32,6 +33,15 @@ def describe(result: Any, family: Any, name: str, received: Received, labels: An
         trained_on=count or None,
         unread_numbers=size * (not solvable) + pairs * (not paired),
     )
+
+
+def kept_beside(data: Any) -> Iterator[tuple[str, Any]]:
+    """What the result keeps of its table apart from the model's own columns."""
+    if (frame := vars(data).get("frame")) is not None:
+        yield "frame", frame
+    index = getattr(data.orig_exog, "index", None)
+    if index is not None and not are_row_numbers(set(map(str, index))):
+        yield "row_labels", index
 
 
 def _is_plain(result: Any) -> bool:
