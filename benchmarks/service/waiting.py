@@ -3,7 +3,7 @@
 import resource
 import socket
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import timedelta
 
 import httpx
@@ -57,13 +57,16 @@ def long_polls(stack):
 
         yield from figures("no client")
         with ExitStack() as clients:
+            address = "127.0.0.1", service.port
+            connections = []
             for id in ids:
-                client = clients.enter_context(
-                    socket.create_connection(("127.0.0.1", service.port))
-                )
+                client = clients.enter_context(socket.create_connection(address))
+                connections.append(client)
                 headers = f"Host: api\r\nAuthorization: Bearer {service.key}\r\n\r\n"
                 client.sendall(f"GET /v1/jobs/{id}?wait=3600 HTTP/1.1\r\n{headers}".encode())
-            answered = len(service.events("request"))
             yield from figures(f"{CLIENTS:,} waiting")
-            assert len(service.events("request")) == answered + CALLS, "a client did not wait"
+            for client in connections:
+                client.setblocking(False)
+                with suppress(BlockingIOError):
+                    raise AssertionError(f"A client did not wait: {client.recv(1000)}")
         yield from figures("all hung up")

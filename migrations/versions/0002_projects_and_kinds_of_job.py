@@ -103,8 +103,13 @@ def _add_tables() -> None:
 
 
 def _fill_subjects() -> None:
-    columns = map(sa.column, ("number", "subject", "subject_version"))
-    jobs = sa.table("jobs", *columns, sa.column("inputs", JSON))
+    jobs = sa.table(
+        "jobs",
+        sa.column("number"),
+        sa.column("inputs", JSON),
+        sa.column("subject"),
+        sa.column("subject_version"),
+    )
     for rows in _batches(jobs.c.number, jobs.c.inputs):
         changes = [
             {"key": number, "subject": file["name"], "subject_version": file["version"]}

@@ -61,7 +61,7 @@ def record_of(session: Session, job: Job) -> TrainingRecord | None:
         return None
     same_file = select(Repair).filter_by(project=job.project, sha256=job.inputs["model"]["sha256"])
     record = session.scalar(same_file.limit(1))
-    return record and TrainingRecord.model_validate(record, from_attributes=True)
+    return TrainingRecord.model_validate(record, from_attributes=True) if record else None
 
 
 def _total_mu(session: Session, record: Repair) -> float:
