@@ -33,7 +33,7 @@ def test_a_command_runs_its_own_job_and_leaves_the_others_alone(tmp_path):
         eventually(lambda: model.requests or slow.poll() is not None)
 
         unnamed = run_cli(*audit, env=env)
-        assert unnamed.returncode == 1 and "feature_columns" in unnamed.stderr
+        assert unnamed.returncode == 1 and "no row was sent" in unnamed.stderr
         model.release()
         job = json.loads(slow.communicate()[0])
 
