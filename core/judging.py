@@ -43,6 +43,8 @@ class Subject:
     # For a twin, the sentence that says so, and checks on the real model that replace its own.
     twin_notice: str | None = None
     known_checks: tuple[Check, ...] = ()
+    # A twin that replaces a failed audit must rule out a high risk to report any less.
+    takes_over: bool = False
     guarantee: Guarantee | None = None
 
 
@@ -181,7 +183,9 @@ class Assessment:
                 for grouping in self._groupings()
             ]
         return Verdict(
-            risk=judgement.risk(least),
+            risk=judgement.risk(
+                HIGH if self._subject.takes_over and judgement.too_small else least
+            ),
             attack=reading.attack,
             confounded=judgement.confounded,
             summary=_joined([*sentences, f"Tried: {', '.join(ran)}."]),

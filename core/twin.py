@@ -29,6 +29,7 @@ from rowleak.core.models.margins import MarginClassifier
 from rowleak.core.prepare.evidence import Prepared, same_for_alike
 from rowleak.core.result import Check, Result
 from rowleak.core.statistics.curve import Curve
+from rowleak.core.statistics.performance import skill, skill_error
 from rowleak.errors import NotApplicableError
 
 # The usual 80/20: a twin is then nearly as large as the model, and has a hold-out to speak of.
@@ -37,6 +38,8 @@ FEWEST_PEOPLE = 25
 # The chance that a training row is fitted better by one model than a row by the other. Twins of the
 # benchmark's models stay within this distance of a half.
 MOST_DIFFERENCE_IN_FIT = 0.15
+# A model that saw only half of the rows has half of the twin's gain in skill from seeing them.
+LEAST_GAIN = 0.7
 
 NO_HOLD_OUT = "no non-members were given"
 CONFOUNDED = "the non-members differ from the members"
@@ -105,7 +108,7 @@ def twin_instead(subject: Subject, given: Prepared, result: Result, seed: int) -
         except NotApplicableError:
             return None
         if all(check.passed for check in twin.known_checks if check.name != "whole_file"):
-            return twin
+            return replace(twin, takes_over=True)
     return None
 
 
@@ -165,7 +168,7 @@ def _unlike(real: Evidence, twin: Evidence, inside: Bools) -> list[Check]:
     # Fits that are perfect but for rounding are equal.
     errors = np.where(errors < 1e-6 * (np.abs(real.labels).max() or 1), 0, errors)
     better = Curve.of(-errors, np.arange(len(errors)) < inside.sum()).auc
-    if abs(better - 0.5) <= MOST_DIFFERENCE_IN_FIT:
+    if abs(better - 0.5) <= MOST_DIFFERENCE_IN_FIT and not _saw_only_some(real, twin, inside):
         return []
     detail = (
         f"The model fits its training rows clearly {'better' if better > 0.5 else 'worse'} than "
@@ -173,3 +176,13 @@ def _unlike(real: Evidence, twin: Evidence, inside: Bools) -> list[Check]:
         "rows in the form used then, or give rows that it never saw."
     )
     return [Check(name="control", passed=False, detail=detail)]
+
+
+def _saw_only_some(real: Evidence, twin: Evidence, inside: Bools) -> bool:
+    """Whether the model's skill on these rows lies well short of a model's on its training rows."""
+    own, seen, unseen = (
+        skill(each.predictions.values[rows], real.labels[rows])
+        for each, rows in ((real, inside), (twin, inside), (twin, ~inside))
+    )
+    short = seen - own
+    return short > max((1 - LEAST_GAIN) * (seen - unseen), 3 * skill_error(own, int(inside.sum())))

@@ -4,7 +4,6 @@ The references are models of the same recipe whose members are known. If they le
 the audited model seems to, or predict better, the inputs are wrong. That needs no list of mistakes.
 """
 
-import math
 import warnings
 from collections.abc import Iterator
 
@@ -16,7 +15,7 @@ from rowleak.core.attacks.reference.encoding import encode
 from rowleak.core.checks import conclude
 from rowleak.core.result import Check
 from rowleak.core.statistics import bounds
-from rowleak.core.statistics.performance import skill
+from rowleak.core.statistics.performance import skill, skill_error
 from rowleak.core.statistics.truth import Truth
 
 # These were set on `benchmarks.spoiled` and `benchmarks.correct`.
@@ -98,6 +97,4 @@ def _predicts_worse(control: Control, evidence: Evidence, truth: Truth) -> bool:
     rows = control.rows[truth.member[control.rows]]
     own = skill(evidence.predictions.values[rows], evidence.labels[rows])
     units = len(rows) if truth.people is None else len(np.unique(truth.people[rows]))
-    # Three standard errors of a correlation.
-    noise = 3 * (1 - own**2) / math.sqrt(units)
-    return own + noise < LEAST_SKILL * control.skill_outside
+    return own + 3 * skill_error(own, units) < LEAST_SKILL * control.skill_outside

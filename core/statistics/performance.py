@@ -35,3 +35,8 @@ def skill(outputs: Floats, labels: Ints | Floats) -> float:
     truths, outputs = truths - truths.mean(axis=0), outputs - outputs.mean(axis=0)
     scale = np.sqrt(np.sum(truths**2) * np.sum(outputs**2))
     return float(np.sum(truths * outputs) / scale) if scale > 0 else 0.0
+
+
+def skill_error(value: float, units: int) -> float:
+    """The standard error of a skill that was measured on so many rows or people."""
+    return float((1 - value**2) / np.sqrt(units))

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
@@ -68,6 +69,20 @@ def test_wrong_inputs_get_no_twin():
     twice = pd.concat([MEMBERS.assign(member=side) for side in (True, False)])
     result = run_all(model, twice.assign(a=twice.b, b=twice.a)).result
     assert (result.basis, result.verdict.risk) == ("model", "inconclusive")
+
+
+def test_a_model_that_saw_only_half_of_the_rows_gets_no_twin_of_them_all():
+    model = fit(RandomForestClassifier(10, random_state=0), TABLE)
+    result = run_all(model, TABLE.assign(member=TABLE.index % 2 == 0), attacks=["leaf"]).result
+    assert result.basis == "model"
+    assert "trained_on_members" in failed(result)
+
+
+def test_a_twin_that_takes_over_and_cannot_rule_out_high_gives_no_lower_verdict():
+    rows = people(600).assign(member=True)
+    model = fit(DecisionTreeClassifier(min_samples_leaf=15, random_state=0), rows)
+    result = run_all(model, pd.concat([rows, rows.assign(member=False)])).result
+    assert (result.basis, result.verdict.risk) == ("twin", "inconclusive")
 
 
 def test_a_model_with_no_recipe_has_no_twin():
