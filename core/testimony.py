@@ -45,7 +45,7 @@ ALL_ROWS = (
 )
 OTHER_FORM = (
     "The members do not add up to the numbers in {name}. Give the rows that trained the model, "
-    "with the same column order, units and labels."
+    "with the same column order, units, scaling and labels."
 )
 
 
