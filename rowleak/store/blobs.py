@@ -125,7 +125,7 @@ class Blobs:
 
     def is_full(self) -> bool:
         """Whether the storage is a folder on a full disk."""
-        return self._local and Path(self._root).is_dir() and is_full(Path(self._root))
+        return self._local and is_full(Path(self._root))
 
     def _path(self, name: str) -> str:
         return f"{self._root.rstrip('/')}/{name}"

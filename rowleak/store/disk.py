@@ -29,7 +29,7 @@ def disk_full(place: str) -> UnavailableError:
 
 def is_full(folder: Path) -> bool:
     """Whether the folder's disk has too little room to work in."""
-    return shutil.disk_usage(folder).free < RESERVE_BYTES
+    return folder.is_dir() and shutil.disk_usage(folder).free < RESERVE_BYTES
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,10 @@ class Reserve:
 
     def is_needed(self) -> bool:
         """Whether the database's disk is full, or would be if the reserve were taken."""
-        return (
-            self.path is not None and shutil.disk_usage(self.path.parent).free < 2 * RESERVE_BYTES
-        )
+        # Where there is no such folder, opening the database says so.
+        if self.path is None or not self.path.parent.is_dir():
+            return False
+        return shutil.disk_usage(self.path.parent).free < 2 * RESERVE_BYTES
 
     def fill(self) -> None:
         """Grow to the full size, or as far as there is room."""

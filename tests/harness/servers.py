@@ -78,7 +78,9 @@ class Postgres(Process):
 
     def teardown(self):
         if self.running:
-            self.stop()
+            # Its immediate shutdown, which does not first sync every test's database to disk.
+            self.process.send_signal(signal.SIGQUIT)
+            self.process.wait(60)
         shutil.rmtree(self.data)
 
     def new_database(self):
