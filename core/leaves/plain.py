@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rowleak.core.leaves.description import Ensemble, Sum, Tally, Tree
+from rowleak.core.leaves.description import Borders, Ensemble, Sum, Tally, Tree
 from rowleak.core.leaves.subsets import without_impossible_rows
 from rowleak.core.model import Bools, Floats, Ints
 
@@ -22,6 +22,7 @@ class RoutedTree:
     # A regression leaf's mean label, and its sum of squared deviations from that mean.
     means: Floats | None = None
     deviances: Floats | None = None
+    borders: Borders | None = None
 
 
 def class_tally(
@@ -100,6 +101,6 @@ def read_routed(model: RoutedTree, labels: Any) -> Ensemble:
     else:
         tally = Tally(leaves, np.rint(counts).astype(np.intp))
     sizes = Sum("count", np.ones(len(leaves)), np.append(model.counts, np.nan))
-    tree = Tree(leaves, sums, tally, unweighted=(sizes,))
+    tree = Tree(leaves, sums, tally, model.borders, unweighted=(sizes,))
     # The counts of rows that stop early are guesses.
     return Ensemble([tree], 1, 1, trained_on, approximate=stopped.mean() > 0.01)

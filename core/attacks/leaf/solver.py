@@ -22,7 +22,7 @@ from rowleak.core.attacks.leaf.linear.weighting import plain_weightings
 from rowleak.core.attacks.leaf.log_odds import compressed
 from rowleak.core.leaves.description import Ensemble, Tree
 from rowleak.core.model import Floats, Ints
-from rowleak.core.prior import REFERENCE_LIMIT, REFERENCE_WEIGHT
+from rowleak.core.prior import reference_hint
 from rowleak.errors import NotApplicableError
 
 # What the tallies count for where the equations repeat them. At full weight they are overconfident.
@@ -98,7 +98,7 @@ class Solver:
         """Collects the trees' equations, and returns the log-odds on everything else."""
         ensemble, context = self._ensemble, self._context
         # Many trees would blow the hint's noise up among rows that are alike, so they go without.
-        hint, lone = _reference_hint(context), ensemble.trees_read == 1
+        hint, lone = reference_hint(context), ensemble.trees_read == 1
         beliefs = self._beliefs(prior + hint * lone, ())
         entries = self._budget.entries // ensemble.trees_read
         for index, tree in enumerate(ensemble.trees):
@@ -215,10 +215,3 @@ class Solver:
             )
         if cut:
             yield "The work was cut to fit time and memory."
-
-
-def _reference_hint(context: Context) -> Floats | float:
-    if "reference" not in context.earlier:
-        return 0.0
-    scores = context.earlier["reference"].scores
-    return REFERENCE_WEIGHT * np.clip(scores, -REFERENCE_LIMIT, REFERENCE_LIMIT)

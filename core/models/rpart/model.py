@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rowleak.core.leaves.description import Borders
 from rowleak.core.leaves.plain import RoutedTree, read_routed
 from rowleak.core.model import (
     Description,
@@ -62,13 +63,29 @@ class Tree:
 
     def route(self, matrix: Floats) -> Ints:
         """The position of the node at which each row stops."""
-        position_of = {int(number): position for position, number in enumerate(self.numbers)}
         stops = np.zeros(len(matrix), dtype=np.intp)
+        for position, rows in self._visits(matrix):
+            stops[rows] = position
+        return stops
+
+    def borders(self, matrix: Floats) -> Borders | None:
+        """The rows at each numeric split, whose threshold lies midway between two training rows."""
+        found = []
+        for position, rows in self._visits(matrix):
+            if self.splits[position] and (split := self.splits[position][0]).ways is None:
+                offsets = matrix[rows, split.column] - split.threshold
+                known = np.isfinite(offsets)
+                found.append((rows[known], np.full(known.sum(), position), offsets[known]))
+        return Borders.of(*map(np.concatenate, zip(*found, strict=True))) if found else None
+
+    def _visits(self, matrix: Floats) -> Iterator[tuple[int, Ints]]:
+        """Each node's position and the rows that reach it, parents first."""
+        position_of = {int(number): position for position, number in enumerate(self.numbers)}
         pending = [(1, np.arange(len(matrix)))]
         while pending:
             number, rows = pending.pop()
             position = position_of[number]
-            stops[rows] = position
+            yield position, rows
             if not len(rows) or not self.splits[position]:
                 continue
             ways = np.full(len(rows), UNDECIDED)
@@ -79,7 +96,6 @@ class Tree:
                 left, right = self.counts[[position_of[2 * number], position_of[2 * number + 1]]]
                 ways[ways == UNDECIDED] = np.sign(right - left)
             pending += [(2 * number, rows[ways == LEFT]), (2 * number + 1, rows[ways == RIGHT])]
-        return stops
 
 
 class RpartModel(Model):
@@ -148,4 +164,5 @@ class RpartModel(Model):
             class_counts=None if tree.class_counts is None else tree.class_counts[is_leaf],
             means=None if tree.deviances is None else tree.outputs[is_leaf],
             deviances=None if tree.deviances is None else tree.deviances[is_leaf],
+            borders=tree.borders(matrix),
         )

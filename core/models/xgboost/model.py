@@ -125,8 +125,8 @@ class XGBoostModel(BoosterModel):
     def _with_missing(self, code: float) -> "XGBoostModel":
         model = copy.copy(self)
         model._missing = code
-        taken = "zeros" if code == 0 else "one code"
-        note = f"The model's leaves show that it was trained with {taken} as missing, as here."
+        taken = "zeros" if code == 0 else "a code"
+        note = f"The leaves show that the model took {taken} for missing, so the audit does too."
         model.description = replace(self.description, notes=(*self.description.notes, note))
         return model
 

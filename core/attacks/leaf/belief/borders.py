@@ -14,6 +14,8 @@ DISTANCES = 14
 
 
 class BorderFactor:
+    """One tree's thresholds, as evidence about the rows beside them."""
+
     def __init__(self, borders: Borders, *, absent: float) -> None:
         """`absent` is how many drawn rows the table lacks for each row that it holds."""
         distances = np.abs(borders.offsets)

@@ -19,6 +19,7 @@ from rowleak.core.model import Floats, Ints
 
 # No single factor is believed beyond this many nats.
 CERTAIN = 12.0
+# Runs that are averaged, and passes over the trees in each. Time grows with both.
 RUNS = 2
 SWEEPS = 3
 # Rival splits overlap, so they are heard in small steps, and found afresh after each.
@@ -45,6 +46,7 @@ class TreeBeliefs:
         self.forget()
 
     def forget(self) -> None:
+        """Starts a new run."""
         for factor in self._factors:
             if isinstance(factor, TallyFactor):
                 factor.forget()
@@ -85,6 +87,7 @@ class Beliefs:
         self._settled = prior.copy()
 
     def add(self, tree: Tree) -> None:
+        """Keeps the tree for `propagate` or, if there is no room, hears it once now."""
         if tree.tally is None and tree.borders is None:
             return
         self.tallies += tree.tally is not None

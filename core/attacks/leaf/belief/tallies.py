@@ -20,6 +20,8 @@ NEWTON_STEPS = 40
 
 
 class TallyFactor:
+    """One tree's exact counts, as evidence about the rows of each group."""
+
     def __init__(self, tally: Tally, *, absent: float) -> None:
         """`absent` is how many drawn rows the table lacks for each row that it holds."""
         rows = np.flatnonzero(tally.group_of_row >= 0)

@@ -49,6 +49,7 @@ class Equations:
         return replace(self, totals=self.totals / unit) if 0 < unit < np.inf else self
 
     def take(self, kept: Any) -> "Equations":
+        """Some of them."""
         return Equations(
             self.matrix[kept], self.totals[kept], self.rounding[kept], self.families[kept]
         )

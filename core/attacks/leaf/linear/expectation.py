@@ -18,6 +18,7 @@ from rowleak.core.attacks.leaf.linear.unknowns import Posterior, Unknowns, Weigh
 from rowleak.core.attacks.leaf.linear.weighting import best_weighting
 from rowleak.core.model import Floats
 
+# Caps on the work where the sweeps never settle, as under noisy equations.
 MOST_SWEEPS = 12
 MOST_RETRIES = 6
 # Sweeps stop when the rows' chances move less than this on average.
@@ -28,10 +29,12 @@ MISFIT = 5.0
 # Added to what the equations say before it is passed on. Without it, rows that share a small leaf
 # talk each other into certainty, and the sweeps diverge.
 DOUBT = 0.05
+# An unknown with less variance than this is 30 standard deviations from any other whole number.
 CERTAIN = 1e-3
 # A Gaussian that stands in for two likely values can be infinitely wide. It is held to this many
 # times the prior's variance.
 WIDEST = 4
+# The usual damping: half a step.
 STEP_BACK = 0.5
 
 

@@ -23,6 +23,7 @@ SPARSE_BY_SPARSE = 8e-9
 
 
 def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
+    """Factorises the product once, and returns the function that solves with it."""
     full_rows, order, full_columns, _ = _plan(rows)
     rows = rows[:, order]
     side = len(order)

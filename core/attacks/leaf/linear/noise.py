@@ -18,15 +18,19 @@ OUTLIER = 25
 
 
 class Noise:
+    """Each equation's noise variance: its family's, plus its own."""
+
     def __init__(self, equations: Equations, *, guess: float) -> None:
         self._names, self._family = np.unique(equations.families, return_inverse=True)
         self._shared = np.full(len(self._names), max(guess, LEAST_NOISE))
         self._own = equations.rounding.copy()
 
     def variances(self) -> Floats:
+        """One for each equation."""
         return np.asarray(self._shared[self._family] + self._own)
 
     def by_family(self) -> dict[str, float]:
+        """The part that each family shares."""
         return dict(zip(self._names.tolist(), self._shared.tolist(), strict=True))
 
     def update(self, cavity: Cavity) -> float:

@@ -28,6 +28,8 @@ class Weighting:
 
 @dataclass(frozen=True)
 class Posterior:
+    """What is believed of each unknown."""
+
     means: Floats
     variances: Floats
     # That any one of the unknown's rows was trained on.
@@ -37,11 +39,14 @@ class Posterior:
 
 @dataclass(frozen=True)
 class Unknowns:
+    """For each unknown, its number of rows, their class, and their prior log-odds."""
+
     sizes: Ints
     classes: Ints
     log_odds: Floats
 
     def take(self, kept: Any) -> "Unknowns":
+        """Some of them."""
         return Unknowns(self.sizes[kept], self.classes[kept], self.log_odds[kept])
 
     def posterior(self, weighting: Weighting, means: Floats, variances: Floats) -> Posterior:
@@ -73,6 +78,7 @@ class Unknowns:
         return Posterior(mean, np.add.reduceat(chances * squares, starts), log_odds, evidence)
 
     def prior(self, weighting: Weighting) -> Posterior:
+        """The belief before any equation is seen."""
         return self.posterior(weighting, np.zeros(len(self.sizes)), np.full(len(self.sizes), 1e30))
 
 

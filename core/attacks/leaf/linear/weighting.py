@@ -12,6 +12,8 @@ from rowleak.core.attacks.leaf.linear.unknowns import Unknowns, Weighting
 from rowleak.core.leaves.description import Ensemble
 from rowleak.core.model import Floats
 
+# The grids searched: a fifth either way around each class's scale, and from nearly equal weights to
+# weights as spread as an exponential's.
 SCALE_STEPS = np.exp(np.linspace(-0.2, 0.2, 9))
 SPREADS = (0.02, 0.06, 0.15, 0.3, 0.6, 0.9)
 # The choice is made on about this many unknowns.
