@@ -16,8 +16,8 @@ from statsmodels.genmod import families
 from rowleak.core.model import Description, Floats, Inputs, Model, Predictions
 from rowleak.core.models import cells
 from rowleak.core.models.records import Record
-from rowleak.core.models.statsmodels.learner import GLMLearner
 from rowleak.core.models.statsmodels.kept import describe, kept_beside
+from rowleak.core.models.statsmodels.learner import GLMLearner
 from rowleak.core.parts import Part, Received
 from rowleak.errors import ModelError, NotApplicableError
 
