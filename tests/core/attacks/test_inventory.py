@@ -87,7 +87,7 @@ def test_each_part_is_listed_with_counts_and_no_values():
         make_pipeline(InHouse(lambda X: (X.mean(), X.std(), X.min(), list(X), 0.5)), stump()),
         Wrapped(),
     ],
-    ids=str,
+    ids=lambda model: type(model).__name__,
 )
 def test_ordinary_models_are_accounted_for(model):
     assert unread(model) == []
