@@ -136,6 +136,14 @@ def title(job: JobRead) -> str:
     return job.title + REPAIRED * (job.kind == "repair")
 
 
+def time_left(seconds: float) -> str:
+    """An estimate, rounded so that it claims no more than it knows: "about 2 min left"."""
+    if seconds < 55:
+        return f"about {5 * max(1, math.ceil(seconds / 5))} s left"
+    minutes = round(seconds / 60)
+    return f"about {minutes} min left" if minutes < 90 else f"about {round(minutes / 60)} h left"
+
+
 def failed_checks(result: Result) -> list[Check]:
     """What leads wherever a result is shown."""
     return [check for check in result.checks or () if not check.passed]

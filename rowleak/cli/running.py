@@ -14,7 +14,7 @@ from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job, show_result
 from rowleak.cli.options import READABLE, WRITABLE
 from rowleak.cli.terminal import show_json, wrote
-from rowleak.cli.waiting import progress_shown, wait_or_cancel
+from rowleak.cli.waiting import own_progress_shown, wait_or_cancel
 from rowleak.client import AuditResult, Client
 from rowleak.core.result import Result
 from rowleak.errors import InputError, NotFoundError
@@ -147,7 +147,7 @@ def _in_this_process(
     # A model's own steps usually live in a module here, as they did for the script that saved it.
     sys.path.append(str(Path.cwd()))
     work = local.repair if kind == "repair" else local.audit
-    with progress_shown() as update:
+    with own_progress_shown() as update:
         result = work(*sources, trust_code=True, progress=update, **fields)
     if as_json:
         # There is no job, so these are the fields of one that still have a meaning.

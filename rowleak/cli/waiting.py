@@ -1,6 +1,7 @@
 """Waiting for work to end, with its progress on standard error."""
 
 import signal
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -11,25 +12,47 @@ from rowleak.cli.terminal import printable
 from rowleak.client import Client
 from rowleak.errors import RowleakError, UnavailableError
 from rowleak.schemas.jobs import JobRead
+from rowleak.schemas.progress import seconds_left
+from rowleak.wording import time_left
+
+REPEAT_SECONDS = 30
 
 
 @contextmanager
-def progress_shown() -> Iterator[Callable[[str, float], None]]:
-    """A function to call with each stage and the share done. Off a terminal, a line a stage."""
+def progress_shown() -> Iterator[Callable[[str, float, float | None], None]]:
+    """A function to call with each stage, the share done and the seconds left, if known.
+
+    Off a terminal it prints a line for each stage, and one every half minute of a long stage.
+    """
     console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    stage_column = TextColumn("{task.description}", markup=False)
+    columns = stage_column, BarColumn(), TimeElapsedColumn(), TextColumn("{task.fields[left]}")
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task("queued", total=1)
+        task, printed = bar.add_task("queued", total=1, left=""), time.monotonic()
 
-        def update(stage: str, done: float) -> None:
-            stage = printable(stage)
-            if not console.is_terminal and stage != bar.tasks[0].description:
-                console.print(f"{done:4.0%} {stage}", markup=False)
-            bar.update(task, description=stage, completed=done)
+        def update(stage: str, done: float, seconds: float | None) -> None:
+            nonlocal printed
+            stage, left = printable(stage), "" if seconds is None else time_left(seconds)
+            overdue = left and time.monotonic() - printed > REPEAT_SECONDS
+            if not console.is_terminal and (stage != bar.tasks[0].description or overdue):
+                line = f"{done:4.0%} {stage}" + f" ({left})" * bool(left)
+                console.print(line, markup=False, soft_wrap=True)
+                printed = time.monotonic()
+            bar.update(task, description=stage, completed=done, left=left)
 
         yield update
+
+
+@contextmanager
+def own_progress_shown() -> Iterator[Callable[[str, float], None]]:
+    """The same for work that starts now in this process, where no server estimates its time."""
+    started = time.monotonic()
+    with progress_shown() as update:
+        yield lambda stage, done: update(
+            stage, done, seconds_left(time.monotonic() - started, done)
+        )
 
 
 def wait_or_cancel(client: Client, job: JobRead) -> JobRead:
@@ -42,7 +65,10 @@ def wait_or_cancel(client: Client, job: JobRead) -> JobRead:
     try:
         with progress_shown() as update:
             return client.wait(
-                job.id, on_progress=lambda now: update(now.stage or now.status, now.progress)
+                job.id,
+                on_progress=lambda now: update(
+                    now.stage or now.status, now.progress, now.seconds_left
+                ),
             )
     except (KeyboardInterrupt, UnavailableError):
         with suppress(RowleakError):

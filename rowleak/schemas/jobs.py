@@ -156,6 +156,8 @@ class JobRead(Reply):
     """From 0 to 1."""
     stage: str | None
     """What it is doing, in words."""
+    seconds_left: float | None = None
+    """An estimate from its pace so far, once it has run for long enough to have one."""
     result: Result | None
     """Once it has succeeded. That of a repair is the audit of the repaired model."""
     error: Failure | None

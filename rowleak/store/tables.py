@@ -21,6 +21,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column, relationship
 
+from rowleak.schemas.progress import seconds_left
+
 Json = dict[str, Any]
 
 
@@ -201,6 +203,13 @@ class Job(InProject, Resource):
     def result(self) -> Json | None:
         """The summary, once the job has succeeded."""
         return self.stored_result.result if self.stored_result else None
+
+    @property
+    def seconds_left(self) -> float | None:
+        """As of the running attempt's last heartbeat, so that no reader's clock comes into it."""
+        if self.status != "running" or self.started_at is None or self.heartbeat_at is None:
+            return None
+        return seconds_left((self.heartbeat_at - self.started_at).total_seconds(), self.progress)
 
 
 class StoredResult(Base):

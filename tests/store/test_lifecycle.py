@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import func, select
@@ -32,6 +33,27 @@ def test_only_one_of_many_claims_wins(backend):
     with ThreadPoolExecutor(6) as pool:
         claims = list(pool.map(lambda _: claim(backend, job.id), range(6)))
     assert [held.attempt for held in claims if held] == [1]
+
+
+def test_the_time_left_is_that_of_the_running_attempt(backend):
+    def left_after(seconds, progress):
+        with backend.database.write() as session:
+            lifecycle.heartbeat(session, held, stage="reference", progress=progress)
+            stored = jobs.find(session, job.id)
+            stored.started_at = stored.heartbeat_at - timedelta(seconds=seconds)
+        return read(backend, job.id).seconds_left
+
+    job = submit(backend)
+    assert job.seconds_left is None
+    held = claim(backend, job.id)
+    assert [left_after(1, 0.5), left_after(60, 0.02), left_after(10, 0.25)] == [None, None, 30]
+    give_up(backend)
+    assert read(backend, job.id).seconds_left is None
+    held = claim(backend, job.id)
+    assert read(backend, job.id).seconds_left is None
+    assert left_after(30, 0.75) == 10
+    succeed(backend, held, write_audit(backend, held))
+    assert read(backend, job.id).seconds_left is None
 
 
 def test_scores_are_unseen_until_the_job_succeeds(backend):
