@@ -39,13 +39,13 @@ def find_encoding(path: Path, options: ReadOptions) -> str:
         raise TableError(
             f"{NOT_A_TABLE} If it is text, its encoding is unknown. {NAME_THE_ENCODING}"
         )
-    best = matches[0].encoding
+    best, western = matches[0], [one for one in matches if WESTERN in one.could_be_from_charset]
+    is_latin = best.encoding in LATIN
     # A table has too little prose to tell the Latin code pages apart, so the usual one is assumed.
-    if best in LATIN and any(WESTERN in match.could_be_from_charset for match in matches):
+    if western and (is_latin or western[0].chaos <= best.chaos):
         return WESTERN
-    stands_out = best not in LATIN and (len(matches) == 1 or matches[0] < matches[1])
-    if stands_out or options.names_only:
-        return best
+    if options.names_only or (not is_latin and (len(matches) == 1 or best < matches[1])):
+        return best.encoding
     raise TableError(
         "The file's encoding is ambiguous: it is not UTF-8, and its text shows no one code page. "
         + NAME_THE_ENCODING

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from rowleak.errors import TableError, row_name
 from rowleak.readers.tables.columns import Column
 from rowleak.readers.tables.header import NUMBER
+from rowleak.readers.tables.numbers import MISSING
 from rowleak.readers.tables.types import CELLS, Batch
 
 TOTAL = re.compile(
@@ -18,6 +19,8 @@ TOTAL = re.compile(
 )
 # Among fewer values, one may be the sum of the others by chance.
 FEWEST_SUMMED = 6
+# So many numbers in a row show a column of numbers.
+NEIGHBOURS = 5
 
 
 def records_only(batch: Batch, header: Sequence[str]) -> Batch:
@@ -42,6 +45,11 @@ def check_edges(
         if unlabelled and _has_number(batch, beside) and not _has_number(batch, edge):
             raise TableError(
                 f"Column {label!r} is empty in {row_name(row)}. If that is {what}, delete it."
+            )
+        if _words_among_numbers(batch, edge):
+            raise TableError(
+                f"Each column of numbers has text in {row_name(row)}. If that is {what}, delete "
+                "it, or move it among the others if it is a record."
             )
     if _says_total(columns, last) or _sums_up(list(columns.values())):
         raise TableError(
@@ -73,6 +81,15 @@ def _text(cell: pa.Scalar) -> str:
 
 def _has_number(batch: Batch, row: int) -> bool:
     return any(NUMBER.fullmatch(_text(array[row])) for array in batch)
+
+
+def _words_among_numbers(batch: Batch, edge: int) -> bool:
+    """The edge row has no number, and words in several columns that otherwise hold numbers."""
+    if len(batch[0]) <= NEIGHBOURS or _has_number(batch, edge):
+        return False
+    rows = range(1, NEIGHBOURS + 1) if edge == 0 else range(-NEIGHBOURS - 1, -1)
+    worded = (array for array in batch if _text(array[edge]) not in MISSING)
+    return sum(all(NUMBER.fullmatch(_text(array[row])) for row in rows) for array in worded) > 1
 
 
 def _says_total(columns: Mapping[int, Column], last: Batch) -> bool:

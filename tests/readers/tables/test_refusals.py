@@ -43,6 +43,8 @@ REFUSALS = {
     "footer": (TABLE + "\n(10 rows)\n", "Line 13 has 1 cells.*footer"),
     "padded footer": (TABLE + "Source: Secret,,\n", "empty in data row 10 .*footer"),
     "units": ("name,x,y\n,kg,\n" + ROWS, "empty in data row 0 .*units"),
+    "units under the label too": ("name,x,y\n-,kg,-\n" + ROWS, "text in data row 0 .*units"),
+    "footer in every column": (TABLE + "end,of,file\n", "text in data row 10 .*footer"),
     "named total": (TABLE + "Total,1,1\n", "data row 10 .*looks like a total"),
     "bare total": (TABLE + ",65,5\n", "data row 10 .*looks like a total"),
     "xlsx total": (xlsx(a=[["x", "y"], [1, 0], [2, 1], ["Total", 1]]), "looks like a total"),

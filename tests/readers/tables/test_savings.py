@@ -48,7 +48,7 @@ SAVINGS = {
     "thousands spaces": grouped("\u202f", ",", ";"),
     "thousands apostrophes": grouped("'", ".", ";"),
     "windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
-    "old mac": CLEAN.replace("\n", "\r").encode("mac_roman"),
+    "old mac line ends": CLEAN.replace("\n", "\r"),
     "utf-16": csv(FRAME, sep="\t").encode("utf_16"),
     "utf-16 with no mark": CLEAN.encode("utf_16_le"),
     "big-endian utf-16": ("\ufeff" + CLEAN).encode("utf_16_be"),

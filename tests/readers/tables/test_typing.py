@@ -79,7 +79,12 @@ def test_a_code_page_that_stands_out_is_found(read, word, encoding):
 
 @pytest.mark.parametrize(
     ("word", "encoding", "known"),
-    [("Łódź", "cp1250", True), ("München", "mac_roman", True), ("東京都さいたま", "cp932", False)],
+    [
+        ("Łódź", "cp1250", True),
+        ("München", "mac_roman", True),
+        ("Besançon", "mac_roman", False),
+        ("東京都さいたま", "cp932", False),
+    ],
 )
 def test_an_ambiguous_encoding_is_named_and_the_option_settles_it(read, word, encoding, known):
     text = ("x,y\n" + f"{word},0\nThe town of Oslo,1\n" * 20).encode(encoding)
