@@ -100,23 +100,19 @@ class CatBoostModel(Model):
             return cells.as_numbers(column)
         codes, distinct = pd.factorize(column)
         spellings = [*map(_spellings, distinct), _BLANKS]
-        known = self._known(position, {text for texts in spellings for text in texts})
-        chosen = [
-            next((text for text in texts if text in (known or ())), texts[0]) for texts in spellings
-        ]
-        if (
-            known is not None
-            and len(distinct) > 1
-            and known.isdisjoint(chosen)
-            and self._lists(position)
-        ):
+        # Only where the model lists every category can a text be known to be none of them.
+        lists = self._lists(position)
+        cased = [_cases(texts[0]) if lists else set() for texts in spellings]
+        known = self._known(position, set[str]().union(*spellings, *cased))
+        chosen = [_choose(*pair, known) for pair in zip(spellings, cased, strict=True)]
+        if lists and len(distinct) > 1 and known.isdisjoint(chosen):
             raise cells.refusal(column, codes >= 0, "a category absent from training")
         return np.array(chosen, dtype=object)[codes]
 
-    def _known(self, position: int, texts: set[str]) -> set[str] | None:
+    def _known(self, position: int, texts: set[str]) -> set[str]:
         """Those of the texts that the model is known to have seen in a column."""
         if self._structure is None:
-            return None
+            return set()
         hashes = hashes_of(texts)
         listed = self._structure.knows(position, list(hashes.values()))
         if listed is None:
@@ -208,3 +204,16 @@ def _spellings(cell: Any) -> tuple[str, ...]:
             whole = str(int(number))
             return text if isinstance(cell, str) else whole, whole, str(number)
     return (text,)
+
+
+def _cases(text: str) -> set[str]:
+    """The text with no padding, in each usual case."""
+    text = text.strip()
+    return {text, text.lower(), text.upper(), text.capitalize(), text.title()}
+
+
+def _choose(spellings: tuple[str, ...], cases: set[str], known: set[str]) -> str:
+    """The first spelling that the model knows, or else the only case of it that it knows."""
+    recased = [*cases & known]
+    fallback = recased[0] if len(recased) == 1 else spellings[0]
+    return next((text for text in spellings if text in known), fallback)

@@ -105,6 +105,8 @@ def test_categories_take_the_spelling_that_the_model_saw():
     model = catboost.CatBoostRegressor(20, **QUIET | CATEGORICAL).fit(texts, SIGNAL)
     as_read = rows.assign(owner=texts.owner.str.lower())
     assert_allclose(adapt(model).predict(as_read).values, model.predict(texts))
+    shouted = rows.assign(town=rows.town.where(rows.pay > 0, rows.town.str.upper() + " "))
+    assert_allclose(adapt(model).predict(shouted).values, model.predict(texts))
     with pytest.raises(MismatchError, match="'town' has a category absent from training"):
         adapt(model).predict(rows.assign(town=rows.town + "-secret"))
 
