@@ -9,8 +9,9 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from rowleak.errors import MismatchError, TableError
 
@@ -19,6 +20,8 @@ MOST_LISTED = 12
 MOST_NAMED = 3
 # So many names with one first word are taken for the dummies of one column.
 FEWEST_DUMMIES = 3
+# A script names a few entries. Many more are keyed by something in the data, such as a person.
+MOST_NAMED_ENTRIES = 16
 
 
 def fold(name: str, *, punctuation: bool = False) -> str:
@@ -135,3 +138,16 @@ def missing_inputs(
             "table as it was encoded for training, or the encoder as preprocessor."
         )
     return MismatchError(message)
+
+
+def by_safe_name(entries: Mapping[str, Any], *, rest: str = "other entries") -> dict[str, Any]:
+    """The entries, with those whose names may be someone's gathered under one."""
+    named = {name: entries[name] for name in safe_names(entries)}
+    unnamed = {name: entry for name, entry in entries.items() if name not in named}
+    return named | ({rest: unnamed} if unnamed else {})
+
+
+def safe_names(names: Collection[str]) -> list[str]:
+    """The names of a file's entries that are spelt as a variable or a path is, so may be shown."""
+    few = len(names) <= MOST_NAMED_ENTRIES
+    return [name for name in names if few and re.fullmatch(r"[\w$./-]{1,80}", name, re.ASCII)]

@@ -27,6 +27,10 @@ def adapt(obj: Any) -> Model:
 
     if isinstance(obj, Model):
         return obj
+    # Rowleak's own learners, once fitted as a twin, say what model they stand for.
+    if type(obj).__module__.startswith(__name__) and hasattr(obj, "as_model"):
+        own: Model = obj.as_model()
+        return own
     model = library_model(unwrap(obj))
     if model is None:
         return ScikitModel(obj)

@@ -129,19 +129,3 @@ class BoosterModel(Model):
         # XGBoost's wrapper too takes only 0..k-1, so its user coded the labels beforehand.
         positions = tuple(range(values.shape[1]))
         return Predictions("probabilities", values, positions, classes_named=False)
-
-
-def as_booster(obj: Any) -> BoosterModel | None:
-    """The adapter for an object of LightGBM or XGBoost, which are imported only for such a one."""
-    library = type(obj).__module__.partition(".")[0]
-    if library not in ("lightgbm", "xgboost"):
-        return None
-    if type(obj).__name__ != "Booster" and not hasattr(obj, "predict"):
-        return None
-    if library == "lightgbm":
-        from rowleak.core.models.lightgbm.model import LightGBMModel
-
-        return LightGBMModel(obj)
-    from rowleak.core.models.xgboost.model import XGBoostModel
-
-    return XGBoostModel(obj)

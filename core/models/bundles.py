@@ -1,7 +1,6 @@
 """Files that hold more than a model: other models, a scaler, encoders, scores or data."""
 
 import copy
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -11,13 +10,12 @@ import pandas as pd
 
 from rowleak.core.model import Floats, Model, Wrapper
 from rowleak.core.models import adapt
-from rowleak.core.models.preprocessing import with_preprocessor
+from rowleak.core.models.preprocessing import is_transformer, with_preprocessor
+from rowleak.core.names import by_safe_name, safe_names
 from rowleak.errors import MismatchError, ModelError
 
 T = TypeVar("T")
 
-# A script names a few entries. Many more are keyed by something in the data, such as a person.
-MOST_NAMED_ENTRIES = 16
 # Standard errors by which a table must fit better as it is, to be taken as already transformed.
 # Chance gives that about once in a thousand.
 CLEARLY_BETTER = 3.0
@@ -48,19 +46,19 @@ def from_bundle(obj: Any, name: str | None = None) -> Model:
     bare.beside = {**bare.beside, **rest}
     if not steps:
         return bare
-    if name is None:
-        return with_preprocessor(bare, steps)
-    # Naming the model is also how a table that is already transformed is audited.
     alone = copy.copy(bare)
     alone.beside = {**bare.beside, **by_safe_name(steps)}
     try:
         return _PerhapsTransformed(with_preprocessor(bare, steps), alone)
     except ModelError:
+        # Naming the model is how to audit it beside transformers that cannot be put in front of it.
+        if name is None:
+            raise
         return alone
 
 
 class _PerhapsTransformed(Wrapper):
-    """A model after its transformers, unless the table shows that it has been through them."""
+    """A model after its transformers, unless the table shows that it has no need of them."""
 
     def __init__(self, inner: Model, alone: Model) -> None:
         super().__init__(inner)
@@ -68,8 +66,8 @@ class _PerhapsTransformed(Wrapper):
 
     def labelled(self, features: pd.DataFrame, labels: "pd.Series[Any]") -> Model:
         if _takes(self.inner, features) or not _takes(self._alone, features):
-            return self
-        return self._without_transformers()
+            return super().labelled(features, labels)
+        return self._without_transformers().labelled(features, labels)
 
     def calibrated_to(self, features: pd.DataFrame, labels: Any) -> Model:
         if _takes(self._alone, features):
@@ -80,7 +78,7 @@ class _PerhapsTransformed(Wrapper):
 
     def _without_transformers(self) -> Model:
         model = copy.copy(self._alone)
-        note = "The table is already transformed, so the file's transformers were not applied."
+        note = "The model takes the table as it is, so the file's transformers were not applied."
         model.description = replace(self.description, notes=(*self.description.notes, note))
         return model
 
@@ -88,7 +86,7 @@ class _PerhapsTransformed(Wrapper):
 def _takes(model: Model, features: pd.DataFrame) -> bool:
     try:
         model.predict(features)
-    except MismatchError:
+    except (MismatchError, ModelError):
         return False
     return True
 
@@ -106,16 +104,17 @@ def _predicts(entry: Any) -> bool:
 
 def _prepares(entry: Any) -> bool:
     if isinstance(entry, dict):
-        return bool(entry) and all(map(_prepares, entry.values()))
-    # A data frame has a `transform` too.
-    return hasattr(entry, "transform") and hasattr(entry, "fit")
+        entry = list(entry.values())
+    if type(entry) in (list, tuple):
+        return bool(entry) and all(map(_prepares, entry))
+    return is_transformer(entry)
 
 
 def choose(candidates: Mapping[str, T], name: str | None) -> T:
     """One of the models in a file that can hold several. There is at least one."""
     if name in candidates or (name is None and len(candidates) == 1):
         return candidates[name] if name is not None else next(iter(candidates.values()))
-    shown = _safe_names(candidates)
+    shown = safe_names(candidates)
     hidden = len(candidates) - len(shown)
     listed = ", ".join([*map(repr, shown), *[f"{hidden:,} that are not named here"] * bool(hidden)])
     if name is None:
@@ -132,20 +131,7 @@ def require_no_name(name: str | None) -> None:
         )
 
 
-def by_safe_name(entries: Mapping[str, Any], *, rest: str = "other entries") -> dict[str, Any]:
-    """The entries, with those whose names may be someone's gathered under one."""
-    named = {name: entries[name] for name in _safe_names(entries)}
-    unnamed = {name: entry for name, entry in entries.items() if name not in named}
-    return named | ({rest: unnamed} if unnamed else {})
-
-
 def are_row_numbers(names: Collection[str]) -> bool:
     """Whether the names of training rows are their places in some table, and not anyone's ids."""
     # A training set is rarely under a twentieth of the table that it was drawn from.
     return all(name.isdecimal() and int(name) <= 20 * len(names) for name in names)
-
-
-def _safe_names(names: Collection[str]) -> list[str]:
-    """Those that are spelt as a variable or a path is, and so may be shown."""
-    few = len(names) <= MOST_NAMED_ENTRIES
-    return [name for name in names if few and re.fullmatch(r"[\w$./-]{1,80}", name, re.ASCII)]

@@ -1,14 +1,15 @@
 """A model after encoders that each give one column's categories a number."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from rowleak.core.model import Model, Wrapper
 from rowleak.core.models import cells
+from rowleak.core.models.refitted import Blueprint, Step
 from rowleak.core.names import match_columns
 from rowleak.core.parts import Part, StoredValues
 from rowleak.errors import ModelError
@@ -27,11 +28,8 @@ class Coded(Wrapper):
         if known.names is not None:
             columns = match_columns(known.names, encoders, rewritten=known.names_rewritten)
         self._codes = {column: _codes(encoders[name]) for column, name in columns.items()}
-        # An encoder of the label, or of a column that was dropped, is published all the same.
-        unused = [
-            list(_codes(one)) for name, one in encoders.items() if name not in columns.values()
-        ]
-        self.beside = {**self.beside, **({"other encoders": unused} if unused else {})}
+        self._encoders = {column: encoders[name] for column, name in columns.items()}
+        self.beside = {**self.beside, **_unused(encoders, columns.values())}
         categories = {name: _categories(codes) for name, codes in self._codes.items()}
         texts = {name for name in categories if any(isinstance(c, str) for c in categories[name])}
         self.inputs = replace(
@@ -55,30 +53,70 @@ class Coded(Wrapper):
             coded[column] = numbers[np.nan_to_num(places, nan=-1).astype(np.intp)]
         return coded
 
-    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
-        columns = self._columns(features)
-        values = tuple(
-            StoredValues(_categories(self._codes[name]), column, complete=True)
-            for name, column in columns.items()
+    def matrix(self, features: pd.DataFrame) -> pd.DataFrame:
+        return features
+
+    def blueprint(self) -> Any:
+        step = _SameCodes(
+            # Plain functions, since scikit-learn would copy a method's whole object.
+            lambda rows: self.inner.matrix(self.passed_on(rows)),
+            lambda rows, trained: self._part(rows, trained),
         )
-        unused = [list(codes) for name, codes in self._codes.items() if name not in columns]
-        content = {"other encoders": unused} if unused else {}
-        yield Part(
+        return Blueprint([("preprocessor", step), ("model", self.inner.blueprint())])
+
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        yield self._part(features)
+        yield from super().parts(features, labels)
+
+    def _part(self, features: pd.DataFrame, trained: pd.DataFrame | None = None) -> Part:
+        """The encoders as they are, or as they would be had they been fitted on `trained`."""
+        columns, values = self._columns(features), []
+        for name, column in columns.items():
+            kept = _categories(self._codes[name])
+            if trained is not None:
+                seen = np.unique(cells.as_codes(trained[column], kept))
+                kept = tuple(kept[place] for place in seen if place >= 0)
+            values.append(StoredValues(kept, column, complete=True))
+        return Part(
             "encoders",
             "preprocessor",
             lambda: features,
-            (),
-            values,
-            content=content,
+            values=tuple(values),
+            content=_unused(self._encoders, columns),
             predicts=False,
         )
-        yield from super().parts(features, labels)
+
+
+class _SameCodes(Step):
+    """Keeps the model's codes, and lists only the categories of the rows that it is fitted on."""
+
+    def __init__(self, code: Callable[..., Any], describe: Callable[..., Part]) -> None:
+        self.code = code
+        self.describe = describe
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        self.rows_ = X
+        return self
+
+    def transform(self, X: pd.DataFrame) -> Any:
+        return self.code(X)
+
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        yield self.describe(features, self.rows_)
+
+
+def _unused(encoders: Mapping[str, Any], used: Collection[str]) -> dict[str, Any]:
+    """An encoder of the label, or of a column that was dropped, is published all the same."""
+    unused = [
+        one if isinstance(one, Mapping) else list(_codes(one))
+        for name, one in encoders.items()
+        if name not in used
+    ]
+    return {"other encoders": unused} if unused else {}
 
 
 def _codes(encoder: Any) -> Mapping[Any, float]:
     if isinstance(encoder, Mapping):
-        if not all(isinstance(code, int | float | np.number) for code in encoder.values()):
-            raise ModelError("A dict that encodes a column must give each category a number.")
         return encoder
     if not hasattr(encoder, "classes_"):
         raise ModelError("A LabelEncoder is not fitted. Fit it before saving it.")

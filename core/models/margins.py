@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 
-from rowleak.core.model import Floats
+from rowleak.core.model import Floats, Model
+from rowleak.core.models import adapt
 
 NOTE = (
     "The model gives no probabilities, so the audit used its decision function, mapped to between "
@@ -32,6 +33,10 @@ class MarginClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.estimator_ = clone(self.estimator).fit(X, y)
         self.classes_ = self.estimator_.classes_
         return self
+
+    def as_model(self) -> Model:
+        """The fitted classifier, as a twin."""
+        return adapt(self.estimator_)
 
     def predict(self, X: Any) -> Any:
         return self.estimator_.predict(X)

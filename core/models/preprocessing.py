@@ -1,8 +1,10 @@
 """Put in front of a model the scaler or the encoders that were kept apart from it."""
 
 from collections.abc import Iterator, Mapping
+from numbers import Real
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
@@ -13,35 +15,68 @@ from rowleak.core.model import Model
 from rowleak.core.models.coded import Coded
 from rowleak.core.models.sklearn.model import ScikitModel
 from rowleak.core.models.transformed import Transformed
+from rowleak.core.names import by_safe_name
 from rowleak.errors import ModelError
+
+_SUPPLY = "Supply a fitted transformer, or a dict of encoders by column."
 
 
 def with_preprocessor(model: Model, preprocessor: Any) -> Model:
     """The model after a fitted transformer, or after a dict of encoders by column.
 
     The dict may also hold transformers of several columns. They follow the encoders, and those that
-    were fitted on named columns come first.
+    were fitted on named columns come first. Anything else in it is kept beside the model. A list
+    is such a dict with no names.
     """
-    if not isinstance(preprocessor, Mapping):
+    if not _entries(preprocessor) and not isinstance(preprocessor, Mapping):
         return _after(preprocessor, model)
-    entries = dict(_flattened(preprocessor))
-    codes = {
-        name: step for name, step in entries.items() if isinstance(step, LabelEncoder | Mapping)
-    }
-    steps = [(name, step) for name, step in entries.items() if name not in codes]
+    entries = dict(found := list(_flattened(preprocessor)))
+    if len(entries) < len(found):
+        raise ModelError("Two entries of the preprocessor have one name. Keep one for each column.")
+    codes = {name: entry for name, entry in entries.items() if _gives_codes(entry)}
+    steps = [
+        (name, one) for name, one in entries.items() if name not in codes and is_transformer(one)
+    ]
+    if not codes and not steps:
+        raise ModelError(f"The preprocessor holds no transformer and no codes. {_SUPPLY}")
     steps.sort(key=lambda entry: (_width(entry[1]) != 1, not _names(entry[1])))
     for name, step in reversed(steps):
         is_by_column = _width(step) == 1 and not _names(step) and model.inputs.count != 1
         model = _after(step, model, column=name if is_by_column else None)
-    return Coded(model, codes) if codes else model
+    model = Coded(model, codes) if codes else model
+    if rest := {name: entries[name] for name in entries if name not in codes | dict(steps)}:
+        model.beside = {**model.beside, "preprocessor": by_safe_name(rest)}
+    return model
 
 
-def _flattened(entries: Mapping[Any, Any]) -> Iterator[tuple[str, Any]]:
-    for name, entry in entries.items():
-        if isinstance(entry, Mapping) and any(hasattr(one, "transform") for one in entry.values()):
-            yield from _flattened(entry)
+def is_transformer(entry: Any) -> bool:
+    """Whether it prepares a model's input. A data frame has a `transform` too, but no `fit`."""
+    return hasattr(entry, "transform") and hasattr(entry, "fit")
+
+
+def _gives_codes(entry: Any) -> bool:
+    if isinstance(entry, Mapping):
+        return bool(entry) and all(isinstance(code, Real | np.bool_) for code in entry.values())
+    return isinstance(entry, LabelEncoder)
+
+
+def _entries(holder: Any) -> Mapping[Any, Any]:
+    if type(holder) in (list, tuple):
+        return dict(enumerate(holder))
+    return holder if isinstance(holder, Mapping) else {}
+
+
+def _flattened(holder: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """The entries at any depth. One that has no name of its own is called after its place."""
+    for key, entry in _entries(holder).items():
+        name = str(key) if isinstance(holder, Mapping) else f"{path}/{key}".lstrip("/")
+        inside = _entries(entry).values()
+        # Dicts of numbers in a list are records, and under a name they are codes.
+        by_column = isinstance(entry, Mapping) and any(map(_gives_codes, inside))
+        if by_column or any(map(is_transformer, inside)):
+            yield from _flattened(entry, name)
         else:
-            yield str(name), entry
+            yield name, entry
 
 
 def _names(step: Any) -> list[str]:
@@ -56,11 +91,8 @@ def _after(step: Any, model: Model, column: str | None = None) -> Model:
     name = type(step).__name__
     if isinstance(step, LabelEncoder):
         raise ModelError("A LabelEncoder does not record its column. Save {column: encoder}.")
-    if not hasattr(step, "transform") or not hasattr(step, "fit"):
-        raise ModelError(
-            f"The preprocessor holds a {name}. Supply a fitted transformer, or a dict of encoders "
-            "by column."
-        )
+    if not is_transformer(step):
+        raise ModelError(f"The preprocessor holds a {name}. {_SUPPLY}")
     if type(step).__module__.startswith("sklearn."):
         try:
             check_is_fitted(step)

@@ -10,20 +10,23 @@ from typing import Any, Self
 
 import pandas as pd
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import clone
 from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
 
 from rowleak.core.model import Inputs, Model, Wrapper
-from rowleak.core.models import adapt, cells
-from rowleak.core.models.margins import MarginClassifier
+from rowleak.core.models import cells
+from rowleak.core.models.refitted import Blueprint, Step
 from rowleak.core.models.sklearn.model import ScikitModel
 from rowleak.core.models.sklearn.parts import parts_of
 from rowleak.core.names import match_columns
 from rowleak.core.parts import Part, Received, Site
 from rowleak.errors import ModelError
 
-_ONE_PIPELINE = "Save it and the model as one Pipeline, with a ColumnTransformer."
+_ONE_PIPELINE = (
+    "Save it and the model as one Pipeline, with a ColumnTransformer. If it scales the label, use "
+    "a TransformedTargetRegressor."
+)
 
 
 class Transformed(Wrapper):
@@ -122,7 +125,7 @@ class Transformed(Wrapper):
             lambda rows: self._received(rows),
             lambda rows, step, output: self.inner.matrix(self._joined(rows, step, output)),
         )
-        return _Blueprint([("preprocessor", step), ("model", self.inner.blueprint())])
+        return Blueprint([("preprocessor", step), ("model", self.inner.blueprint())])
 
     def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
         yield from _parts(self._step, lambda: self._received(features), labels)
@@ -133,28 +136,7 @@ def _parts(step: Any, received: Received, labels: Any) -> Iterator[Part]:
     return parts_of(Site(step, "preprocessor", received, labels, predicts=False))
 
 
-class _Blueprint(Pipeline):  # type: ignore[misc]
-    """A `_Refitted` step and then a model."""
-
-    def as_model(self) -> Model:
-        """The fitted pair, as a twin."""
-        return _RefittedModel(*(step for _, step in self.steps))
-
-
-class _RefittedModel(Wrapper):
-    def __init__(self, step: "_Refitted", final: Any) -> None:
-        super().__init__(adapt(final.estimator_ if type(final) is MarginClassifier else final))
-        self._step = step
-
-    def passed_on(self, features: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(self._step.transform(features), index=features.index)
-
-    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
-        yield from _parts(self._step.step_, lambda: self._step.before(features), labels)
-        yield from super().parts(features, labels)
-
-
-class _Refitted(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class _Refitted(Step):
     """A transformer that is fitted anew for each reference, between two conversions."""
 
     def __init__(self, step: Any, before: Callable[..., Any], after: Callable[..., Any]) -> None:
@@ -172,3 +154,6 @@ class _Refitted(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: pd.DataFrame) -> Any:
         return self.after(X, self.step_, self.step_.transform(self.before(X)))
+
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        return _parts(self.step_, lambda: self.before(features), labels)

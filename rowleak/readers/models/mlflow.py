@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pandas as pd
-import yaml
 
 from rowleak.core.model import Model
-from rowleak.core.models.bundles import by_safe_name, choose
+from rowleak.core.models.bundles import choose
+from rowleak.core.names import by_safe_name
 from rowleak.errors import InputError, ModelError
 from rowleak.readers.models.source import Source, damage_reported, described
 from rowleak.readers.tables import Hints, read_table
@@ -52,6 +52,8 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source, read_file: Callable[[Source], Model]) -> Model:
     """The folder's model, read by `read_file`, with the archive's other files beside it."""
+    import yaml
+
     with damage_reported("MLflow"), zipfile.ZipFile(source.path) as archive:
         members = {PurePosixPath(name): name for name in archive.namelist() if name[-1] != "/"}
         path = choose(_manifests(archive), source.object_name)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from rowleak.core.model import Model
-from rowleak.core.models.bundles import are_row_numbers, by_safe_name, choose
+from rowleak.core.models.bundles import are_row_numbers, choose
 from rowleak.core.models.rpart.model import RpartModel, Split, Tree
+from rowleak.core.names import by_safe_name
 from rowleak.core.parts import Part
 from rowleak.errors import ModelError
 from rowleak.readers.models.source import Source, damage_reported

@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import LabelEncoder, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from rowleak.core import audit
 from rowleak.core.attacks.reference.refit import fresh_copy
 from rowleak.core.models import adapt
 from rowleak.core.models.preprocessing import with_preprocessor
@@ -56,6 +57,12 @@ def scaler_of_an_array():
 def components():
     step = PCA(1).fit(ROWS[NUMBERS])
     return step, ROWS, pd.DataFrame(step.transform(ROWS[NUMBERS]), columns=["first"])
+
+
+def steps_in_a_list():
+    first = StandardScaler().fit(ROWS[NUMBERS])
+    second = PCA(1).fit(first.transform(ROWS[NUMBERS]))
+    return [first, second], ROWS, second.transform(first.transform(ROWS[NUMBERS]))
 
 
 def column_transformer():
@@ -106,7 +113,7 @@ def words():
 CASES = [
     scaler, scaler_of_an_array, components, column_transformer, encoders_by_column,
     encoders_of_an_array, encoders_then_a_scaler, some_columns_scaled, dummies_beside_the_numbers,
-    one_transformer_a_column, words,
+    one_transformer_a_column, words, steps_in_a_list,
 ]  # fmt: skip
 
 
@@ -152,12 +159,13 @@ def test_a_plain_dict_encodes_a_column():
         model.predict(ROWS.assign(town="secret"))
 
 
+@pytest.mark.parametrize("name", [None, "model"])
 @pytest.mark.parametrize("case", [scaler, encoders_by_column])
-def test_a_named_model_takes_the_table_before_or_after_its_transformers(load, case):
+def test_a_bundle_takes_the_table_before_or_after_its_transformers(load, case, name):
     preprocessor, rows, made = case()
     made = pd.DataFrame(made, columns=NUMBERS if case is scaler else rows.columns)
     final = LogisticRegression().fit(made, LABELS)
-    model = load(pickle.dumps({"model": final, "steps": preprocessor}), object_name="model")
+    model = load(pickle.dumps({"model": final, "steps": preprocessor}), object_name=name)
     for table in rows, made:
         found = model.labelled(table, pd.Series(LABELS)).calibrated_to(table, LABELS)
         assert_allclose(found.predict(table).values, final.predict_proba(made))
@@ -169,12 +177,14 @@ def test_a_named_model_takes_the_table_before_or_after_its_transformers(load, ca
     [
         (b"town,age\nsecret,1\n", "preprocessor cannot be read. It is not a pickle"),
         (pickle.dumps(print), "preprocessor cannot be read.*builtins.print"),
-        (pickle.dumps(["secret"]), "holds a list"),
+        (pickle.dumps(["secret"]), "no transformer and no codes"),
+        (pickle.dumps("secret"), "holds a str"),
+        (pickle.dumps({"a": {"town": {"secret": 1}}, "town": {"secret": 2}}), "have one name"),
         (pickle.dumps(StandardScaler()), "StandardScaler is not fitted"),
         (pickle.dumps(LabelEncoder().fit(["secret"])), "does not record its column"),
         (pickle.dumps(StandardScaler().fit(np.eye(2))), "2 of the model's 4 inputs"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_preprocessor_that_cannot_be_used(load, tmp_path, content, message):
     (path := tmp_path / "preprocessor").write_bytes(content)
@@ -182,3 +192,41 @@ def test_a_preprocessor_that_cannot_be_used(load, tmp_path, content, message):
     with pytest.raises(ModelError, match=message) as caught:
         load(pickle.dumps(final), preprocessor=path)
     assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("case", [scaler, encoders_by_column, encoders_then_a_scaler])
+def test_a_twin_has_the_same_parts_as_the_model(case):
+    preprocessor, rows, made = case()
+    final = DecisionTreeClassifier(max_depth=2, random_state=0).fit(made, LABELS)
+    model = with_preprocessor(adapt(final), preprocessor)
+    twin = adapt(fresh_copy(model.blueprint(), 0).fit(model.matrix(rows), LABELS))
+    assert_allclose(twin.predict(rows).values, model.predict(rows).values)
+    real, again = ([part.type for part in one.parts(rows, LABELS)] for one in (model, twin))
+    assert again == real
+
+
+def test_a_twins_encoder_gives_away_its_own_rare_values():
+    rows = ROWS[NUMBERS].assign(postcode=[f"P{code}" for code in range(200)])
+    encoder = LabelEncoder().fit(rows.postcode)
+    made = rows.assign(postcode=encoder.transform(rows.postcode))
+    stump = adapt(DecisionTreeClassifier(max_depth=1).fit(made, LABELS))
+    model, table = with_preprocessor(stump, {"postcode": encoder}), rows.assign(y=LABELS)
+    result = audit(model, table, label_column="y", attacks=["error_sort", "stored_rows"]).result
+    assert result.basis == "twin"
+    assert result.attacks["stored_rows"].auc > 0.99
+
+
+def test_whatever_else_is_saved_with_a_preprocessor_is_audited_too():
+    codes, member = {"x": 5, "y": 1, "z": 2}, np.arange(200) < 100
+    rows = ROWS.drop(columns="plan")
+    made = rows.assign(town=rows.town.map(codes))
+    stump = adapt(DecisionTreeClassifier(max_depth=1).fit(made[member], LABELS[member]))
+    saved = {"codes": {"town": codes}, "columns": list(rows), "background": rows[member]}
+    result = audit(
+        with_preprocessor(stump, saved),
+        rows.assign(y=LABELS, member=member),
+        label_column="y",
+        member_column="member",
+        attacks=["error_sort", "stored_rows"],
+    ).result
+    assert result.attacks["stored_rows"].auc > 0.99

@@ -1,0 +1,42 @@
+"""How a model is trained again together with a step that was kept apart from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.pipeline import Pipeline
+
+from rowleak.core.model import Model, Wrapper
+from rowleak.core.models import adapt
+from rowleak.core.parts import Part
+
+
+class Step(TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """Takes the table's features, and gives what the blueprint behind it is fitted on."""
+
+    @abstractmethod
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        """What the fitted step would keep of its rows, if it were saved."""
+
+
+class Blueprint(Pipeline):  # type: ignore[misc]
+    """A `Step` and then a model's own blueprint."""
+
+    def as_model(self) -> Model:
+        """The fitted pair, as a twin."""
+        return _Fitted(self[0], self[1])
+
+
+class _Fitted(Wrapper):
+    def __init__(self, step: Step, final: Any) -> None:
+        super().__init__(adapt(final))
+        self._step = step
+
+    def passed_on(self, features: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(self._step.transform(features), index=features.index)
+
+    def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
+        yield from self._step.parts(features, labels)
+        yield from super().parts(features, labels)
