@@ -1,8 +1,10 @@
 """How much a reader may take from a file."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from rowleak.settings import Settings
+if TYPE_CHECKING:
+    from rowleak.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,6 @@ class Limits:
     max_columns: int
 
     @classmethod
-    def of(cls, settings: Settings) -> "Limits":
+    def of(cls, settings: "Settings") -> "Limits":
         """The limits that the settings give."""
         return cls(settings.max_unpacked_bytes, settings.max_rows, settings.max_columns)

@@ -4,21 +4,25 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from rdata.parser import CharFlags, RObject, RObjectType, parse_data
 
 from rowleak.errors import InputError
 from rowleak.readers.archives import decompress, head
 from rowleak.readers.limits import Limits
 
+if TYPE_CHECKING:
+    from rdata.parser import RObject
+
 _WORKSPACE = tuple(b"RD%b%d\n" % (form, v) for form in (b"X", b"A", b"B") for v in (2, 3))
 _SINGLE = (b"X\n\0\0\0", b"B\n\2\0\0", b"B\n\3\0\0", b"A\n2\n1", b"A\n3\n1", b"A\n3\n2")
 # What a session in the C locale declares, or R before 3.5. Its text is UTF-8 on all but Windows.
 _NO_LOCALE = ("ANSI_X3.4-1968", "US-ASCII", None)
-_NUMBERS = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL)
+_NUMBERS = ("LGL", "INT", "REAL")
+# R's flags on a text whose encoding it knows.
+_LATIN1, _UTF8 = 1 << 2, 1 << 3
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,9 @@ def read_objects(
     just `item` in an .rds file. Factors become categories of text. `encoding` is that of text which
     the file does not mark, in place of the one that it declares.
     """
+    # Importing rdata imports xarray, which nothing else needs.
+    from rdata.parser import parse_data
+
     content = decompress(path, scratch=scratch, limits=limits).read_bytes()
     if not content.startswith(_WORKSPACE + _SINGLE):
         raise InputError("This is not an .rds or .RData file.")
@@ -107,37 +114,37 @@ def _flatten(objects: dict[str, RValue]) -> Iterator[tuple[str, object]]:
 class _Converter:
     encoding: str
 
-    def convert(self, node: RObject) -> RValue:
+    def convert(self, node: "RObject") -> RValue:
         node = node.referenced_object or node
-        kind = node.info.type
+        kind = node.info.type.name
         value: Any
         if kind in _NUMBERS:
             value = node.value
-        elif kind is RObjectType.STR:
+        elif kind == "STR":
             value = [self.text(item) for item in node.value]
-        elif kind is RObjectType.VEC:
+        elif kind == "VEC":
             value = [self.convert(item) for item in node.value]
-        elif kind is RObjectType.LANG:
+        elif kind == "LANG":
             value = None
         else:
             return RValue()
         return RValue(value, self.pairs(node.attributes))
 
-    def pairs(self, node: RObject | None) -> dict[str, RValue]:
+    def pairs(self, node: "RObject | None") -> dict[str, RValue]:
         found = {}
-        while node is not None and node.info.type is RObjectType.LIST:
+        while node is not None and node.info.type.name == "LIST":
             if node.tag is not None:
                 symbol = node.tag.referenced_object or node.tag
                 found[str(self.text(symbol.value))] = self.convert(node.value[0])
             node = node.value[1]
         return found
 
-    def text(self, node: RObject) -> str | None:
+    def text(self, node: "RObject") -> str | None:
         if node.value is None:
             return None
-        if node.info.gp & CharFlags.UTF8:
+        if node.info.gp & _UTF8:
             return str(node.value, "utf-8")
-        return str(node.value, "cp1252" if node.info.gp & CharFlags.LATIN1 else self.encoding)
+        return str(node.value, "cp1252" if node.info.gp & _LATIN1 else self.encoding)
 
 
 def as_frame(value: RValue) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from rowleak.core.model import Model
 from rowleak.core.models import adapt
-from rowleak.core.repair.text import MARKER
 from rowleak.errors import ModelError
 from rowleak.readers.models.source import Source, damage_reported, optional
 
@@ -24,8 +23,9 @@ def read(source: Source) -> Model:
             last_line == "end of parameters" or last_line.startswith("pandas_categorical:")
         ):
             raise ModelError("The LightGBM file is cut short. Upload it whole.")
-        # Imported here, since it needs LightGBM.
+        # Imported here, since they need LightGBM and the whole of the repair.
         from rowleak.core.repair.model import RepairedModel
+        from rowleak.core.repair.text import MARKER
 
         if MARKER in text:
             return RepairedModel(text)

@@ -3,6 +3,7 @@
 import re
 from itertools import islice
 from pathlib import Path
+from pkgutil import resolve_name
 
 from rowleak.errors import TableError
 from rowleak.readers.archives import STANDARD, decompress, head
@@ -11,12 +12,11 @@ from rowleak.readers.tables.decoding import find_encoding, read_lines
 from rowleak.readers.tables.delimited import open_delimited
 from rowleak.readers.tables.header import HEAD_ROWS
 from rowleak.readers.tables.json_lines import open_json_lines
-from rowleak.readers.tables.parquet import open_parquet
 from rowleak.readers.tables.r_frames import open_r_frame
 from rowleak.readers.tables.types import OpenTable, ReadOptions
-from rowleak.readers.tables.workbook import open_workbook
 
-READERS = {b"PAR1\x15": open_parquet, b"PK\x03\x04": open_workbook}
+# Each is imported, with its library, only for a file that starts so.
+READERS = {b"PAR1\x15": "parquet:open_parquet", b"PK\x03\x04": "workbook:open_workbook"}
 REFUSED = {
     b"\xd0\xcf\x11\xe0": "an old (xls) or password-protected workbook. Save it as plain xlsx",
     b"ARROW1": "a Feather file. Save it as Parquet",
@@ -34,7 +34,8 @@ def open_table(path: Path, options: ReadOptions) -> OpenTable:
         return open_r_frame(path, options)
     for magic, reader in READERS.items():
         if start.startswith(magic):
-            return reader(path, options)
+            table: OpenTable = resolve_name(f"{__package__}.{reader}")(path, options)
+            return table
     for magic, advice in REFUSED.items():
         if start.startswith(magic):
             raise TableError(f"The file is {advice}.")
