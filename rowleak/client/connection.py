@@ -1,5 +1,6 @@
 """Requests to a server, and its problem documents as our own exceptions."""
 
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -9,6 +10,7 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from rowleak.errors import STATUSES, InputError, RowleakError, UnavailableError
+from rowleak.hosts import tls_context
 from rowleak.schemas.base import Problem
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -32,6 +34,11 @@ class Connection:
             base_url=self.url,
             headers={"Authorization": f"Bearer {self._key}"},
             timeout=TIMEOUT,
+            # Loading the roots takes longer than most requests. A bare context trusts none, and
+            # plain HTTP, which follows no redirect here, needs none.
+            verify=tls_context()
+            if self.url.scheme == "https"
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy from the environment has no business seeing a local server's key and rows.
             trust_env=self.url.host not in LOOPBACK,
         )

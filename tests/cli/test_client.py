@@ -1,4 +1,7 @@
+import ssl
+
 import pytest
+import trustme
 
 from rowleak import Client
 from rowleak.client import client as client_module
@@ -37,6 +40,20 @@ def test_a_bad_url_or_key_is_refused_before_any_request(url, key):
 def test_an_answer_from_another_program(server):
     with pytest.raises(RowleakError, match="not as this version of rowleak"):
         Client(f"{server.url}/healthz?", server.key).job("x")
+
+
+def test_a_private_authority_is_trusted_once_it_is_named(tmp_path, monkeypatch):
+    authority, tls, receiver = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), Receiver()
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    receiver.socket, receiver.status = tls.wrap_socket(receiver.socket, server_side=True), 418
+    with receiver:
+        with pytest.raises(UnavailableError, match="ConnectError"):
+            Client(f"https://{receiver.host}", "key").cancel("id")
+        assert not receiver.requests
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        with pytest.raises(RowleakError, match="answered 418"):
+            Client(f"https://{receiver.host}", "key").cancel("id")
 
 
 def test_waiting_ends_when_no_worker_is_alive(tmp_path, monkeypatch):
