@@ -9,7 +9,6 @@ from typing import Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 from fastapi.responses import Response, StreamingResponse
 
 from rowleak.backend import Backend
@@ -36,7 +35,10 @@ def encode_scores(batches: Iterable[pa.RecordBatch], format: Format) -> Iterator
     """The bytes of a file of scores. In CSV, no id can run as a spreadsheet's formula."""
     if format == "csv":
         return _encode(map(_defuse, batches), pyarrow.csv.CSVWriter)
-    return _encode(batches, pyarrow.parquet.ParquetWriter)
+    # It loads the clients of three clouds, which an API that exports no Parquet need not hold.
+    from pyarrow.parquet import ParquetWriter
+
+    return _encode(batches, ParquetWriter)
 
 
 def model_file_response(backend: Backend, model_id: str) -> Response:

@@ -1,31 +1,56 @@
-"""Database migrations, applied by `rowleak serve` and `rowleak migrate`."""
+"""Database migrations, applied by `rowleak serve` and `rowleak migrate`.
+
+Alembic is imported only when there is something to do, as that takes longer than most commands.
+"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
-from sqlalchemy import Connection
+from sqlalchemy import Connection, inspect
 
 from rowleak.errors import InputError
 from rowleak.store.database import Database, lock
 
+if TYPE_CHECKING:
+    from alembic.config import Config
 
-def alembic_config(connection: Connection) -> Config:
+FOLDER = Path(__file__).parent
+
+
+def alembic_config(connection: Connection) -> "Config":
     """Alembic's settings for running our migrations on this connection."""
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    config.set_main_option("script_location", str(FOLDER).replace("%", "%%"))
     return config
+
+
+def latest_revision() -> str:
+    """Each migration's file is named after its revision, and those count up."""
+    return max(path.name.partition("_")[0] for path in FOLDER.glob("versions/[0-9]*.py"))
 
 
 def upgrade(database: Database) -> None:
     """Bring the database up to date, wholly or not at all. Safe to run from several processes."""
     with database.reserve.released():
         database.prepare()
-        _apply(database)
+        if _revisions(database) != [latest_revision()]:
+            _apply(database)
+
+
+def _revisions(database: Database) -> list[str]:
+    with database.read() as session:
+        connection = session.connection()
+        if not inspect(connection).has_table("alembic_version"):
+            return []
+        return list(connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalars())
 
 
 def _apply(database: Database) -> None:
+    from alembic import command
+    from alembic.util import CommandError
+
     with database.write() as session:
         lock(session, "migrations")
         try:

@@ -45,7 +45,6 @@ class Backend:
         """Get a migrated database ready to serve, and refuse a storage that is another's."""
         with self.database.reserve.released():
             files.check_paired(self.database, self.blobs)
-            self.queue.prepare()
             removal.redact_jobs(self.database)
         self.database.reserve.fill()
 

@@ -4,13 +4,11 @@ import importlib.util
 import logging
 import os
 import time
-from queue import Empty
+from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import certifi
-from celery import Celery
-from kombu.transport import sqlalchemy as sql_transport
 from sqlalchemy import delete
 
 from rowleak.errors import InputError, MissingLibraryError
@@ -30,42 +28,6 @@ PAUSE_AFTER_FAILURE_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-class EmbeddedChannel(sql_transport.Channel):
-    """Kombu's SQL channel, made cheap to poll."""
-
-    # SQLite's `data_version` changes whenever another connection commits.
-    _watcher: Any = None
-    _empty_at_version: int | None = None
-
-    def _get(self, queue: str, timeout: float | None = None) -> Any:
-        self._watcher = self._watcher or self.session.bind.raw_connection()
-        [[version]] = self._watcher.execute("PRAGMA data_version")
-        if version == self._empty_at_version:
-            raise Empty
-        try:
-            return super()._get(queue)  # type: ignore[no-untyped-call]
-        except Empty:
-            self._empty_at_version = version
-            raise
-
-    def close(self) -> None:
-        """Kombu leaves the session open, and fifteen of those use up its pool of connections."""
-        super().close()  # type: ignore[no-untyped-call]
-        for connection in filter(None, (self._session, self._watcher)):
-            connection.close()
-
-
-class EmbeddedTransport(sql_transport.Transport):
-    """Kombu's SQL transport, made quick. Its options go to SQLAlchemy, so they cannot do this."""
-
-    Channel = EmbeddedChannel
-    polling_interval = 0.1
-
-    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
-        # Celery acknowledges finished tasks between these calls, and takes no more until it has.
-        super().drain_events(connection, timeout=self.polling_interval)  # type: ignore[no-untyped-call]
-
-
 class Queue:
     """The configured broker, or with `private` one in memory that no other process hears."""
 
@@ -74,8 +36,16 @@ class Queue:
         # These are meant for some other application, and Celery lets them override our settings.
         for name in [name for name in os.environ if name.startswith("CELERY_")]:
             del os.environ[name]
-        self.celery = Celery("rowleak", set_as_current=False)
-        self.celery.conf.update(
+        self._broker = PRIVATE_BROKER if private else _broker(settings)
+        self._paused_until = 0.0
+
+    @cached_property
+    def celery(self) -> Any:
+        """The Celery application, which a command that only reads need not wait for."""
+        from celery import Celery
+
+        app = Celery("rowleak", set_as_current=False)
+        app.conf.update(
             task_default_queue="rowleak",
             accept_content=["json"],
             task_ignore_result=True,
@@ -88,8 +58,8 @@ class Queue:
             worker_cancel_long_running_tasks_on_connection_loss=False,
             worker_enable_remote_control=False,
         )
-        self.celery.conf.update(PRIVATE_BROKER if private else _broker(settings))
-        self._paused_until = 0.0
+        app.conf.update(self._broker)
+        return app
 
     def publish(self, job_id: str) -> bool:
         """Tell the workers of a job. A failure is no error, since the sweep publishes again."""
@@ -143,7 +113,7 @@ def _broker(settings: Settings) -> dict[str, Any]:
         return {
             # With the usual "sqla+" in front, Kombu would take its own transport and not ours.
             "broker_url": settings.sqlite_url("broker.sqlite"),
-            "broker_transport": f"{__name__}:EmbeddedTransport",
+            "broker_transport": "rowleak.store.broker:EmbeddedTransport",
         }
     url = settings.broker_url.get_secret_value()
     if not url.startswith(("redis://", "rediss://")):

@@ -1,12 +1,17 @@
 """A result in words, the same in the terminal, on a page, in the report and in a notebook."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from rowleak.core.result import Check, Guarantee, Repair, RepairSide, Result
-from rowleak.schemas.jobs import JobRead
+# The command line reads its help from here, before it can start a job's slow imports.
+if TYPE_CHECKING:
+    from rowleak.core.result import Check, Guarantee, Repair, RepairSide, Result
+    from rowleak.schemas.jobs import JobRead
 
 ROLES = {
     "model": "Model",

@@ -44,4 +44,4 @@ def test_the_services():
     assert "\nUSER rowleak\n" in (ROOT / "Dockerfile").read_text()
     for name in ("api", "worker", "scheduler", "migrate"):
         command, *arguments = services[name]["command"]
-        assert cli.commands[command].make_context(command, arguments).info_name == name
+        assert cli.get_command(None, command).make_context(command, arguments).info_name == name

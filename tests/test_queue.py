@@ -1,13 +1,17 @@
 import gc
 import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 import trustme
 from sqlalchemy import func, select
 
 from rowleak.backend import Backend
-from rowleak.queue import EmbeddedTransport, Queue
+from rowleak.queue import Queue
 from rowleak.settings import Settings
+from rowleak.store import broker
+from rowleak.store.broker import EmbeddedTransport
 from tests.harness.processes import Process, eventually, free_port
 from tests.harness.servers import find_program
 
@@ -39,6 +43,32 @@ def test_probes_leave_no_connection_for_the_garbage_collector(tmp_path):
 def test_the_embedded_broker_uses_the_quick_transport(tmp_path):
     with Queue(Settings(home=tmp_path)).celery.connection_for_read() as connection:
         assert isinstance(connection.transport, EmbeddedTransport)
+
+
+@pytest.mark.parametrize("has_pipe", [True, False])
+def test_each_message_wakes_a_sleeping_consumer(tmp_path, monkeypatch, has_pipe):
+    monkeypatch.setattr(broker, "LOOK_SECONDS", 3600)
+    settings = Settings(home=tmp_path)
+    if not has_pipe:
+        (settings.folder("database") / "broker.sqlite-wake").touch()
+    queue, asleep, sleep = Queue(settings), [], broker.select.select
+    monkeypatch.setattr(broker.select, "select", lambda *given: asleep.append(1) or sleep(*given))
+    queue.prepare()
+
+    def take_one(_):
+        got = []
+        with queue.celery.connection_for_read() as connection:
+            connection.default_channel.basic_consume("rowleak", True, got.append, "tag")
+            while not got:
+                with suppress(TimeoutError):
+                    connection.drain_events()
+        return got[0].payload[0][0]
+
+    with ThreadPoolExecutor(2) as pool:
+        taken = pool.map(take_one, range(2))
+        eventually(lambda: len(asleep) == 2 * has_pipe)
+        assert queue.publish("first") and queue.publish("second")
+        assert sorted(taken) == ["first", "second"]
 
 
 @pytest.mark.parametrize("name", ["a b+c", "x;y", "p%20q", "r?s#t", "Zoë"])

@@ -6,7 +6,6 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
 from rowleak.api.auth import TheBackend, TheCaller, needs
-from rowleak.api.job_report import report_response
 from rowleak.api.waiting import WaitQuery, job_when_ended
 from rowleak.core.options import Name
 from rowleak.schemas.base import Id, Page
@@ -67,6 +66,9 @@ def get_report(
     job_id: Id, query: Annotated[ReportQuery, Query()], backend: TheBackend, caller: TheCaller
 ) -> HTMLResponse:
     """One self-contained page. It names no row unless `rows` asks for that."""
+    # This brings in Jinja and Arrow, which a command that lists jobs should not wait for.
+    from rowleak.api.job_report import report_response
+
     return report_response(backend, caller, job_id, rows=query.rows)
 
 

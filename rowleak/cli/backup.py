@@ -1,27 +1,12 @@
 """Backing up and restoring, and seeing that the file storage and the database agree."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from rowleak.cli.opening import migrated_backend, operator_settings
 from rowleak.cli.terminal import say, show_table
-from rowleak.errors import InputError, RowleakError
-from rowleak.settings import Settings, load_settings
-
-if TYPE_CHECKING:
-    from rowleak.backend import Backend
-
-
-def operator_settings() -> Settings:
-    """The settings of a command that works on the database itself, and not through a server."""
-    settings = load_settings()
-    if settings.url is not None:
-        raise InputError(
-            "ROWLEAK_URL is set, but this command works on the server's own database. Run it where "
-            "the server runs, with its settings."
-        )
-    return settings
+from rowleak.errors import RowleakError
 
 
 @click.command()
@@ -64,7 +49,7 @@ def check(erase_unknown: bool) -> None:
     """
     from rowleak.store import files
 
-    backend = _unpaired_backend()
+    backend = migrated_backend(operator_settings())
     files.check_paired(backend.database, backend.blobs)
     missing, unknown = files.differences(backend.database, backend.blobs)
     if erase_unknown:
@@ -85,15 +70,6 @@ def adopt() -> None:
     """Give the file storage to this database. No file is erased."""
     from rowleak.store import files
 
-    backend = _unpaired_backend()
+    backend = migrated_backend(operator_settings())
     files.adopt(backend.database, backend.blobs)
     say("The storage now belongs to this database.")
-
-
-def _unpaired_backend() -> "Backend":
-    from rowleak.backend import Backend
-    from rowleak.migrations import upgrade
-
-    backend = Backend.connect(operator_settings())
-    upgrade(backend.database)
-    return backend

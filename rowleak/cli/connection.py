@@ -1,47 +1,51 @@
 """Reaching a server, or starting one for the length of a command."""
 
-import gc
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from rowleak.cli.services import migrated_backend
-from rowleak.client import Client
+from rowleak.cli.opening import migrated_backend
 from rowleak.discovery import running_server
-from rowleak.logs import configure_logging
-from rowleak.settings import load_settings
+from rowleak.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from rowleak.client import Client
 
 
 @contextmanager
-def connect(*, with_worker: bool = False) -> Iterator[Client]:
+def connect(*, with_worker: bool = False) -> Iterator["Client"]:
     """`ROWLEAK_URL`, or this user's running server, or else an embedded one on the same home."""
     settings = load_settings()
     with ExitStack() as stack:
         url, key = settings.url or running_server(settings), None
         if url is None:
-            url, key = _start_embedded(stack, with_worker), settings.owner_key()
+            url, key = _start_embedded(settings, stack, with_worker), settings.owner_key()
+        from rowleak.client import Client
+
         yield stack.enter_context(Client(url, key))
 
 
-def _start_embedded(stack: ExitStack, with_worker: bool) -> str:
-    from rowleak.worker.sandbox.host import Sandbox
+def _start_embedded(settings: Settings, stack: ExitStack, with_worker: bool) -> str:
+    sandbox = None
+    if with_worker:
+        from rowleak.worker.sandbox.host import Sandbox
+
+        # Before all other imports, since its own take longer than they do.
+        sandbox = stack.enter_context(Sandbox().unsupervised())
+    from rowleak.api.app import create_api_on_demand
+    from rowleak.cli.http import in_background
+    from rowleak.logs import configure_logging
 
     configure_logging(logging.ERROR)
-    # First, so that it warms up during the other imports.
-    sandbox = stack.enter_context(Sandbox().unsupervised()) if with_worker else None
-    # Importing makes no garbage to speak of, and collections would take a tenth of its time.
-    gc.disable()
-    backend = migrated_backend()
+    backend = migrated_backend(settings)
+    stack.callback(backend.database.engine.dispose)
     if sandbox is not None:
         from rowleak.queue import Queue
         from rowleak.worker.runtime.consumers import command_worker
 
-        backend = replace(backend, queue=Queue(backend.settings, private=True))
+        backend = replace(backend, queue=Queue(settings, private=True))
         stack.enter_context(command_worker(backend, sandbox))
     backend.prepare()
-    from rowleak.cli.http import background_api
-
-    url = stack.enter_context(background_api(backend))
-    gc.enable()
-    return url
+    return stack.enter_context(in_background(create_api_on_demand(backend)))

@@ -2,8 +2,7 @@
 
 import click
 
-from rowleak.cli.backup import operator_settings
-from rowleak.cli.services import migrated_backend
+from rowleak.cli.opening import migrated_database, operator_settings
 from rowleak.cli.terminal import show_table
 from rowleak.core.options import build
 from rowleak.schemas.keys import DEFAULT_PROJECT, KeyCreate, Scope
@@ -12,7 +11,6 @@ from rowleak.schemas.keys import DEFAULT_PROJECT, KeyCreate, Scope
 @click.group()
 def keys() -> None:
     """Create, list and revoke API keys."""
-    operator_settings()
 
 
 @keys.command()
@@ -37,7 +35,7 @@ def create(name: str, scopes: tuple[str, ...], project: str) -> None:
     from rowleak.store import keys
 
     fields = build(KeyCreate, name=name, scopes=scopes, project=project)
-    with migrated_backend().database.write() as session:
+    with migrated_database(operator_settings()).write() as session:
         key, secret = keys.create(session, **dict(fields))
     allowed = ", ".join(key.scopes)
     click.echo(f"Key {key.id}, in the project {key.project}, with the scopes {allowed}:", err=True)
@@ -49,7 +47,7 @@ def list_keys() -> None:
     """List the keys, apart from the owner's, which has every scope."""
     from rowleak.store import keys
 
-    with migrated_backend().database.read() as session:
+    with migrated_database(operator_settings()).read() as session:
         found = keys.all_keys(session)
     show_table(
         ["Id", "Name", "Project", "Scopes", "Created", "Revoked"],
@@ -66,6 +64,6 @@ def revoke(key_id: str) -> None:
     """End a key, and the browser sessions opened with it."""
     from rowleak.store import keys
 
-    with migrated_backend().database.write() as session:
+    with migrated_database(operator_settings()).write() as session:
         keys.revoke(session, key_id)
     click.echo(f"Revoked {key_id}.")

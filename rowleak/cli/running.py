@@ -1,25 +1,30 @@
-"""What `rowleak audit` and `rowleak repair` share: their inputs, the run, and its outputs."""
+"""What `rowleak audit` and `rowleak repair` share: their inputs, the run, and its outputs.
+
+With no server, the command waits longest for its zygote to load the model libraries. So whatever
+is not needed to start that is imported afterwards, while it loads.
+"""
+
+from __future__ import annotations
 
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 from rowleak.cli import options
 from rowleak.cli.connection import connect
-from rowleak.cli.display import show_job, show_result
 from rowleak.cli.options import READABLE, WRITABLE
-from rowleak.cli.terminal import show_json, wrote
-from rowleak.cli.waiting import own_progress_shown, wait_or_cancel
-from rowleak.client import AuditResult, Client
-from rowleak.core.result import Result
 from rowleak.errors import InputError, NotFoundError
-from rowleak.schemas.artifacts import ArtifactRead
 from rowleak.settings import load_settings
+
+if TYPE_CHECKING:
+    from rowleak.client import AuditResult, Client
+    from rowleak.core.result import Result
+    from rowleak.schemas.artifacts import ArtifactRead
 
 Kind = Literal["audit", "repair"]
 
@@ -84,6 +89,8 @@ def run(
     fields["label"] = fields.pop("label_column", None)
     start = _in_this_process if trust_code else _on_a_server
     with start(kind, (model, table, test), fields, as_json) as result:
+        from rowleak.cli.terminal import wrote
+
         # The model first: unlike the rest, it cannot be made again.
         if model_path:
             result.save(model_path)
@@ -126,6 +133,10 @@ def _on_a_server(
 ) -> Iterator[AuditResult]:
     model, table, test = sources
     with connect(with_worker=True) as client:
+        from rowleak.cli.display import show_job
+        from rowleak.cli.terminal import show_json
+        from rowleak.cli.waiting import wait_or_cancel
+
         if name := fields.pop("model_name", None):
             model = _latest_model(client, name)
         start = client.start_repair if kind == "repair" else client.start_audit
@@ -143,6 +154,8 @@ def _in_this_process(
     kind: Kind, sources: tuple[Any, Any, Any], fields: dict[str, Any], as_json: bool
 ) -> Iterator[AuditResult]:
     from rowleak import local
+    from rowleak.cli.display import show_result
+    from rowleak.cli.waiting import own_progress_shown
 
     # A model's own steps usually live in a module here, as they did for the script that saved it.
     sys.path.append(str(Path.cwd()))

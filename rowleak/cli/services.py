@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rowleak.cli.opening import migrated_backend
 from rowleak.cli.options import combine
 from rowleak.cli.terminal import say
 from rowleak.discovery import announce, listen
@@ -34,16 +35,6 @@ as_part = combine(
 )
 
 
-def migrated_backend() -> "Backend":
-    """The configured backend, with its database brought up to date."""
-    from rowleak.backend import Backend
-    from rowleak.migrations import upgrade
-
-    backend = Backend.connect(load_settings())
-    upgrade(backend.database)
-    return backend
-
-
 @click.command()
 @address
 def serve(host: str, port: int) -> None:
@@ -53,8 +44,7 @@ def serve(host: str, port: int) -> None:
     from rowleak.worker.scheduling.scheduler import run_scheduler
 
     configure_logging()
-    backend = migrated_backend()
-    backend.prepare()
+    backend = _prepared_backend()
     backend.database.engine.dispose()
     settings = backend.settings
     others = dict(worker_parts(settings, None))
@@ -102,8 +92,16 @@ def scheduler(alive_file: Path | None, quiet: bool) -> None:
 @click.command()
 def migrate() -> None:
     """Bring the database up to date."""
-    migrated_backend().prepare()
+    _prepared_backend()
     say("The database is up to date.")
+
+
+def _prepared_backend() -> "Backend":
+    backend = migrated_backend(load_settings())
+    backend.prepare()
+    with backend.database.reserve.released():
+        backend.queue.prepare()
+    return backend
 
 
 def _listen(settings: Settings, host: str, port: int) -> tuple[socket.socket, str]:
@@ -118,10 +116,11 @@ def _listen(settings: Settings, host: str, port: int) -> tuple[socket.socket, st
 
 def _run_api(settings: Settings, listener: socket.socket, url: str) -> None:
     with announce(settings, url):
+        from rowleak.api.app import create_app
         from rowleak.backend import Backend
-        from rowleak.cli.http import http_server
+        from rowleak.cli.http import HttpServer
 
         # Uvicorn raises the signal again once it has stopped, which would look like a crash.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: sys.exit(0))
-        http_server(Backend.connect(settings)).run([listener])
+        HttpServer(create_app(Backend.connect(settings))).run([listener])

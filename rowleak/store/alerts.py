@@ -4,6 +4,8 @@ Silence must mean that the model is still fine. So each change to a state that i
 once, and alerts again if that alert never arrived. `deliveries` gets them to the webhook.
 """
 
+from __future__ import annotations
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 

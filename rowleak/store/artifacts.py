@@ -1,5 +1,7 @@
 """Datasets and models: named, numbered versions of a file or an endpoint."""
 
+from __future__ import annotations
+
 from itertools import count
 
 from sqlalchemy import ColumnElement, or_, select

@@ -1,5 +1,7 @@
 """Looking back over audits: a model's risk, and one record's scores."""
 
+from __future__ import annotations
+
 from sqlalchemy import ColumnElement, Select, and_, select, union
 from sqlalchemy.orm import Session
 

@@ -1,5 +1,7 @@
 """Adding jobs and searching them. What happens to one afterwards is in `lifecycle`."""
 
+from __future__ import annotations
+
 import re
 from datetime import UTC, datetime
 from typing import Any, get_args

@@ -1,4 +1,10 @@
-"""Finding one resource by its id, or a page of them."""
+"""Finding one resource by its id, or a page of them.
+
+Pydantic builds a class for each `Page[...]` that is evaluated, which slows every command's start.
+So the modules that return pages leave their annotations unevaluated.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta

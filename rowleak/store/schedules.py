@@ -1,5 +1,7 @@
 """Schedules, and the jobs that their ticks make."""
 
+from __future__ import annotations
+
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 

@@ -39,9 +39,8 @@ def write_scores(
     written = 0
     for table, rows in parts.items():
         for batch in rows.to_batches(BATCH_ROWS):
-            keyed = batch.add_column(0, "set_number", pa.repeat(score_set.number, len(batch)))
             # Encoding happens outside the transaction, which leaves gaps for other writers.
-            store = encode(table, keyed)
+            store = encode(table, score_set.number, batch)
             with database.write() as session:
                 _hold(session, score_set)
                 store(session)
@@ -56,17 +55,19 @@ def _hold(session: Session, score_set: ScoreSet) -> None:
         raise ConflictError("The attempt was given up, and its scores removed.")
 
 
-def _insert(table: str, batch: pa.RecordBatch) -> Callable[[Session], object]:
+def _insert(table: str, set_number: int, batch: pa.RecordBatch) -> Callable[[Session], object]:
     # sqlite3 binds an int much faster than a bool.
     columns = [c.cast(pa.int8()) if pa.types.is_boolean(c.type) else c for c in batch.columns]
     rows = list(zip(*(column.to_pylist() for column in columns), strict=True))
-    statement = f"INSERT INTO {_target(table, batch)} VALUES ({','.join('?' * len(columns))})"
+    values = f"{set_number:d}{', ?' * len(columns)}"
+    statement = f"INSERT INTO {_target(table, batch)} VALUES ({values})"
     return lambda session: session.connection().exec_driver_sql(statement, rows)
 
 
-def _copy(table: str, batch: pa.RecordBatch) -> Callable[[Session], object]:
+def _copy(table: str, set_number: int, batch: pa.RecordBatch) -> Callable[[Session], object]:
     text = io.BytesIO()
-    pyarrow.csv.write_csv(batch, text, pyarrow.csv.WriteOptions(include_header=False))
+    keyed = batch.add_column(0, "set_number", pa.repeat(set_number, len(batch)))
+    pyarrow.csv.write_csv(keyed, text, pyarrow.csv.WriteOptions(include_header=False))
     statement = f"COPY {_target(table, batch)} FROM STDIN (FORMAT csv)"
 
     def store(session: Session) -> None:
@@ -78,4 +79,4 @@ def _copy(table: str, batch: pa.RecordBatch) -> Callable[[Session], object]:
 
 def _target(table: str, batch: pa.RecordBatch) -> str:
     columns = ", ".join(f'"{name}"' for name in batch.schema.names)
-    return f"{table} ({columns})"
+    return f"{table} (set_number, {columns})"

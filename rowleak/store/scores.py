@@ -1,5 +1,7 @@
 """Reading a job's per-row scores."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import pyarrow as pa

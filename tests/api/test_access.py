@@ -4,11 +4,14 @@ import subprocess
 import sys
 
 import pytest
+from fastapi.testclient import TestClient
 from sqlalchemy import text
 
+from rowleak.api.app import create_api_on_demand
 from rowleak.schemas.keys import Scope
 from rowleak.store import keys
-from tests.harness.fabricate import PREDICTED, finish, predicted, store, submit
+from tests.harness.fabricate import PREDICTED, finish, new_backend, predicted, store, submit
+from tests.harness.service import clean_environment
 
 OPEN = {"GET /healthz", "GET /readyz"}
 SCOPES = {
@@ -108,15 +111,45 @@ def test_repeating_a_submit_shows_no_result_to_a_key_that_cannot_read(backend, h
     assert (again["id"], again["result"]) == (job_id, None)
 
 
-def test_the_api_process_loads_no_attack_and_no_model_library():
-    code = "import sys, rowleak.cli, rowleak.cli.http, rowleak.api.report; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "rowleak.api.app" in loaded.split()
-    assert not {
-        "rowleak.core.attacks",
-        "rowleak.core.models",
-        "sklearn",
-        "joblib",
-        "lightgbm",
-        "xgboost",
-    } & set(loaded.split())
+def modules_loaded_by(code, home):
+    ending = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
+    command = [sys.executable, "-c", f"{ending}; {code}"]
+    done = subprocess.run(command, env=clean_environment(home=home), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.split())
+
+
+def test_the_api_process_loads_no_attack_and_no_model_library(tmp_path):
+    loaded = modules_loaded_by(
+        "import rowleak.cli.services, rowleak.cli.http, rowleak.api.job_report; "
+        "from rowleak.api.app import Backend, create_app; from rowleak.settings import Settings; "
+        "create_app(Backend.connect(Settings()))",
+        tmp_path,
+    )
+    assert {"rowleak.api.routes.scores", "rowleak.api.web"} <= loaded
+    assert not loaded & {
+        *("rowleak.core.attacks", "rowleak.core.models"),
+        *("sklearn", "joblib", "lightgbm", "xgboost"),
+    }
+
+
+@pytest.mark.parametrize(("command", "also"), [("jobs", ()), ("keys list", ("fastapi", "httpx"))])
+def test_a_listing_with_no_server_loads_only_what_it_needs(tmp_path, command, also):
+    new_backend(tmp_path).prepare()
+    code = f"from rowleak.cli import main; sys.argv[1:] = {command.split()}; main()"
+    loaded = modules_loaded_by(code, tmp_path / "home")
+    assert "rowleak.store.tables" in loaded
+    assert not loaded & {"alembic", "celery", "jinja2", "numpy", "pyarrow", "pygments", *also}
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_command_s_own_api_has_every_route_behind_the_same_gate(backend):
+    read = bearer(backend, Scope.READ)
+    for route, scope in NEEDS.items():
+        http = TestClient(create_api_on_demand(backend))
+        reply = http.request(*route.split(), headers=read)
+        if scope == Scope.READ:
+            assert reply.is_success or "There is no" in reply.json()["detail"], route
+        else:
+            assert reply.status_code == 403, route
+        assert http.request(*route.split()).status_code == 401, route

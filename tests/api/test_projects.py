@@ -1,6 +1,7 @@
 """One project's key tries every route and page on what another project holds."""
 
 import re
+from pkgutil import resolve_name
 from types import SimpleNamespace
 
 import pytest
@@ -27,6 +28,7 @@ from tests.harness.fabricate import (
 # In every name and id of a row that the other project holds.
 MARK = "theirs"
 FIXED = {"format": "csv", "chart": "auc", "asset": "web.css"}
+API_ROUTERS = [resolve_name(f"rowleak.api.routes.{name}") for name in app.ROUTERS]
 KIND_OF_SECTION = {"tables": "datasets", "audits": "jobs"}
 
 
@@ -84,7 +86,7 @@ def test_no_route_or_page_shows_or_changes_another_project(backend, theirs):
     ]
     queries += [{"dataset": f"id:{theirs.table.id}"}, {"dataset": f"name:{theirs.table.name}"}]
     tried = 0
-    for client, routers in ((http, app.ROUTERS), (browser, web.ROUTERS)):
+    for client, routers in ((http, API_ROUTERS), (browser, web.ROUTERS)):
         for method, path, names_theirs in calls(routers, theirs.ids):
             if path in ("/sign-in", "/sign-out"):
                 continue

@@ -6,7 +6,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine, text
 
 from rowleak.errors import InputError
-from rowleak.migrations import upgrade
+from rowleak.migrations import latest_revision, upgrade
 from rowleak.settings import Settings
 from rowleak.store.database import Database
 from rowleak.store.tables import Base
@@ -16,6 +16,7 @@ def test_migrations_give_the_schema_of_the_tables(backend):
     with backend.database.read() as session:
         context = MigrationContext.configure(session.connection())
         assert compare_metadata(context, Base.metadata) == []
+        assert context.get_current_heads() == (latest_revision(),)
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

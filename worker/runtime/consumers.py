@@ -8,14 +8,17 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from celery import signals
+from sqlalchemy.orm import configure_mappers
 
 from rowleak.backend import Backend
 from rowleak.queue import RUN_JOB, Queue
 from rowleak.settings import Settings
+from rowleak.store.broker import wake_a_consumer
 from rowleak.worker.runtime.cores import CoreShares, cores_of
 from rowleak.worker.runtime.periodic import every, try_duty
 from rowleak.worker.runtime.runner import Runner
@@ -26,20 +29,38 @@ from rowleak.worker.sandbox.confinement import require_confinement
 from rowleak.worker.sandbox.host import Sandbox
 from rowleak.worker.scheduling.upkeep import requeue_abandoned
 
+LOADED_BY_CELERY = (
+    "app.amqp",
+    "app.control",
+    "apps.worker",
+    "worker.components",
+    "worker.consumer",
+)
+
 
 def worker_parts(settings: Settings, alive_file: Path | None) -> Parts:
     """A worker's zygote and slots. Refuses bad settings and weak confinement at once."""
     Backend.connect(settings)
     if not settings.accept_weak_confinement:
         require_confinement(settings.folder("scratch"))
+    # Once for all the slots, which then share its memory.
+    for module in LOADED_BY_CELERY:
+        import_module(f"celery.{module}")
+    configure_mappers()
     shares, sandbox = CoreShares(settings), Sandbox()
 
     def run_slot(index: int) -> None:
         backend = Backend.connect(settings)
         with closing(Slot(backend, sandbox, shares, index, alive_file)) as slot:
+
+            def stop(**_: object) -> None:
+                slot.stop()
+                if backend.queue.embedded:
+                    wake_a_consumer(backend.queue.celery.conf.broker_url)
+
             # Having a receiver keeps Celery from replacing our logging.
             signals.setup_logging.connect(lambda **_: None, weak=False)
-            signals.worker_shutting_down.connect(lambda **_: slot.stop(), weak=False)
+            signals.worker_shutting_down.connect(stop, weak=False)
             _consume(backend.queue, slot.run_job, backend.queue.celery.Worker)
 
     slots = {f"slot {index}": partial(run_slot, index) for index in range(shares.slots)}

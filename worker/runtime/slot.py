@@ -45,7 +45,8 @@ class Slot:
         )
         # When the broker last delivered anything.
         self._last_heard = time.monotonic()
-        self._quiet_until = 0.0
+        # Whether the last sweep found any unfinished job, and if not, when to look again.
+        self._saw_jobs, self._quiet_until = True, 0.0
         self._silence_seconds = backend.settings.heartbeat_timeout_seconds
         shares.busy[index] = False
         every(self._silence_seconds / 5, self._check_in, until=self._stopping)
@@ -102,10 +103,11 @@ class Slot:
         if time.monotonic() < self._quiet_until:
             return
         with self._backend.database.read() as session:
-            if not jobs.unfinished_ids(session):
-                # No message could be overdue, and no heartbeat late, any sooner than this.
-                self._quiet_until = time.monotonic() + self._silence_seconds / 4
-                return
+            self._saw_jobs = bool(jobs.unfinished_ids(session))
+        if not self._saw_jobs:
+            # No message could be overdue, and no heartbeat late, any sooner than this.
+            self._quiet_until = time.monotonic() + self._silence_seconds / 4
+            return
         requeue_abandoned(self._backend)
         # While every slot is busy, a waiting job is no sign of a lost message.
         if self._is_free():
@@ -113,6 +115,8 @@ class Slot:
 
     def _poll_database(self) -> None:
         """Take jobs straight from the database while the broker delivers none."""
+        if not self._saw_jobs:
+            return
         while self._is_free() and time.monotonic() - self._last_heard > self._silence_seconds:
             with self._backend.database.read() as session:
                 job_id = lifecycle.longest_waiting(session, at_least_seconds=self._silence_seconds)

@@ -1,5 +1,6 @@
 """Taking from the child everything that an audit does not need."""
 
+import ctypes
 import errno
 import multiprocessing
 import os
@@ -14,8 +15,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
-
-from celery.platforms import set_pdeathsig
 
 import rowleak.core
 import rowleak.worker
@@ -39,6 +38,8 @@ DENIED_CALLS = (
     *("chmod", "fchmodat", "chown", "lchown", "fchownat", "setxattr", "lsetxattr", "truncate"),
     *("mount", "unshare", "setns", "bpf", "keyctl", "add_key", "setrlimit"),
 )
+# From <linux/prctl.h>.
+PR_SET_PDEATHSIG = 1
 # What provides each protection that a machine can lack.
 PROVIDERS = {"landlock": "Linux 5.13+ with Landlock enabled", "seccomp": "Linux with libseccomp"}
 
@@ -75,7 +76,8 @@ def require_confinement(scratch: Path) -> None:
 
 def die_with_parent() -> None:
     """Have Linux end this process when its parent ends."""
-    set_pdeathsig(signal.SIGKILL.name)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
 
 def end_alike(exit_code: int) -> NoReturn:

@@ -111,4 +111,5 @@ def _environment() -> dict[str, str]:
         for name, value in os.environ.items()
         if name in INHERITED or name.startswith("OPENBLAS_")
     }
-    return kept | dict.fromkeys(ONE_THREAD, "1") | {"JOBLIB_MULTIPROCESSING": "0"}
+    unwanted = {"JOBLIB_MULTIPROCESSING": "0", "PYDANTIC_DISABLE_PLUGINS": "1"}
+    return kept | dict.fromkeys(ONE_THREAD, "1") | unwanted

@@ -10,7 +10,6 @@ import os
 import signal
 import socket
 import sys
-import threading
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -71,13 +70,16 @@ def _serve(inbox: socket.socket) -> None:
     from rowleak.worker.sandbox.watching import WatchedChild
 
     children: dict[Connection, WatchedChild] = {}
-    leaving = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: leaving.set())
+    # SIGTERM makes `leaving` readable, which ends a wait that otherwise has no time limit.
+    leaving, leave = socket.socketpair()
+    signal.signal(signal.SIGTERM, lambda *_: leave.send(b"."))
     try:
-        while children or not leaving.is_set():
-            ready = wait(
-                [inbox, *children, *(c.sentinel for c in children.values())], WATCH_SECONDS
-            )
+        while True:
+            sentinels = [child.sentinel for child in children.values()]
+            if children:
+                ready = wait([inbox, *children, *sentinels], WATCH_SECONDS)
+            elif leaving in (ready := wait([inbox, leaving])):
+                return
             for worker, child in list(children.items()):
                 # The worker speaks now only to stop the child, or by dying.
                 if worker in ready or child.is_over():
@@ -88,7 +90,8 @@ def _serve(inbox: socket.socket) -> None:
                     _answer(worker, 0)
                     continue
                 try:
-                    children[worker] = WatchedChild(Path(folder), [inbox, worker, *children])
+                    private: list[Connection | socket.socket] = [inbox, leaving, leave, worker]
+                    children[worker] = WatchedChild(Path(folder), [*private, *children])
                 # The worker has given up and removed the folder, or the machine cannot fork.
                 except OSError:
                     worker.close()

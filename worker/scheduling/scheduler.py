@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+import time
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,8 @@ from rowleak.worker.runtime.periodic import every, try_duty
 from rowleak.worker.scheduling.upkeep import prune, requeue_abandoned
 from rowleak.worker.scheduling.webhooks import deliver_due
 
-TICK_SECONDS = 1
+MOST_TICK_SECONDS = 5
+DELIVERY_SECONDS = 1
 PRUNE_SECONDS = 60
 
 log = logging.getLogger(__name__)
@@ -52,8 +54,11 @@ class DatabaseScheduler(beat.Scheduler):  # type: ignore[misc]
 
     def tick(self) -> float:
         """Called by beat, which then sleeps for the seconds returned."""
+        # Cron names whole minutes. The ticks between them make up for one that failed.
+        next_minute = time.time() // 60 * 60 + 60
         try_duty(self._tick)
-        return TICK_SECONDS
+        most = min(MOST_TICK_SECONDS, self._backend.settings.heartbeat_timeout_seconds / 4)
+        return max(0, min(most, next_minute - time.time()))
 
     def _tick(self) -> None:
         start_due_audits(self._backend, utc_now())
@@ -68,7 +73,7 @@ def run_scheduler(settings: Settings, alive_file: Path | None) -> None:
     service = beat.Service(backend.queue.celery, scheduler_cls=scheduler)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stopped = threading.Event()
-    every(TICK_SECONDS, lambda: deliver_due(backend), until=stopped)
+    every(DELIVERY_SECONDS, lambda: deliver_due(backend), until=stopped)
     every(PRUNE_SECONDS, lambda: prune(backend, utc_now()), until=stopped)
     # Workers do this too. Here it keeps statuses true while no worker is alive.
     every(settings.heartbeat_timeout_seconds / 4, lambda: requeue_abandoned(backend), until=stopped)
