@@ -13,10 +13,12 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import rowleak
+from rowleak.api.app import create_app
 from rowleak.errors import AuditFailedError
 from rowleak.queue import RUN_JOB
 from rowleak.schemas.jobs import JobRequest
 from rowleak.store import jobs, keys
+from tests.api.web.browser import Browser
 from tests.data import data_file
 from tests.harness import fabricate
 from tests.harness.processes import eventually
@@ -220,17 +222,30 @@ def test_no_cell_reaches_a_read_key_a_log_or_an_endpoint_or_outlives_its_table(
                 inputs[place].write_bytes(one)
         options = {"label": "y", "member": "member", "attacks": ["error_sort"]} | options
         started.append(service.client.start_audit(*inputs, **options))
+        if options["label"] == "email" and inputs[0] is not None:
+            started.append(service.client.start_repair(*inputs, **options))
     ended = [service.client.wait(job.id) for job in started]
+    # As a form does. The "names" of the table with no header are its first row.
+    tables = {
+        file.id for job in ended for file in [job.inputs["dataset"]] if file.name.endswith(".csv")
+    }
+    looks = [service.http.get(f"/v1/datasets/{id}/columns?wait=100") for id in tables]
+    assert len(looks) == 2 and all(any(look.json().values()) for look in looks)
     assert {job.status for job in ended} == {"succeeded", "failed"}
     assert len({job.error.code for job in ended if job.error}) >= 4
     assert list(service.client.record_audits("Marked7"))
 
     with service.backend.database.write() as session:
-        reader = {"Authorization": f"Bearer {keys.create(session, name='r', scopes=['read'])[1]}"}
+        key = keys.create(session, name="r", scopes=["read"])[1]
+    reader = {"Authorization": f"Bearer {key}"}
     paths = [f"/v1/jobs/{job.id}{part}" for job in ended for part in ("", "/report")]
     for path in [*paths, "/v1/datasets", "/v1/models", "/v1/history/risk", "/metrics"]:
         assert "Marked" not in service.http.get(path, headers=reader).text, path
     assert "Marked" not in service.http.get(f"/v1/jobs/{ended[0].id}/report").text
+    browser = Browser(create_app(service.backend)).sign_in(key)
+    for path in ["/audits", "/tables", "/models", *(f"/audits/{job.id}" for job in ended)]:
+        page = browser.get(path)
+        assert page.status_code == 200 and "Marked" not in page.text, path
     assert {tuple(request.frame) for request in model_server.requests} == {("x0", "x1")}
     assert service.events("job started", job_id=ended[-1].id)
     assert "Marked" not in service.logs() and service.key not in service.logs()
