@@ -19,7 +19,7 @@ from rowleak.schemas.base import Id
 from rowleak.schemas.jobs import AttackQuery, JobQuery, JobRead
 from rowleak.schemas.keys import Scope
 from rowleak.store import artifacts, jobs, lifecycle, removal, schedules, slots
-from rowleak.wording import REPAIRED
+from rowleak.wording import REPAIRED, time_left
 
 FILTERS = ("title", "kind", "model_name", "schedule_id", "status", "risk", "since", "until")
 
@@ -90,7 +90,9 @@ def _progress(backend: Backend, job: JobRead) -> dict[str, object]:
         with backend.database.read() as session:
             if not slots.count_alive(session, timeout_seconds=timeout):
                 stage = "Waiting, but no worker is running"
-    return {"finished": job.finished, "percent": int(100 * job.progress), "stage": stage}
+    percent = int(100 * job.progress)
+    left = "" if job.seconds_left is None else time_left(job.seconds_left)
+    return {"finished": job.finished, "percent": percent, "stage": stage, "left": left}
 
 
 @router.get("/{job_id}/report", dependencies=signed_in(Scope.READ))

@@ -5,6 +5,7 @@
 async function follow(card) {
   const stage = card.querySelector("#stage");
   let text;
+  let left = "";
   try {
     const reply = await fetch(card.dataset.follow, { redirect: "manual" });
     if (reply.status >= 500) throw new Error(reply.statusText);
@@ -13,10 +14,11 @@ async function follow(card) {
     if (progress.finished) return location.reload();
     card.querySelector("progress").value = progress.percent;
     card.querySelector("#percent").textContent = `${progress.percent}%`;
-    text = progress.stage;
+    ({ stage: text, left } = progress);
   } catch {
     text = "The server does not answer. Trying again";
   }
+  card.querySelector("#left").textContent = left;
   // A screen reader announces every write, changed or not.
   if (stage.textContent !== text) stage.textContent = text;
   setTimeout(follow, 1000, card);
