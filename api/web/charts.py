@@ -56,7 +56,12 @@ def _figures(metric: str, points: Sequence[RiskPoint], axes: Axes) -> None:
     values = np.array([getattr(point, metric) for point in points], dtype=float)
     lower, upper = np.array([point.intervals.get(metric, (np.nan, np.nan)) for point in points]).T
     axes.vlines(places, lower, upper, color=MUTED, linewidth=1.2)
-    axes.plot(places, values, "o-", color=INK, linewidth=0.8, markersize=4)
+    # An inconclusive audit's figure may be far too low, and must not look like a fall in the leak.
+    unsure = np.array([point.risk == "inconclusive" for point in points])
+    axes.plot(places, np.where(unsure, np.nan, values), "o-", color=INK, lw=0.8, markersize=4)
+    if unsure.any():
+        hollow = places[unsure], values[unsure]
+        axes.plot(*hollow, "o", color=MUTED, mfc="white", markersize=4, label="inconclusive")
     axes.axhline(CHANCE[metric], color=MUTED, linewidth=0.7, linestyle="--", label="chance")
     # A fixed scale, so that noise around chance does not look like a trend.
     axes.set_ylim(np.nanmin([0.45, *(lower - 0.01)]) if metric == "auc" else -0.02, 1.02)
@@ -72,11 +77,22 @@ def _audit_axis(points: Sequence[RiskPoint], axes: Axes) -> np.ndarray:
     days = {point.created_at.date() for point in points}
     years = {day.year for day in days}
     when = "%H:%M" if len(days) == 1 else "%d %b" if len(years) == 1 else "%b %Y"
-    step = math.ceil(len(points) / MOST_LABELS)
-    labels = []
-    for point in points[::step]:
-        labels.append(f"v{subject_of(point.inputs).version}\n{point.created_at:{when}}")
-    axes.set_xticks(places[::step], labels)
+    versions = [subject_of(point.inputs).version for point in points]
+    chosen = _to_label(versions)
+    labels = [f"v{versions[each]}\n{points[each].created_at:{when}}" for each in chosen]
+    axes.set_xticks(places[chosen], labels)
     margin = max(0.5, len(points) * 0.04)
     axes.set_xlim(-margin, len(points) - 1 + margin)
     return places
+
+
+def _to_label(versions: Sequence[int]) -> list[int]:
+    """Which audits get a label: first one of each version, then others where there is room."""
+    room = math.ceil(len(versions) / MOST_LABELS)
+    chosen: list[int] = []
+    for again in (False, True):
+        for each, version in enumerate(versions):
+            apart = all(abs(each - other) >= room for other in chosen)
+            if apart and (again or all(versions[other] != version for other in chosen)):
+                chosen.append(each)
+    return sorted(chosen)

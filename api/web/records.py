@@ -12,13 +12,14 @@ from fastapi import APIRouter, Request, Response
 
 from rowleak.api.auth import TheBackend
 from rowleak.api.web.access import SESSION_COOKIE, Posted, signed_in
+from rowleak.api.web.findings import Finding
 from rowleak.api.web.forms import Fields, filled, validated
 from rowleak.api.web.rendering import PAGE_SIZE, link, redirect, render
 from rowleak.errors import InputError
 from rowleak.schemas.base import Id
 from rowleak.schemas.history import RecordQuery
 from rowleak.schemas.keys import Scope
-from rowleak.store import history
+from rowleak.store import history, jobs
 
 router = APIRouter(prefix="/records")
 
@@ -45,7 +46,12 @@ def show_record(
     query = RecordQuery(row_id=row_id, limit=PAGE_SIZE, cursor=cursor)
     with backend.database.read() as session:
         page = history.record_audits(session, query)
-    return render(request, "record.html", form=Fields({"row_id": row_id}), page=page)
+        findings = [
+            Finding(audit, jobs.read(session, audit.job_id).require_result())
+            for audit in page.items
+        ]
+    form = Fields({"row_id": row_id})
+    return render(request, "record.html", form=form, page=page, findings=findings)
 
 
 def _seal(request: Request) -> Fernet:

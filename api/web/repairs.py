@@ -6,7 +6,7 @@ from rowleak.api.auth import TheBackend
 from rowleak.api.exports import model_file_response
 from rowleak.api.web.access import Posted, signed_in
 from rowleak.api.web.column_step import once_key
-from rowleak.api.web.forms import filled, validated
+from rowleak.api.web.forms import filled, typed_lines, validated
 from rowleak.api.web.rendering import started
 from rowleak.core.options import AuditOptions
 from rowleak.schemas.base import Id
@@ -25,6 +25,8 @@ def repair(request: Request, job_id: Id, form: Posted, backend: TheBackend) -> R
     # Every attack is run, whichever the audit chose, or the repaired model could not be cleared.
     values = job.request.model_dump(include=AuditOptions.model_fields.keys() - {"attacks"})
     values |= {f"{role}_id": file.id for role, file in job.inputs.items()}
+    if features := typed_lines(form.get("feature_columns", "")):
+        values["feature_columns"] = features
     wanted = validated(RepairRequest, values | (filled(form, ["mu"]) or filled(form, ["below"])))
     return started(
         request, backend.submit(wanted, idempotency_key=once_key(request, form, wanted)).id

@@ -1,16 +1,18 @@
 """Schedules: their runs and alerts, and pausing, running and deleting them."""
 
 from fastapi import APIRouter, Request, Response
+from sqlalchemy.orm import Session
 
 from rowleak.api.auth import TheBackend
 from rowleak.api.web import draft
 from rowleak.api.web.access import signed_in
 from rowleak.api.web.rendering import PAGE_SIZE, done, render, started
 from rowleak.errors import ConflictError
+from rowleak.schemas.artifacts import ArtifactRead
 from rowleak.schemas.base import Id, PageQuery
 from rowleak.schemas.jobs import JobQuery
 from rowleak.schemas.keys import Scope
-from rowleak.schemas.schedules import AlertQuery, ScheduleChange
+from rowleak.schemas.schedules import AlertQuery, ScheduleChange, ScheduleRead
 from rowleak.store import alerts, jobs, schedules
 
 RECENT_RUNS = 5
@@ -27,7 +29,8 @@ def list_schedules(request: Request, backend: TheBackend, cursor: Id | None = No
             schedule.id: jobs.page(session, JobQuery(schedule_id=schedule.id, limit=1)).items
             for schedule in page.items
         }
-    return render(request, "schedules.html", page=page, last_runs=last_runs)
+        waiting = {schedule.id: _not_yet_audited(session, schedule) for schedule in page.items}
+    return render(request, "schedules.html", page=page, last_runs=last_runs, waiting=waiting)
 
 
 @router.get("/{schedule_id}", dependencies=signed_in(Scope.READ))
@@ -41,9 +44,21 @@ def show_schedule(
         runs = jobs.page(session, JobQuery(schedule_id=schedule_id, limit=RECENT_RUNS))
         query = AlertQuery(schedule_id=schedule_id, limit=PAGE_SIZE, cursor=cursor)
         raised = alerts.page(session, query)
-    return render(
-        request, "schedule.html", schedule=schedule, files=files, runs=runs.items, alerts=raised
-    )
+        waiting = _not_yet_audited(session, schedule)
+    context = {"schedule": schedule, "files": files, "runs": runs.items, "waiting": waiting}
+    return render(request, "schedule.html", error=None, alerts=raised, **context)
+
+
+def _not_yet_audited(session: Session, schedule: ScheduleRead) -> list[ArtifactRead]:
+    """The files of its next run that its latest result is not about."""
+    query = JobQuery(schedule_id=schedule.id, status="succeeded", limit=1)
+    files = draft.chosen_files(session, draft.to_fields(schedule.job))
+    return [
+        file
+        for last in jobs.page(session, query).items
+        for role, file in files.items()
+        if role not in last.inputs or last.inputs[role].id != file.id
+    ]
 
 
 @router.post("/{schedule_id}/pause", dependencies=signed_in(Scope.SUBMIT))

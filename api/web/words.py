@@ -1,5 +1,6 @@
 """The pages' words for fields, states and events. Those for results are the report's."""
 
+import re
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -116,12 +117,16 @@ ERROR_TITLES = {
     500: "Something went wrong",
     503: "The service is not available",
 }
+# How a message names a field that is a plain word.
+OPTION = re.compile(r"the option (\w+) \(--[\w-]+\)")
 COMMON_TIMES = ("0 3 * * *", "0 3 * * mon", "0 3 1 * *")
 
 
 def in_labels(message: str) -> str:
     """A message, with each field that it names replaced by that field's label on the form."""
-    return rename_fields(message, {name: f"“{label}”" for name, label in LABELS.items()})
+    labels = {name: f"“{label}”" for name, label in LABELS.items()}
+    message = OPTION.sub(lambda found: labels.get(found[1], found[0]), message)
+    return rename_fields(message, labels)
 
 
 def moment(time: datetime, zone: str = "UTC") -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from datetime import timedelta
 
 import joblib
 import lightgbm
@@ -216,9 +217,11 @@ def test_progress_moves_without_taking_the_focus(open_page, server):
     cancel.focus()
 
     with backend.database.write() as session:
+        jobs.find(session, held.job_id).started_at -= timedelta(minutes=5)
         lifecycle.heartbeat(session, held, stage="leaf", progress=0.5)
     expect(page.get_by_role("status")).to_have_text("Running the leaf attack")
     expect(page.get_by_role("progressbar")).to_have_attribute("value", "50")
+    expect(page.get_by_text(re.compile(r"about \d min left"))).to_be_visible()
     expect(cancel).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Cancelled before it finished")).to_be_visible()
@@ -250,6 +253,13 @@ def test_a_phone_without_javascript(open_page, tmp_path):
     page.get_by_label("Label column").select_option("y")
     click(page, "button", "Start the audit")
     expect(page.locator(".card").first).to_contain_text("High risk")
+    click(page, "link", "the report with the most exposed rows")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    exposed = page.locator("table", has_text="Row of the training rows’ file")  # noqa: RUF001
+    rows = [int(row) for row in exposed.locator("td:first-child").all_inner_texts()]
+    named = pd.read_csv(tmp_path / "train.csv").iloc[rows]
+    assert list(named["p"] == named["y"]) == [True] * 10
+    page.go_back()
     for section in ("Audits", "Tables"):
         click(page, "link", section)
         expect(page.get_by_role("heading", name=section)).to_be_visible()
@@ -259,3 +269,9 @@ def test_a_phone_without_javascript(open_page, tmp_path):
     expect(page.get_by_role("button", name="Keep it")).to_be_focused()
     click(page, "button", "Delete for good")
     expect(page.get_by_role("status")).to_have_text("The table was deleted.")
+
+
+def test_the_api_s_viewer_needs_nothing_from_outside(open_page):
+    page = open_page()
+    click(page, "link", "API")
+    expect(page.get_by_text("/v1/repairs")).to_be_visible()

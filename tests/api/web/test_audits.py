@@ -9,6 +9,7 @@ import pytest
 
 from rowleak.api.web import audits, charts, records
 from rowleak.core import audit
+from rowleak.core.result import Check
 from rowleak.schemas.history import RiskPoint
 from rowleak.store import artifacts, jobs, lifecycle
 from tests.harness import fabricate
@@ -25,9 +26,10 @@ def test_progress_is_shown_until_the_audit_is_cancelled(browser, backend, job):
     assert "no worker is running" in browser.open(f"/audits/{job.id}").text
     held = fabricate.claim(backend, job.id)
     with backend.database.write() as session:
+        jobs.find(session, job.id).started_at -= timedelta(minutes=5)
         lifecycle.heartbeat(session, held, stage="leaf", progress=0.425)
     page = browser.open(f"/audits/{job.id}")
-    assert "Running the leaf attack 42%" in page.text
+    assert "Running the leaf attack 42% about 7 min left" in page.text
     assert page.root.find(".//noscript/meta").get("http-equiv") == "refresh"
     assert browser.get(f"/audits/{job.id}/progress").json()["percent"] == 42
 
@@ -165,6 +167,26 @@ def test_charts_part_and_label_audits_at_any_span_and_with_missing_figures(days)
     assert newer - older > 50
 
 
+def test_charts_label_each_version_and_set_inconclusive_figures_apart():
+    points = [
+        RiskPoint(
+            job_id="j",
+            attack="leaf",
+            auc=0.8,
+            tpr_at_1pct_fpr=0.2,
+            inputs={"model": {"id": "m", "name": "m", "version": version, "sha256": ""}},
+            intervals={},
+            risk=risk,
+            created_at=datetime(2025, 1, 1, tzinfo=UTC),
+        )
+        for version, risk in [(2, "inconclusive"), *[(2, "high")] * 4, (1, "low")]
+    ]
+    picture = charts.draw("auc", points)
+    assert re.findall(r">(v\d)<", picture) == ["v2", "v2", "v1"]
+    assert "inconclusive" in picture
+    assert "inconclusive" not in charts.draw("auc", points[1:])
+
+
 def test_looking_up_a_record(browser, sign_in, backend, finished, table, monkeypatch):
     monkeypatch.setattr(records, "PAGE_SIZE", 1)
     fabricate.finish(backend, fabricate.submit(backend, dataset_id=table.id).id)
@@ -175,8 +197,6 @@ def test_looking_up_a_record(browser, sign_in, backend, finished, table, monkeyp
         older.text
     )
     assert "not searched: never audited v1." in older.text
-    outsider = form.press("Look up", row_id="000399").follow("Older")
-    assert "This person did not train churn v1, and no attack named them." in outsider.text
 
     address = str(older.response.url)
     assert "000007" not in address
@@ -195,3 +215,59 @@ def test_the_report_lists_training_rows_only_and_says_how_many_tie(browser, back
     assert len(named) == 10
     assert max(named) < "000200"
     assert "160 of them tie" in report
+
+
+def fail_check(backend, job_id, name):
+    """Give a finished job one check, a failed one."""
+    with backend.database.write() as session:
+        _, stored = jobs.succeeded(session, job_id)
+        check = Check(name=name, passed=False, detail="Check member_column.")
+        stored.result = stored.result | {"checks": [check.model_dump()]}
+
+
+def test_a_look_up_claims_no_more_than_its_audit_measured(browser, backend, finished, table):
+    def answer(row_id):
+        return browser.open("/records").press("Look up", row_id=row_id).text
+
+    fail_check(backend, finished.id, "attacks")
+    assert "This person did not train churn v1, and no attack named them." in answer("000399")
+    assert "no attack named them. That audit could have missed a leak" in answer("000199")
+    fail_check(backend, finished.id, "control")
+    outsider = answer("000399")
+    assert "By the table, this person did not train churn v1" in outsider
+    assert "the table may be wrong" in outsider
+
+    few = fabricate.predicted(60, leak=1).assign(id=lambda rows: "few" + rows["id"])
+    fabricate.finish(backend, fabricate.submit(backend, dataset_id=table.id).id, few)
+    exposed = answer("few000001")
+    assert "too few other rows to tell" in exposed
+    assert "no attack named them" not in exposed
+
+
+def test_a_failed_check_leads_an_audit_and_a_repair(browser, backend, finished, table, model):
+    repair = fabricate.release(backend, dataset_id=table.id, model_id=model.id)
+    for job, figures in ((finished, "High risk"), (repair, "Proven ceiling")):
+        fail_check(backend, job.id, "sides")
+        page = browser.open(f"/audits/{job.id}")
+        assert page.text.index("Check “Member column”.") < page.text.index(figures)
+        report = browser.get(page.links()["Open the report"]).text
+        assert report.index("Check member_column.") < report.index(figures)
+
+
+def test_a_repair_is_downloaded_and_a_useless_one_can_be_tried_again(
+    browser, backend, table, model
+):
+    job = fabricate.release(backend, dataset_id=table.id, model_id=model.id, text="the trees")
+    page = browser.open(f"/audits/{job.id}")
+    assert "Before After Proven ceiling" in page.text
+    assert browser.get(page.links()["Download the repaired model"]).text == "the trees"
+    assert "Repair the model" not in page.controls()
+
+    with backend.database.write() as session:
+        _, stored = jobs.succeeded(session, job.id)
+        repair = stored.result["repair"] | {"useful": False}
+        stored.result = stored.result | {"repair": repair, "guarantee": repair["guarantee"]}
+    assert ">proven ceiling<" in browser.get(page.links()["Open the report"]).text
+    again = browser.open(page.path).press("Repair the model", mu="2")
+    with backend.database.read() as session:
+        assert jobs.read(session, again.path.removeprefix("/audits/")).request.mu == 2

@@ -1,6 +1,7 @@
 import pytest
 
 from rowleak.api.web import column_step
+from rowleak.readers.tables.decoding import NAME_THE_ENCODING
 from rowleak.schemas.base import Failure
 from rowleak.schemas.jobs import JobRequest
 from rowleak.schemas.keys import Scope
@@ -226,3 +227,41 @@ def test_the_label_is_left_out_only_on_purpose(browser, backend, table, model):
     job = started(backend, page.press(START, no_label="1"))
     assert job.request.label_column is None
     assert browser.open("/audits/columns", like=job.id).values(START)["no_label"] == ["1"]
+
+
+def test_a_repair_of_predictions_asks_for_the_features_that_it_needs(browser, backend, table):
+    job = fabricate.submit(backend, dataset_id=table.id)
+    fabricate.finish(backend, job.id, fabricate.predicted(leak=0.8))
+    page = browser.open(f"/audits/{job.id}").press("Repair the model", feature_columns="x1\r\nx0")
+    assert started(backend, page).request.feature_columns == ["x1", "x0"]
+
+
+def test_attacks_on_the_file_are_offered_only_with_a_file(browser, table, model):
+    def attacks(page):
+        return {box.get("value") for box in page.root.findall(".//input[@name='attacks']")}
+
+    assert attacks(columns_of(browser, table)) == {"error_sort", "reference"}
+    assert "leaf" in attacks(columns_of(browser, table, model))
+
+
+def test_one_workbook_for_both_sides_asks_for_a_sheet_for_each(browser, backend, table, model):
+    error = {"code": "invalid_table", "message": "Several sheets. Choose with dataset_object."}
+    list_columns(backend, table.id, error=error)
+    sides = dict.fromkeys(("members_dataset", "non_members_dataset"), f"id:{table.id}")
+    page = browser.open("/audits/columns", model=f"id:{model.id}", **sides)
+    assert "Choose with “Sheet of the training rows” and “Sheet of the other rows”" in page.text
+    assert "dataset_object" not in page.values(START)
+    assert page.root.find(".//details//*[@name='members_object']") is None
+    typed = {"members_object": "old", "non_members_object": "new", "encoding": "cp1252"}
+    request = started(backend, page.press(START, label_column="y", **typed)).request
+    assert request.model_dump(include=set(typed)) == typed
+
+
+def test_an_unknown_encoding_is_asked_for_in_the_form_s_words(browser, backend, job):
+    failure = Failure(code="invalid_table", message=NAME_THE_ENCODING)
+    held = fabricate.claim(backend, job.id)
+    with backend.database.write() as session:
+        lifecycle.fail(session, held, failure)
+    retry = browser.open("/audits/columns", like=job.id)
+    assert retry.problem().endswith("name its encoding in “Text encoding”.")
+    assert retry.root.find(".//details[@open]//*[@aria-invalid]").get("name") == "encoding"

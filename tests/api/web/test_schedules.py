@@ -150,3 +150,40 @@ def test_an_undelivered_alert_shows_in_the_list_and_is_sent_again(browser, backe
     assert "1 raised 1 not delivered" in browser.open("/schedules").rows()[0]
     assert "will be sent again" in browser.open(page.path).press("Send again").text
     assert "A test alert is on its way" in page.press("Send a test").text
+
+
+def test_an_old_result_is_not_passed_off_as_the_new_version_s(browser, backend, schedule, model):
+    def texts():
+        return [browser.open(path).text for path in ("/schedules", f"/schedules/{schedule.id}")]
+
+    fabricate.finish(backend, backend.run_schedule_now(schedule.id).id)
+    fabricate.store(backend, "model", name=model.name)
+    assert all("Not yet audited: churn v2" in text for text in texts())
+    fabricate.finish(backend, backend.run_schedule_now(schedule.id).id)
+    assert not any("Not yet audited" in text for text in texts())
+
+
+def test_an_inconclusive_run_does_not_say_that_nothing_grew(browser, backend, schedule):
+    said = []
+    for risk in ("low", "low", "inconclusive"):
+        run = fabricate.finish(backend, backend.run_schedule_now(schedule.id).id, risk=risk)
+        said.append("Nothing grew" in browser.open(f"/audits/{run}").text)
+    assert said == [False, True, False]
+
+
+def test_a_schedule_takes_a_preprocessor_a_twin_a_person_and_a_sheet(
+    browser, backend, table, model
+):
+    form = browser.open("/schedules/new").press(
+        "Continue to the columns",
+        {"preprocessor_file": ("scaler", b"scaler")},
+        model=f"id:{model.id}",
+        tables="two",
+        members_dataset=f"id:{table.id}",
+    )
+    typed = {"label_column": "y", "person_column": "id", "dataset_object": "A", "encoding": "cp850"}
+    page = form.press(SAVE, name="twin", **typed)
+    names = {"model_name": "churn", "preprocessor_name": "scaler", "members_dataset_name": "people"}
+    wanted = JobRequest(**names, **typed)
+    assert stored(backend, page).job == wanted
+    assert stored(backend, page.follow("Change").press(SAVE)).job == wanted
