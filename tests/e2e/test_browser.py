@@ -254,6 +254,7 @@ def test_a_phone_without_javascript(open_page, tmp_path):
     click(page, "button", "Start the audit")
     expect(page.locator(".card").first).to_contain_text("High risk")
     click(page, "link", "the report with the most exposed rows")
+    expect(page.get_by_role("heading", name="Decision")).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     exposed = page.locator("table", has_text="Row of the training rows’ file")  # noqa: RUF001
     rows = [int(row) for row in exposed.locator("td:first-child").all_inner_texts()]
