@@ -1,8 +1,8 @@
-"""R's .rds and .RData files, read as data. Functions and environments in them are left out."""
+"""R's .rds and .RData files, read as data. No code in them is run."""
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,13 +56,19 @@ def is_r_file(path: Path) -> bool:
 
 
 def read_objects(
-    path: Path, *, scratch: Path, limits: Limits, encoding: str | None = None
+    path: Path,
+    *,
+    scratch: Path,
+    limits: Limits,
+    encoding: str | None = None,
+    captured: bool = False,
 ) -> dict[str, object]:
     """Each object by name: a DataFrame for a data frame, otherwise an RValue.
 
     The one object of an .rds file is called "object". Items of a plain list are `list$item`, or
     just `item` in an .rds file. Factors become categories of text. `encoding` is that of text which
-    the file does not mark, in place of the one that it declares.
+    the file does not mark, in place of the one that it declares. With `captured`, the tables inside
+    calls and environments follow as `captured$1` and so on.
     """
     # Importing rdata imports xarray, which nothing else needs.
     from rdata.parser import parse_data
@@ -81,6 +87,8 @@ def read_objects(
         else:
             single = converter.convert(parsed.object)
             objects = _items(single) or {"object": single}
+        for number, table in enumerate(converter.tables_left(parsed.object) if captured else (), 1):
+            objects[f"captured${number}"] = table
         return dict(_flatten(objects))
     except MemoryError:
         raise
@@ -113,9 +121,25 @@ def _flatten(objects: dict[str, RValue]) -> Iterator[tuple[str, object]]:
 @dataclass(frozen=True)
 class _Converter:
     encoding: str
+    converted: set[int] = field(default_factory=set)
+
+    def tables_left(self, root: "RObject") -> Iterator[RValue]:
+        """The data frames and matrices that converting has passed over.
+
+        A formula is saved with the variables of the function that made it, and a call from
+        do.call() with its arguments. Either can hold the training rows.
+        """
+        for node in _every_node(root):
+            is_data = node.info.type.name in ("VEC", *_NUMBERS) and node.attributes is not None
+            if is_data and id(node) not in self.converted:
+                shape = RValue(None, self.pairs(node.attributes))
+                # A square matrix is one of losses or covariances.
+                if shape.inherits("data.frame") or len(set(shape.texts("dim"))) == 2:
+                    yield self.convert(node)
 
     def convert(self, node: "RObject") -> RValue:
         node = node.referenced_object or node
+        self.converted.add(id(node))
         kind = node.info.type.name
         value: Any
         if kind in _NUMBERS:
@@ -145,6 +169,21 @@ class _Converter:
         if node.info.gp & _UTF8:
             return str(node.value, "utf-8")
         return str(node.value, "cp1252" if node.info.gp & _LATIN1 else self.encoding)
+
+
+def _every_node(root: "RObject") -> Iterator["RObject"]:
+    """Each once, with those in environments, promises, functions and calls."""
+    seen: set[int] = set()
+    pending: list[Any] = [root]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, list | tuple):
+            pending.extend(reversed(item))
+        elif is_dataclass(item) and id(item) not in seen:
+            seen.add(id(item))
+            if type(item) is type(root):
+                yield item
+            pending.extend(value for name, value in vars(item).items() if name != "info")
 
 
 def as_frame(value: RValue) -> pd.DataFrame:

@@ -15,6 +15,8 @@ from rowleak.readers.models.objects import Saved, checked, loading, model_from
 from rowleak.readers.models.source import Source
 
 _VERSION = re.compile(rb"_sklearn_version.{1,16}?(\d+\.\d+(?:\.\d+|\.dev\d|rc\d)?)", re.DOTALL)
+# What an editor or an archive may add to the end of a file.
+_PADDING = b"\0\r\n "
 
 
 def recognises(source: Source) -> bool:
@@ -28,16 +30,23 @@ def read(source: Source) -> Model:
 
 
 def load(source: Source) -> Saved:
-    """The object in the file, whatever it is."""
+    """The object in the file, or a list of those that were dumped into it one after another."""
+    named: set[int] = set()
     with source.path.open("rb") as file:
         # Found without loading, so that a failure to load can name it.
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             found = _VERSION.search(content)
             version = found[1].decode() if found else None
         with loading("pickle", version):
-            unpickler = _Unpickler(file, source, set())
-            obj = checked(unpickler.load(), source, version)
-    return Saved(obj, "joblib" if unpickler.is_joblib else "pickle", version)
+            objects, is_joblib = [], False
+            while file.peek(1)[:1].strip(_PADDING):
+                unpickler = _Unpickler(file, source, named)
+                objects.append(unpickler.load())
+                is_joblib |= unpickler.is_joblib
+            if file.read().strip(_PADDING):
+                raise EOFError
+            obj = checked(objects[0] if len(objects) == 1 else objects, source, version)
+    return Saved(obj, "joblib" if is_joblib else "pickle", version)
 
 
 class _Array(NumpyArrayWrapper):  # type: ignore[misc]

@@ -22,7 +22,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Model:
     """The tree, with the file's other objects and its own copies of the data beside it."""
-    objects = read_objects(source.path, scratch=source.scratch, limits=source.limits)
+    objects = read_objects(source.path, scratch=source.scratch, limits=source.limits, captured=True)
     values = {name: value for name, value in objects.items() if isinstance(value, RValue)}
     trees = {name: value for name, value in values.items() if value.inherits("rpart")}
     if not trees:
@@ -107,8 +107,10 @@ def _tree(parts: dict[str, RValue], names: list[str]) -> Tree:
         class_counts, outputs = np.hsplit(frame["yval2"].matrix()[:, 1:-1], 2)
         deviances = None
     surrogates = int(parts["control"].named()["usesurrogate"].value[0])
-    # R abbreviates the row names of a frame with one row.
-    numbers = parts["frame"].texts("row.names") if len(counts) > 1 else [1]
+    numbers = parts["frame"].texts("row.names")
+    # R abbreviates the row names 1 to n, which a tree of one split or none has, as NA and n.
+    if numbers[0] is np.ma.masked:
+        numbers = list(range(1, len(counts) + 1))
     return Tree(
         numbers=np.array([int(number) for number in numbers]),
         counts=counts,

@@ -223,6 +223,18 @@ def test_several_objects_in_a_pickle(load):
     assert list(load(content, object_name="shallow").beside) == ["deep"]
 
 
+def test_objects_dumped_one_after_another_are_all_read(load):
+    features, labels = table("phoneme")
+    tree = DecisionTreeClassifier(max_depth=1).fit(features, labels)
+    for dump in (pickle.dumps, dumped):
+        [rows] = load(dump(tree) + dump(features) + b"\n").beside.values()
+        assert rows.equals(features)
+    with pytest.raises(ModelError, match="damaged"):
+        load(pickle.dumps(tree) + b"\nsecret,1\n")
+    with pytest.raises(ModelError, match="allow-list"):
+        load(pickle.dumps(tree) + pickle.dumps(print))
+
+
 def test_keys_that_may_be_people_are_not_shown(load):
     tree = fitted("sklearn")[0]
     with pytest.raises(ModelError, match="several models: 2 that are not named here"):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from rowleak.core import audit
 from rowleak.errors import MismatchError, ModelError
 from rowleak.readers.limits import Limits
 from rowleak.readers.rfile import read_objects
@@ -119,3 +120,14 @@ def test_row_names_that_are_ids_are_named_as_unread(load):
     # The names of the training rows are "1" to "150". One becomes an id.
     content = bz2.decompress((FILES / "anova.rds").read_bytes())
     assert "row names" in load(content.replace(b"\x03150", b"\x03P17")).beside["where"].unread
+
+
+@pytest.mark.parametrize("file", ["closure.rds", "call.rds"])
+def test_training_rows_that_r_saved_with_the_formula_or_the_call_are_found(load, saved, file):
+    table = saved["rows"].assign(member=np.arange(300) < 150)
+    attacks = ["error_sort", "stored_rows"]
+    done = audit(
+        load(FILES / file), table, label_column="spend", member_column="member", attacks=attacks
+    )
+    assert done.result.attacks["stored_rows"].auc > 0.9
+    assert not any(name.startswith("captured") for name in load(FILES / "anova.rds").beside)

@@ -1,4 +1,4 @@
-# Makes the files in this folder from synthetic data:  cd tests/worker/models/r && Rscript make.R
+# Makes the files in this folder from synthetic data:  cd tests/readers/models/r && Rscript make.R
 library(rpart)
 set.seed(1)
 
@@ -55,3 +55,8 @@ kinds <- data.frame(
 )
 kinds$scaled <- scale(c(1, 2, 3))
 saveRDS(list(first = kinds, second = kinds[3:2, ]), "frames.rds", compress = FALSE)
+
+# A formula keeps the variables of the function that made it, and do.call() keeps its arguments.
+in_a_function <- function(table) rpart(spend ~ age, table, maxdepth = 1, y = FALSE)
+saveRDS(in_a_function(train), "closure.rds", compress = "xz")
+saveRDS(do.call("rpart", list(spend ~ age, train, maxdepth = 1, y = FALSE)), "call.rds", compress = "xz")
