@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,27 +18,36 @@ import pyarrow.parquet
 from rowleak.readers.limits import Limits
 from rowleak.readers.tables import Hints, preview_columns, read_table
 
-LIMITS = Limits(max_unpacked_bytes=1 << 40, max_rows=1 << 30, max_columns=1000)
+LIMITS = Limits(max_unpacked_bytes=1 << 40, max_rows=1 << 30, max_columns=10_000)
 HINTS = Hints(required=("y", "member"), label="y")
 PART_ROWS = 100_000
 
 
 def write_files(folder: Path, rows: int) -> None:
-    """Twenty columns of full-precision floats, a label and a member column."""
+    """Each table has a label and a member column. The wide one has a hundredth of the rows."""
     random = np.random.default_rng(0)
-    part = pa.table(
-        {f"x{number}": random.normal(size=PART_ROWS) for number in range(20)}
-        | {name: random.integers(0, 2, PART_ROWS) for name in HINTS.required}
-    )
-    parts = max(1, rows // PART_ROWS)
-    pyarrow.parquet.write_table(pa.concat_tables([part] * parts), folder / "Parquet", PART_ROWS)
-    text = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(part, text)
-    header, body = text.getvalue().to_pybytes().split(b"\n", 1)
-    for name, marks in [("CSV", b",."), ("CSV, decimal commas", b";,")]:
-        table = bytes.maketrans(b",.", marks)
+
+    def table(columns: dict[str, Any], length: int) -> pa.Table:
+        return pa.table(columns | {name: random.integers(0, 2, length) for name in HINTS.required})
+
+    parts, few = max(1, rows // PART_ROWS), PART_ROWS // 100
+    floats = table({f"x{at}": random.normal(size=PART_ROWS) for at in range(20)}, PART_ROWS)
+    wide = table({f"x{at}": random.normal(size=few) for at in range(2000)}, few)
+    words = pa.array([f"Ville n° {number}" for number in range(1000)])
+    texts = {f"x{at}": words.take(random.integers(1000, size=PART_ROWS)) for at in range(20)}
+    pyarrow.parquet.write_table(pa.concat_tables([floats] * parts), folder / "Parquet", PART_ROWS)
+    for name, part, marks in [
+        ("CSV", floats, b",."),
+        ("CSV, decimal commas", floats, b";,"),
+        ("CSV, 2,000 columns", wide, b",."),
+        ("CSV, text", table(texts, PART_ROWS), b",."),
+    ]:
+        text = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(part, text)
+        content = text.getvalue().to_pybytes().translate(bytes.maketrans(b",.", marks))
+        header, body = content.split(b"\n", 1)
         with (folder / name).open("wb") as file:
-            file.writelines([header.translate(table) + b"\n", *[body.translate(table)] * parts])
+            file.writelines([header + b"\n", *[body] * parts])
 
 
 def measure(path: Path) -> str:

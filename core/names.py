@@ -22,12 +22,13 @@ MOST_NAMED = 3
 FEWEST_DUMMIES = 3
 # A script names a few entries. Many more are keyed by something in the data, such as a person.
 MOST_NAMED_ENTRIES = 16
+_SPACING, _PUNCTUATION = re.compile(r"[\s_\ufeff\u200b]"), re.compile(r"[\W_]")
 
 
 def fold(name: str, *, punctuation: bool = False) -> str:
     """A column's name without its case, spaces and underscores, and perhaps its punctuation."""
-    ignored = r"[\W_]" if punctuation else r"[\s_\ufeff\u200b]"
-    return re.sub(ignored, "", unicodedata.normalize("NFKC", name).casefold())
+    ignored = _PUNCTUATION if punctuation else _SPACING
+    return ignored.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def match_columns(

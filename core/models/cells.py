@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 _TRUTH = {"true": 1.0, "false": 0.0}
 _DATES = (date, np.datetime64)
+ISO_DATE = r"\d{4}-\d\d-\d\d"
 ENCODE_FIRST = "If the column was encoded before training, give the encoder as preprocessor."
 
 

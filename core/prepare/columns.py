@@ -5,13 +5,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import pandas as pd
 
 from rowleak.core.model import Inputs, Model
-from rowleak.core.models.cells import as_dates, respelt
+from rowleak.core.models.cells import ISO_DATE, as_dates, respelt
 from rowleak.core.names import match_columns, missing_inputs, no_such_column
 from rowleak.errors import InputError, MismatchError, TableError
 
 # In a shorter table, an ordinary column can have a different value in each row.
 FEWEST_ROWS_TO_SPOT_IDS = 50
-ISO_DATE = r"\d{4}-\d\d-\d\d"
 # A step that needs dates fails on any rows of text, so a few are enough to try it.
 TRIAL_ROWS = 20
 

@@ -1,16 +1,21 @@
 """One file's columns, typed batch by batch so that the text of numbers is never all in memory."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from rowleak.core.models.cells import ENCODE_FIRST
+from rowleak.core.models.cells import ENCODE_FIRST, ISO_DATE
 from rowleak.errors import TableError, row_name
 from rowleak.readers.tables import numbers
 from rowleak.readers.tables.numbers import MARKS, Values
 from rowleak.readers.tables.types import CELLS, TEXT, Batch, Hints
+
+DATES_NEED_PARQUET = (
+    "If the model took timestamps there, save the table as Parquet, which records their unit."
+)
 
 
 @dataclass
@@ -48,10 +53,12 @@ class Column:
             return dict.fromkeys(self.readings, numbers.as_values(array))
         parsed = numbers.parse(array, self.readings)
         if not parsed and self.kind == "number":
-            row = self.rows + numbers.first_refused(array, self.readings)
+            at = numbers.first_refused(array, self.readings)
+            advice = DATES_NEED_PARQUET if re.match(ISO_DATE, str(array[at])) else ENCODE_FIRST
             raise TableError(
-                f"The model takes column {self.name!r} as a number, but {row_name(row)} holds "
-                f"something else, or a number written unlike those above it. {ENCODE_FIRST}"
+                f"The model takes column {self.name!r} as a number, but "
+                f"{row_name(self.rows + at)} holds something else, or a number written unlike "
+                f"those above it. {advice}"
             )
         if len(parsed) == len(MARKS) and self.ambiguous_row is None:
             point, comma = parsed.values()

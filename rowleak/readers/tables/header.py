@@ -23,7 +23,7 @@ Rows = Sequence[Sequence[str]]
 
 def count_named(cells: Iterable[str], names: Iterable[str]) -> int:
     """How many of the names the cells spell."""
-    return len(set(map(fold, cells)) & set(map(fold, names)) - {""})
+    return len(set(map(fold, set(cells))) & set(map(fold, names)) - {""})
 
 
 def find_header(rows: Rows, hints: Hints) -> int:
@@ -38,7 +38,7 @@ def find_header(rows: Rows, hints: Hints) -> int:
     words = {fold(name) for name in hints.names if not NUMBER.fullmatch(name)} - {""}
     return max(
         range(len(rows)),
-        key=lambda at: (len(words.intersection(map(fold, rows[at]))), widths[at] >= wide),
+        key=lambda at: (len(words.intersection(map(fold, set(rows[at])))), widths[at] >= wide),
     )
 
 

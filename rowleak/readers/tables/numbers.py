@@ -1,5 +1,6 @@
 """Cells as numbers, under each decimal mark that they allow."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -101,10 +102,13 @@ def _localised(cells: pa.Array, mark: str) -> Values | None:
         values = _cast(pc.replace_substring(cells, ",", "."))
         if values is not None:
             return values
-    for part in (cells[:_PROBE], cells):
-        signed = pc.replace_substring(part, "\u2212", "-")
-        if not _all(pc.match_substring_regex(signed, _NOTATION[mark])):
-            return None
+    # Arrow compiles its pattern at each call, which a table of many text columns would feel.
+    first = (cell.replace("\u2212", "-") for cell in cells[:_PROBE].drop_null().to_pylist())
+    if not all(re.match(_NOTATION[mark], cell) for cell in first):
+        return None
+    signed = pc.replace_substring(cells, "\u2212", "-")
+    if not _all(pc.match_substring_regex(signed, _NOTATION[mark])):
+        return None
     ungrouped = pc.replace_substring_regex(signed, _GROUPER[mark], "")
     return _cast(pc.replace_substring(ungrouped, ",", "."))
 

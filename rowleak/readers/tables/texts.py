@@ -32,7 +32,8 @@ def join_texts(name: str, arrays: Sequence[pa.Array], hints: Hints) -> "pd.Serie
             cleaned = pc.if_else(pc.is_in(trimmed, blanks), None, trimmed)
         if compose and not pc.all(pc.string_is_ascii(cleaned), min_count=0).as_py():
             # Some systems write an accent apart from its letter, and two files must agree.
-            cleaned = pc.utf8_normalize(cleaned, "NFC")
+            coded = cleaned.dictionary_encode()
+            cleaned = pc.utf8_normalize(coded.dictionary, "NFC").take(coded.indices)
         return pc.if_else(pc.is_in(raw, kept), raw, cleaned) if known else cleaned
 
     text = pa.chunked_array([clean(_as_strings(one)) for one in arrays], TEXT)

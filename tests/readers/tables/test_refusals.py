@@ -98,6 +98,8 @@ def test_a_word_among_the_models_numbers_is_named_by_row(read):
     hints = Hints(required=("y",), inputs=Inputs(names=("x",), all_numbers=True))
     with pytest.raises(TableError, match=r"column 'x' as a number, but data row 100000 \("):
         read("name,x,y\n" + ROWS * 10_000 + "a,about 5,0\n" + ROWS, hints=hints)
+    with pytest.raises(TableError, match="save the table as Parquet"):
+        read("x,y\n2024-01-31,0\n", hints=hints)
 
 
 @pytest.mark.parametrize(
