@@ -26,7 +26,7 @@ def guarantee_of(mu: float) -> Guarantee:
         mu=mu,
         epsilon=_epsilon(mu),
         delta=DELTA,
-        auc=min(1.0, float(ndtr(mu / math.sqrt(2))) + SLACK),
+        auc=min(1.0, float(ndtr(mu / math.sqrt(2))) + 2 * SLACK),
         tpr_at_1pct_fpr=min(1.0, float(ndtr(ndtri(FPR[TPR] + SLACK) + mu)) + SLACK),
     )
 
