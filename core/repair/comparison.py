@@ -9,6 +9,7 @@ from rowleak.core.auditing import Audit
 from rowleak.core.names import listing
 from rowleak.core.prepare.labels import read_classes, read_numbers
 from rowleak.core.prepare.table import AuditColumns
+from rowleak.core.repair.budget import FEWEST_PEOPLE
 from rowleak.core.result import Repair, RepairSide
 from rowleak.core.statistics.curve import Curve
 
@@ -49,7 +50,9 @@ def beats_constant(done: Audit, columns: AuditColumns) -> bool:
     return bool(gains.mean() > CLEARLY * gains.std() / math.sqrt(len(held)))
 
 
-def summarise(repair: Repair, before: Audit, after: Audit, columns: AuditColumns) -> str:
+def summarise(
+    repair: Repair, before: Audit, after: Audit, columns: AuditColumns, *, rare_flags: int
+) -> str:
     """What a user must know first comes first: that the model is of no use, if it is not."""
     ceiling, who = repair.guarantee, "person" if repair.person_column else "row"
     # A ceiling is rounded up.
@@ -76,6 +79,12 @@ def summarise(repair: Repair, before: Audit, after: Audit, columns: AuditColumns
         if repair.below
         else "That does not rule out a high risk, so only the audit speaks."
     )
+    if rare_flags:
+        sentences.append(
+            f"The ceiling does not cover the columns' names, which the file holds. Check those of "
+            f"the flags that fewer than {FEWEST_PEOPLE} people have ({rare_flags:,} here): the "
+            "name of a dummy column shows that somebody had its value."
+        )
     sentences.append(_cost(repair.before, repair.after))
     if "twin" in (before.result.basis, after.result.basis):
         sentences.append("With no fair hold-out, the measured figures are those of twins.")

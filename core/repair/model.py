@@ -1,6 +1,6 @@
 """A repaired model as the attacks see it, and the learner as an estimator for its references."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
 import lightgbm
@@ -46,6 +46,8 @@ class RepairedModel(Model):
             count=len(names),
             numbers=frozenset(names) - set(self._lists),
             texts=frozenset(texts),
+            # So that a table is read in the spelling of the lists, padding and "NA" included.
+            categories={name: tuple(self._lists[name]) for name in texts},
             all_numbers=not self._lists,
         )
 
@@ -71,16 +73,30 @@ class RepairedModel(Model):
 
 
 def typed(
-    features: pd.DataFrame, *, numbers: Collection[str], categories: Collection[str]
+    features: pd.DataFrame, *, numbers: Collection[str], categories: Mapping[str, Sequence[Label]]
 ) -> pd.DataFrame:
-    """Make these columns numbers, and these categories even if they are coded as numbers."""
+    """Make these columns numbers, and these categories even if they are coded as numbers.
+
+    Of a column's known categories, all that counts is whether they are flags.
+    """
     columns: dict[str, Any] = {}
     for name in features.columns:
         column = features[name]
         if name in categories and column.dtype.kind in "biuf":
-            column = column.astype("category")
+            column = _as_category(column, flags=_are_flags(categories[name]))
         columns[name] = cells.as_numbers(column) if name in numbers else column
     return pd.DataFrame(columns, index=features.index, copy=False)
+
+
+def _as_category(column: "pd.Series[Any]", *, flags: bool) -> "pd.Series[Any]":
+    """One blank cell makes a reader give 0 and 1 for False and True, so `flags` decides."""
+    if flags or column.dtype.kind == "b":
+        column = pd.Series(cells.as_numbers(column), index=column.index)
+    return (column.map({0.0: False, 1.0: True}) if flags else column).astype("category")
+
+
+def _are_flags(values: Sequence[Label]) -> bool:
+    return len(values) > 0 and all(isinstance(value, bool | np.bool_) for value in values)
 
 
 def _has_text(values: Sequence[Label]) -> bool:

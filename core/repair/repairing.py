@@ -9,19 +9,16 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.auditing import Audit, Progress, Provenance, audit
-from rowleak.core.model import Inputs, Model
 from rowleak.core.models import adapt
 from rowleak.core.options import FrameOptions, RepairOptions, build
-from rowleak.core.prepare.columns import select_features
-from rowleak.core.prepare.labels import read_numbers
-from rowleak.core.prepare.people import number_people
-from rowleak.core.prepare.table import AuditColumns, read_columns
+from rowleak.core.prepare.table import read_columns
 from rowleak.core.repair import noise
 from rowleak.core.repair.boosting import PrivateModel, train
 from rowleak.core.repair.budget import Budget
 from rowleak.core.repair.comparison import beats_constant, side, summarise
 from rowleak.core.repair.guarantee import guarantee_of, lowest_risk_avoided, mu_below
-from rowleak.core.repair.model import RepairedModel, typed
+from rowleak.core.repair.model import RepairedModel
+from rowleak.core.repair.rows import TrainingRows, training_rows
 from rowleak.core.repair.text import write
 from rowleak.core.result import Repair, TrainingRecord
 from rowleak.core.thresholds import Thresholds
@@ -85,12 +82,10 @@ def repair(
     )
     columns = read_columns(original, table, options)
     training = stages("training", TRAINING_START, TRAINING_END)
+    classifies = before.result.model["task"] == "classification"
+    rows = training_rows(original, table, options, classifies=classifies)
     private = _train(
-        _features(original, table, options),
-        columns,
-        guarantee.mu,
-        classifies=before.result.model["task"] == "classification",
-        progress=lambda done: training("", done),
+        rows, guarantee.mu, classifies=classifies, progress=lambda done: training("", done)
     )
     text = write(private)
 
@@ -120,7 +115,7 @@ def repair(
         unused_columns={column.name: column.unused for column in private.columns if column.unused},
         **repaired.legend.model_dump(exclude={"mu"}),
     )
-    record.summary = summarise(record, before, after, columns)
+    record.summary = summarise(record, before, after, columns, rare_flags=rows.rare_flags())
     result = after.result.model_copy(update={"repair": record, "guarantee": guarantee})
     return Repaired(text, replace(after, result=result), fingerprint)
 
@@ -140,40 +135,12 @@ def _check(options: FrameOptions) -> None:
         )
 
 
-def _features(original: Model | None, table: pd.DataFrame, options: FrameOptions) -> pd.DataFrame:
-    """The original's inputs as the table has them. Only their names and types are the model's."""
-    inputs = original.inputs if original else Inputs()
-    roles = "label_column", "member_column", "id_column", "person_column"
-    # Choosing from a table whose one row is its header shows which column each input is.
-    sources = select_features(
-        pd.DataFrame([table.columns], columns=table.columns),
-        replace(inputs, categories={}),
-        chosen=options.feature_columns,
-        claimed={getattr(options, role): role for role in roles},
-        groups=options.group_columns,
-    ).iloc[0]
-    categories = {sources[title] for title in inputs.categories if title in sources}
-    numbers = {
-        name for title, name in sources.items() if inputs.all_numbers or title in inputs.numbers
-    }
-    return typed(table[list(sources)], numbers=numbers - categories, categories=categories)
-
-
 def _train(
-    features: pd.DataFrame,
-    columns: AuditColumns,
-    mu: float,
-    *,
-    classifies: bool,
-    progress: Callable[[float], None],
+    rows: TrainingRows, mu: float, *, classifies: bool, progress: Callable[[float], None]
 ) -> PrivateModel:
-    assert columns.member is not None and columns.label is not None
-    rows = columns.member & ~columns.blank_label
-    label = columns.label if classifies else pd.Series(read_numbers(columns.label, "label"))
-    people = None if columns.person is None else number_people(columns.person[rows])
     # Neither generator makes noise, and neither follows from the job's seed or from the other.
-    budget = Budget(mu, people, noise.secure, np.random.default_rng())
+    budget = Budget(mu, rows.people, noise.secure, np.random.default_rng())
     shapes = np.random.default_rng()
     return train(
-        features[rows], label[rows], budget, shapes, classifies=classifies, progress=progress
+        rows.features, rows.label, budget, shapes, classifies=classifies, progress=progress
     )

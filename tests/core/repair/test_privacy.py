@@ -5,14 +5,22 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from rowleak.core.repair import boosting, noise
+from rowleak.core.repair import noise
 from rowleak.core.repair.budget import MOST_LISTINGS, UNIT, Budget
 from rowleak.core.repair.categories import Search
-from rowleak.core.repair.guarantee import LISTING_DELTA, guarantee_of, lowest_risk_avoided, mu_below
+from rowleak.core.repair.guarantee import (
+    LISTING_DELTA,
+    SLACK,
+    guarantee_of,
+    lowest_risk_avoided,
+    mu_below,
+)
 from rowleak.core.repair.text import write
 from rowleak.core.thresholds import Thresholds
 from rowleak.errors import InputError
 from tests.core.repair.tables import TASKS, people, trained
+
+pytestmark = pytest.mark.usefixtures("few_rounds")
 
 MU, ROWS = 1.5, 600
 ODD_LABELS = {"binary": ["yes", "other"], "multiclass": [0, 99], "regression": [1.7e308, -1e30]}
@@ -24,11 +32,6 @@ ODD_ROWS = pd.DataFrame(
         "remark": ["secret", None],
     }
 )
-
-
-@pytest.fixture(autouse=True)
-def few_rounds(monkeypatch):
-    monkeypatch.setattr(boosting, "ROUNDS", 40)
 
 
 class Transcript:
@@ -173,6 +176,14 @@ def test_mu_is_the_largest_that_the_thresholds_in_force_allow(given):
     mu = mu_below("high", thresholds)
     assert lowest_risk_avoided(guarantee_of(mu), thresholds) == "high"
     assert lowest_risk_avoided(guarantee_of(mu + 0.01), thresholds) is None
+
+
+@pytest.mark.parametrize("mu", [0.01, 0.74, 5])
+def test_the_ceiling_on_auc_covers_the_area_under_the_ceiling_on_tpr(mu):
+    fpr = stats.norm.cdf(np.linspace(-8, 8, 100_001))
+    tpr = stats.norm.cdf(stats.norm.ppf((fpr + SLACK).clip(max=1)) + mu) + SLACK
+    area = np.trapezoid(tpr.clip(max=1), fpr)
+    assert area <= guarantee_of(mu).auc < area + 2 * SLACK
 
 
 def test_thresholds_at_chance_are_refused():

@@ -6,22 +6,17 @@ from lightgbm import LGBMClassifier
 from sklearn.tree import DecisionTreeRegressor
 
 from rowleak.core import audit
-from rowleak.core.repair import boosting, noise, repair
+from rowleak.core.repair import noise, repair
 from rowleak.core.repair.model import RepairedModel
 from rowleak.core.result import TrainingRecord
 from rowleak.errors import InputError
 from tests.core.repair.tables import people
 
+pytestmark = pytest.mark.usefixtures("few_rounds")
+
 COLUMNS = {"label_column": "y", "member_column": "member", "parallel_map": map}
 # Enough for the audit before, which other tests cover.
 QUICK = COLUMNS | {"attacks": ["error_sort"]}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def few_rounds():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(boosting, "ROUNDS", 40)
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +48,7 @@ def test_a_repair_reports_the_ceiling_and_the_cost(repaired):
     assert record.after.auc < record.guarantee.auc
     assert record.summary.startswith("No attack on the repaired model")
     assert "AUC above 0.700" in record.summary and "more than 5.7%" in record.summary
+    assert "columns' names" not in record.summary
     assert result.hashes["repaired_model"] == hashlib.sha256(repaired.text.encode()).hexdigest()
 
 
@@ -107,13 +103,14 @@ def test_only_secure_noise_reaches_the_file_and_it_is_sized_for_people(monkeypat
     assert "only the audit speaks" in record.summary and "R²" in record.summary
 
 
-def test_a_useless_model_is_called_so_first(case):
-    # The one feature is free text, so the repaired model is a constant.
-    table = case[1].assign(p=(case[1]["y"] == "yes") * 0.8 + 0.1)
-    options = QUICK | {"prediction_columns": ["p"], "feature_columns": ["remark"]}
+def test_a_useless_model_is_called_so_first_and_a_telling_name_is_pointed_out(case):
+    # Free text and the dummy of one row leave the repaired model nothing to learn.
+    table = case[1].assign(p=(case[1]["y"] == "yes") * 0.8 + 0.1, city_Ys=case[1].index == 0)
+    options = QUICK | {"prediction_columns": ["p"], "feature_columns": ["remark", "city_Ys"]}
     record = repair(None, table, below="medium", **options).audit.result.repair
     assert (record.guarantee.mu, record.below, record.useful) == (0.35, "medium", False)
     assert record.summary.startswith("This table is too small for a useful model")
+    assert "flags that fewer than 10 people have (1 here)" in record.summary
 
 
 @pytest.mark.parametrize(
