@@ -1,4 +1,4 @@
-"""Attack models before and after each remedy, and write the figures that the report quotes.
+"""Audit models before and after each remedy, and write the verdicts that the report quotes.
 
 python -m benchmarks.remedies
 """
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -19,30 +19,17 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from rowleak.api.report.remedies import FIGURES, Exposure, Family, Measurements, Trial
+from rowleak.api.report.remedies import FIGURES, Family, Measurements, Trial
 from rowleak.core import audit
+from rowleak.core.repair import repair
+from rowleak.core.result import Result
 from tests.data import DATA
 
 TABLES = ("churn", "german_credit", "adult")
 ROWS = 2000
-
-
-class Rounded(ClassifierMixin, BaseEstimator):
-    """A model that serves rounded probabilities. The attacker's references round theirs too."""
-
-    def __init__(self, model: Any, digits: int) -> None:
-        self.model, self.digits = model, digits
-
-    def fit(self, features: Any, labels: Any) -> "Rounded":
-        self.fitted_ = clone(self.model).fit(features, labels)
-        self.classes_, self.n_features_in_ = self.fitted_.classes_, features.shape[1]
-        return self
-
-    def predict_proba(self, features: Any) -> Any:
-        return self.fitted_.predict_proba(features).round(self.digits)
-
-    def predict(self, features: Any) -> Any:
-        return self.fitted_.predict(features)
+OPTIONS = {"label_column": "target", "member_column": "member", "parallel_map": map}
+NEED_SCALING = (LogisticRegression, KNeighborsClassifier, SVC)
+HALF_OF_THE_ROWS = {"subsample": 0.5, "subsample_freq": 1}
 
 
 @dataclass(frozen=True)
@@ -70,21 +57,26 @@ PLANS = (
         RandomForestClassifier(random_state=0),
         {
             "Require larger leaves": {"min_samples_leaf": 20},
-            "Limit the depth": {"max_depth": 4},
-            "Give each tree fewer rows": {"max_samples": 0.1},
-            "Grow fewer trees": {"n_estimators": 30},
+            "Grow fewer, shallow trees on fewer rows": {
+                "n_estimators": 30,
+                "max_depth": 4,
+                "max_samples": 0.1,
+            },
         },
     ),
     Plan(
         "boosted trees (LightGBM)",
-        r"GradientBoosting|LGBM|LightGBM|XGB",
+        r"GradientBoosting|LGBM|LightGBM|XGB|CatBoost",
         LGBMClassifier(random_state=0, verbose=-1, n_jobs=1),
         {
             "Grow smaller trees": {"num_leaves": 4},
-            "Grow fewer trees": {"n_estimators": 20},
-            "Grow fewer and smaller trees": {"n_estimators": 30, "num_leaves": 4},
-            "Give each tree half of the rows": {"subsample": 0.5, "subsample_freq": 1},
-            "Penalise large leaf values": {"reg_lambda": 50},
+            "Give each tree half of the rows": HALF_OF_THE_ROWS,
+            "Grow smaller trees on half of the rows": {"num_leaves": 4, **HALF_OF_THE_ROWS},
+            "Grow fewer, smaller trees on half of the rows": {
+                "n_estimators": 30,
+                "num_leaves": 4,
+                **HALF_OF_THE_ROWS,
+            },
         },
     ),
     Plan(
@@ -97,62 +89,62 @@ PLANS = (
 )
 
 
-def trial(change: str, setting: str, model: Any, tables: Sequence[pd.DataFrame]) -> Trial:
-    """The scaler changes nothing for trees, and the other models need it."""
-    accuracies, results = [], []
-    for table in tables:
-        features, member = table.drop(columns=["target", "member"]), table.member == 1
-        pipeline = make_pipeline(StandardScaler(), clone(model))
-        pipeline.fit(features[member], table.target[member])
-        accuracies.append(pipeline.score(features[~member], table.target[~member]))
-        done = audit(
-            pipeline, table, label_column="target", member_column="member", parallel_map=map
-        )
-        if any(why.startswith("It failed") for why in done.result["skipped"].values()):
-            raise RuntimeError(f"{setting}: {done.result['skipped']}")
-        results.append(list(done.result["attacks"].values()))
+def audited(model: Any, table: pd.DataFrame) -> Result:
+    return audit(fitted(model, table), table, **OPTIONS).result
+
+
+def repaired(table: pd.DataFrame) -> Result:
+    """The original model lends a repair only its columns, so any will do."""
+    original = fitted(DecisionTreeClassifier(), table)
+    return repair(original, table, attacks=["error_sort"], **OPTIONS).audit.result
+
+
+def fitted(model: Any, table: pd.DataFrame) -> Any:
+    members = table[table.member == 1]
+    model = make_pipeline(StandardScaler(), model) if isinstance(model, NEED_SCALING) else model
+    return clone(model).fit(members.drop(columns=["target", "member"]), members.target)
+
+
+def trial(change: str, setting: str, results: Sequence[Result]) -> Trial:
     made = Trial(
         change=change,
         setting=setting,
-        accuracy=round(float(np.mean(accuracies)), 4),
-        query=exposure([[a for a in attacks if a["access"] == "query"] for attacks in results]),
-        file=None if isinstance(model, Rounded) else exposure(results),
+        accuracy=round(float(np.mean([result.performance.non_members for result in results])), 4),
+        risks={
+            access: [result.verdict.by_access[access].risk for result in results]
+            for access in ("query", "file")
+        },
     )
-    print(made, flush=True)
+    failed = {check.name for result in results for check in result.checks if not check.passed}
+    print(made, f"failed checks: {sorted(failed)}", flush=True)
     return made
 
 
-def exposure(results: Sequence[Sequence[dict[str, Any]]]) -> Exposure:
-    auc, tpr = (
-        round(float(np.mean([max(attack[metric] for attack in each) for each in results])), 4)
-        for metric in ("auc", "tpr_at_1pct_fpr")
+def measure(plan: Plan, tables: Sequence[pd.DataFrame]) -> Family:
+    def tried(change: str, parameters: dict[str, Any]) -> Trial:
+        model = clone(plan.model).set_params(**parameters)
+        setting = ", ".join(f"{name}={value}" for name, value in parameters.items())
+        results = [audited(model, table) for table in tables]
+        return trial(change, setting or f"{type(model).__name__}()", results)
+
+    return Family(
+        name=plan.name,
+        types=plan.types,
+        unchanged=tried("No change", {}),
+        trials=[tried(change, parameters) for change, parameters in plan.changes.items()],
     )
-    return Exposure(auc=auc, tpr=tpr)
-
-
-def measure(plan: Plan, tables: Sequence[pd.DataFrame], linear: Trial) -> Family:
-    unchanged = trial("No change", f"{type(plan.model).__name__}()", plan.model, tables)
-    trials = [
-        trial(
-            change,
-            ", ".join(f"{name}={value}" for name, value in parameters.items()),
-            clone(plan.model).set_params(**parameters),
-            tables,
-        )
-        for change, parameters in plan.changes.items()
-    ]
-    if isinstance(plan.model, RandomForestClassifier | LGBMClassifier):
-        for change, digits in (("Round the probabilities", 1), ("Answer with the label only", 0)):
-            trials.append(trial(change, f"round(p, {digits})", Rounded(plan.model, digits), tables))
-    return Family(name=plan.name, types=plan.types, unchanged=unchanged, trials=[*trials, linear])
 
 
 def main() -> None:
     whole = [pd.read_csv(DATA / "cases" / f"{name}.csv") for name in TABLES]
     tables = [table.sample(min(ROWS, len(table)), random_state=0) for table in whole]
-    linear = trial("Use a linear model", "LogisticRegression()", LogisticRegression(), tables)
-    families = [measure(plan, tables, linear) for plan in PLANS]
-    measured = Measurements(tables=list(TABLES), families=families)
+    linear = [audited(LogisticRegression(), table) for table in tables]
+    replacements = [
+        trial("Repair", "rowleak repair", [repaired(table) for table in tables]),
+        trial("Use a linear model", "LogisticRegression()", linear),
+    ]
+    families = [measure(plan, tables) for plan in PLANS]
+    measured = Measurements(tables=list(TABLES), replacements=replacements, families=families)
     FIGURES.write_text(measured.model_dump_json(indent=1) + "\n")
 
 

@@ -1,4 +1,4 @@
-"""Remedies for a kind of model, as `benchmarks/remedies.py` measured them."""
+"""Changes that lowered a verdict for a kind of model, as `benchmarks/remedies.py` measured them."""
 
 import re
 from dataclasses import dataclass
@@ -7,62 +7,58 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from rowleak.core.registry import Access
+from rowleak.core.thresholds import SEVERITY, Risk
+
 FIGURES = Path(__file__).with_name("remedies.json")
-# A remedy helps if it removes this much of what the attacks gain over chance, in AUC and in TPR.
-WORTHWHILE = 0.5
-# By whether a remedy helped against queries, and against someone who holds the file.
-HEADINGS = {
-    (True, True): "Helped for serving and for publishing",
-    (True, False): "Helped for serving only",
-    (False, True): "Helped for publishing only",
-    (False, False): "Did not help enough",
-}
-
-
-class Exposure(BaseModel):
-    """The best attack's figures, averaged over the tables."""
-
-    auc: float
-    tpr: float
-
-    def improves_on(self, before: "Exposure") -> bool:
-        gains = (self.auc - 0.5, before.auc - 0.5), (self.tpr - 0.01, before.tpr - 0.01)
-        return all(now <= (1 - WORTHWHILE) * then for now, then in gains)
 
 
 class Trial(BaseModel):
+    """One way to train a model, audited on each table."""
+
     change: str
     setting: str
-    # On rows that the model has not seen.
+    # On rows that the model has not seen, averaged over the tables.
     accuracy: float
-    query: Exposure
-    # None for a change to the answers, which leaves the file as it was.
-    file: Exposure | None
+    # The verdict on each table, for serving and for publishing.
+    risks: dict[Access, list[Risk]]
+
+    def lowers(self, before: "Trial", access: Access) -> bool:
+        """Whether the verdict fell on most tables. An inconclusive one has not fallen."""
+        fell = [
+            now in SEVERITY and was in SEVERITY and SEVERITY[now] < SEVERITY[was]
+            for now, was in zip(self.risks[access], before.risks[access], strict=True)
+        ]
+        return 2 * sum(fell) > len(fell)
 
 
 class Family(BaseModel):
+    """A kind of model with its library's defaults, and the changes that were tried on it."""
+
     name: str
     # A regular expression for the model types that the trials speak for.
     types: str
     unchanged: Trial
     trials: list[Trial]
 
-    def helps(self, trial: Trial, access: str) -> bool:
-        after: Exposure | None = getattr(trial, access)
-        return after is not None and after.improves_on(getattr(self.unchanged, access))
-
 
 class Measurements(BaseModel):
+    """The content of `FIGURES`."""
+
     tables: list[str]
+    # Other models altogether, which could replace one of any family. The repair comes first.
+    replacements: list[Trial]
     families: list[Family]
 
 
 @dataclass(frozen=True)
 class Advice:
+    """What the report recommends."""
+
     tables: list[str]
     family: Family
-    # The trials under each heading that has any.
-    outcomes: dict[str, list[Trial]]
+    # Those that lowered the verdict on serving or on publishing.
+    remedies: list[Trial]
 
 
 @cache
@@ -71,15 +67,14 @@ def _measurements() -> Measurements:
 
 
 def advise(model_type: str) -> Advice | None:
-    """None for a kind of model on which nothing was measured."""
+    """The remedies for this type of model, or None if nothing was measured on its kind."""
     measured = _measurements()
     for family in measured.families:
         if re.search(family.types, model_type):
-            outcomes: dict[str, list[Trial]] = {heading: [] for heading in HEADINGS.values()}
-            for trial in family.trials:
-                effect = family.helps(trial, "query"), family.helps(trial, "file")
-                outcomes[HEADINGS[effect]].append(trial)
-            return Advice(
-                measured.tables, family, {h: each for h, each in outcomes.items() if each}
-            )
+            remedies = [
+                trial
+                for trial in (*measured.replacements, *family.trials)
+                if any(trial.lowers(family.unchanged, access) for access in trial.risks)
+            ]
+            return Advice(measured.tables, family, remedies)
     return None

@@ -5,8 +5,9 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from rowleak.api.report import render_for_notebook, render_report
+from rowleak.api.report import charts, render_for_notebook, render_report
 from rowleak.api.report.page import ROWS_UNASKED, Exposed
+from rowleak.api.report.remedies import Trial, advise
 from rowleak.cli.display import show_result
 from rowleak.core.result import Result
 from tests.core.audits import memorised, people, sort_errors
@@ -64,6 +65,18 @@ def leaky():
     return leaky_audit(2000)
 
 
+@pytest.fixture(scope="module")
+def pictures(leaky):
+    breakdowns = [leaky.result.by_class, *leaky.result.by_group.values()]
+    return charts.draw_charts(leaky.result, leaky.charts, breakdowns)
+
+
+@pytest.fixture
+def drawn_once(monkeypatch, pictures):
+    """For tests of the words on `leaky`'s page. Drawing takes nearly all of a render's time."""
+    monkeypatch.setattr(charts, "draw_charts", lambda *arguments: pictures)
+
+
 def test_it_opens_with_both_verdicts_and_a_count(leaky):
     page = Page(render(leaky, hashes={"model": "ab12" * 16}))
     opening = page.text[: page.text.index("The evidence")]
@@ -76,6 +89,7 @@ def test_it_opens_with_both_verdicts_and_a_count(leaky):
         assert part in page.text
 
 
+@pytest.mark.usefixtures("drawn_once")
 def test_it_loads_nothing_and_its_pictures_do_not_clash(leaky):
     html = render(leaky)
     page = Page(html)
@@ -86,6 +100,7 @@ def test_it_loads_nothing_and_its_pictures_do_not_clash(leaky):
     assert set(re.findall(r'(?:href="|url\()#(\w+)', html)) <= set(ids)
 
 
+@pytest.mark.usefixtures("drawn_once")
 def test_rows_appear_only_when_they_are_given(leaky):
     assert "person-" not in render(leaky)
     html = render(leaky, exposed=top_rows(leaky))
@@ -96,6 +111,7 @@ def test_rows_appear_only_when_they_are_given(leaky):
     assert "person-" not in render(leaky, exposed=top_rows(leaky), basis="twin")
 
 
+@pytest.mark.usefixtures("drawn_once")
 def test_a_failed_check_leads_everywhere(leaky, capsys):
     detail = "The others trained it too. Audit the model that was fitted before the refit."
     checks = [
@@ -110,12 +126,14 @@ def test_a_failed_check_leads_everywhere(leaky, capsys):
         assert "without the checks" not in text
 
 
+@pytest.mark.usefixtures("drawn_once")
 def test_a_twin_and_an_unchecked_result_say_so_before_the_verdict(leaky, capsys):
     for changes, words in (({"checks": None}, "without the checks"), ({"basis": "twin"}, "a twin")):
         for text in everywhere(leaky, capsys, **changes):
             assert text.index(words) < text.index("High risk")
 
 
+@pytest.mark.usefixtures("drawn_once")
 def test_a_pass_without_the_checks_clears_nothing(leaky):
     verdict = changed(leaky).verdict.model_dump()
     verdict["by_access"]["query"]["risk"] = "none_found"
@@ -123,6 +141,7 @@ def test_a_pass_without_the_checks_clears_nothing(leaky):
     assert "on the word of this audit" in render(leaky, verdict=verdict, checks=None)
 
 
+@pytest.mark.usefixtures("drawn_once")
 def test_it_says_what_the_file_holds_and_what_is_proven_of_privacy(leaky):
     read = {"name": "scale", "type": "StandardScaler", "keeps": {"sums": 1200}, "read_by": ["sums"]}
     parts = [read | {"accounted_for": True}] * 50
@@ -180,7 +199,34 @@ def test_threads_draw_the_same_page(leaky):
         assert len(set(pool.map(render, [leaky] * 3))) == 1
 
 
+@pytest.mark.usefixtures("drawn_once")
 def test_next_steps_lead_to_repair_and_to_no_remedy_that_was_not_measured(leaky):
     text = Page(render(leaky, model={"type": "LinearSVC"})).text
     assert "Repair the model." in text
     assert "Remedies measured" not in text
+
+
+@pytest.mark.usefixtures("drawn_once")
+def test_the_remedies_for_a_booster_start_with_repair_and_all_lowered_a_verdict(leaky):
+    advice = advise("LGBMClassifier")
+    text = Page(render(leaky, model={"type": "LGBMClassifier"})).text
+    table = text[text.index("Remedies measured on boosted trees") :]
+    assert advice.remedies[0].change == "Repair"
+    for trial in advice.family.trials:
+        lowered = any(trial.lowers(advice.family.unchanged, access) for access in trial.risks)
+        assert (f"{trial.change} {trial.setting} " in table) == lowered
+
+
+@pytest.mark.parametrize(
+    ("after", "lowered"),
+    [
+        (["medium", "low", "high"], True),
+        (["low", "high", "high"], False),
+        (["low", "inconclusive", "inconclusive"], False),
+    ],
+)
+def test_a_remedy_must_lower_the_verdict_on_most_tables(after, lowered):
+    def trial(risks):
+        return Trial(change="", setting="", accuracy=1, risks={"file": risks})
+
+    assert trial(after).lowers(trial(["high"] * 3), "file") == lowered
