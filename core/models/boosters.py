@@ -18,6 +18,15 @@ from rowleak.errors import MismatchError
 Categories = Mapping[int, Sequence[Label]]
 
 
+def added_to(attributes: Mapping[str, Any], *, own: str) -> dict[str, Any]:
+    """The public attributes, less the library's `own`, whose names are parted by spaces."""
+    return {
+        name: value
+        for name, value in attributes.items()
+        if not name.startswith("_") and name not in own.split()
+    }
+
+
 class BoosterModel(Model):
     """A native booster, or the library's scikit-learn wrapper around one."""
 
@@ -29,6 +38,8 @@ class BoosterModel(Model):
     categories: Categories
     categorical: frozenset[int]
     takes_unknown_categories: bool
+    # What someone set on the native booster, which is saved with it.
+    added: Mapping[str, Any]
 
     @abstractmethod
     def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:
@@ -58,6 +69,7 @@ class BoosterModel(Model):
             received=received,
             values=(*values, *self.values_seen(lambda p: column_of(matrix(), p))),
             has_leaves=not self.unread,
+            content={"attributes": self.added} if self.added else {},
             unread=self.unread,
         )
 

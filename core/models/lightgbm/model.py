@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from rowleak.core.leaves.description import Ensemble
 from rowleak.core.model import Description, Predictions
-from rowleak.core.models.boosters import BoosterModel, Categories
+from rowleak.core.models.boosters import BoosterModel, Categories, added_to
 from rowleak.core.models.lightgbm.categories import place_categories
 from rowleak.core.models.lightgbm.leaves import read_lightgbm
 from rowleak.core.parts import StoredValues
@@ -47,6 +47,10 @@ _TRAINING = """
     scale_pos_weight sigmoid boost_from_average reg_sqrt alpha fair_c poisson_max_delta_step
     tweedie_variance_power
 """
+_ATTRIBUTES = """
+    best_iteration best_score handle name_valid_sets network pandas_categorical params train_set
+    train_set_version valid_sets
+"""
 
 
 class LightGBMModel(BoosterModel):
@@ -60,6 +64,7 @@ class LightGBMModel(BoosterModel):
         source = obj if self.wrapper is None else obj._Booster
         if source is None:
             raise ModelError(f"This {name} is not fitted. Fit it before saving it.")
+        self.added = added_to(vars(source), own=_ATTRIBUTES)
         # The text ends at the best iteration, and records every parameter under one name.
         text = source.model_to_string()
         self.booster = lightgbm.Booster(model_str=text)

@@ -18,7 +18,7 @@ from rowleak.core.leaves.description import Ensemble, Tree
 from rowleak.core.leaves.likeness import likeliest
 from rowleak.core.model import Description, Floats, Predictions
 from rowleak.core.models import cells
-from rowleak.core.models.boosters import BoosterModel, Categories
+from rowleak.core.models.boosters import BoosterModel, Categories, added_to
 from rowleak.core.models.xgboost.categories import recorded_categories
 from rowleak.core.models.xgboost.leaves import RoutedTrees, SavedTrees
 from rowleak.core.models.xgboost.missing import codes_for_missing
@@ -28,6 +28,10 @@ from rowleak.errors import ModelError, NotApplicableError
 
 # Left to the caller of fit, or able to run the user's functions or write files.
 _NOT_TRAINING = {"early_stopping_rounds": None, "callbacks": None, "eval_metric": None}
+_ATTRIBUTES = """
+    best_iteration best_msg best_ntree_limit best_score booster feature_names feature_types handle
+    scikit_learn
+"""
 # Enough rows to tell which leaves they fill.
 ROWS_TO_CALIBRATE = 20_000
 
@@ -43,6 +47,7 @@ class XGBoostModel(BoosterModel):
         source = obj if self.wrapper is None else getattr(obj, "_Booster", None)
         if source is None or not _is_trained(source):
             raise ModelError(f"This {name} is not fitted. Fit it before saving it.")
+        self.added = added_to(vars(source) | source.attributes(), own=_ATTRIBUTES)
         self._whole = source.copy()
         self._whole.set_param({"nthread": 1, "device": "cpu"})
         self.booster = _to_best_round(self._whole, cut=self.wrapper is not None)

@@ -155,3 +155,23 @@ def test_training_rows_in_a_dict_with_the_model_are_found(load, rows):
     stump = DecisionTreeClassifier(max_depth=1).fit(ROWS[MEMBER], LABELS[MEMBER])
     model = load(dumped({"model": stump, "background": rows}))
     assert file_attacks(model).attacks["stored_rows"].auc > 0.99
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost", "statsmodels without data"])
+def test_training_rows_that_were_set_on_a_librarys_object_are_found(load, name):
+    fitted = FORMATS[name][0]().fit(ROWS[MEMBER], LABELS[MEMBER])
+    if name == "statsmodels without data":
+        fitted.remove_data()
+    else:
+        fitted = fitted.booster_ if name == "lightgbm" else fitted.get_booster()
+    fitted.background = ROWS[MEMBER]
+    parts = file_attacks(load(pickle.dumps(fitted))).file_parts
+    assert sum(part.keeps.get("rows", 0) for part in parts) == MEMBER.sum()
+
+
+def test_text_among_xgboosts_attributes_keeps_its_file_from_passing(load):
+    booster = xgboost.XGBClassifier(n_estimators=1).fit(ROWS[MEMBER], LABELS[MEMBER]).get_booster()
+    assert all(part.accounted_for for part in file_attacks(load(booster.save_raw())).file_parts)
+    booster.set_attr(background=ROWS[MEMBER].to_json())
+    result = file_attacks(load(booster.save_raw()))
+    assert not all(part.accounted_for for part in result.file_parts)
