@@ -14,12 +14,12 @@ from rowleak.core.models.cells import unknown_cells
 from rowleak.core.prepare.columns import with_dates
 from rowleak.core.prepare.order import hash_rows
 from rowleak.errors import InputError
-from tests.core.audits import by_row, people, sort_errors
+from tests.core.audits import by_row, fit, people, sort_errors
 
 TABLE = people().drop(columns="p")
 FEATURES = TABLE[["a", "b", "c"]]
-NAMED = LogisticRegression().fit(FEATURES, TABLE.y)
-BARE = LogisticRegression().fit(FEATURES.to_numpy(), TABLE.y)
+NAMED = fit(LogisticRegression(), TABLE)
+BARE = LogisticRegression().fit(FEATURES[TABLE.member].to_numpy(), TABLE.y[TABLE.member])
 SCORES = by_row(sort_errors(TABLE, NAMED))
 
 
@@ -133,8 +133,8 @@ def test_a_column_of_any_type_can_be_a_feature_and_a_group(pair):
 )
 def test_categories_are_matched_across_case_for_every_library(estimator, bare):
     table = TABLE[["y", "member"]].assign(town=np.where(TABLE.a > 0, "Oslo", "Rome"))
-    training = table[["town"]].astype("category")
-    model = estimator.fit(training.to_numpy() if bare else training, table.y)
+    training = table.loc[table.member, ["town"]].astype("category")
+    model = estimator.fit(training.to_numpy() if bare else training, table.y[table.member])
     shouted = table.assign(town=table.town.where(table.index % 3 > 0, table.town.str.upper()))
     assert (by_row(sort_errors(shouted, model)) == by_row(sort_errors(table, model))).all()
 

@@ -8,11 +8,11 @@ from sklearn.linear_model import LogisticRegression
 from rowleak.core.model import Model
 from rowleak.core.models import adapt
 from rowleak.errors import MismatchError
-from tests.core.audits import by_row, people, sort_errors
+from tests.core.audits import by_row, fit, people, sort_errors
 
 TABLE = people()
 FEATURES = TABLE[["a", "b", "c"]]
-NUMBERED = LogisticRegression().fit(FEATURES, TABLE.y)
+NUMBERED = fit(LogisticRegression(), TABLE)
 ERRORS = np.abs(TABLE.y - NUMBERED.predict_proba(FEATURES)[:, 1]).to_numpy()
 
 
@@ -41,7 +41,7 @@ def errors(done):
 def test_any_spelling_gives_the_figures_of_0_and_1(names):
     table = spelt(names)
     assert sort_errors(table).result.attacks == sort_errors(TABLE).result.attacks
-    model = LogisticRegression().fit(FEATURES, table.y)
+    model = fit(LogisticRegression(), table)
     assert errors(sort_errors(table, model)) == pytest.approx(ERRORS)
 
 
@@ -75,7 +75,7 @@ def test_numbered_classes_are_never_inverted_and_the_pairing_is_recorded(names, 
 
 def test_unnamed_classes_in_an_order_of_the_users_own():
     grades = pd.qcut(TABLE.a, 3, labels=False)
-    model = Unnamed(LogisticRegression().fit(FEATURES, grades))
+    model = Unnamed(fit(LogisticRegression(), TABLE.assign(y=grades)))
     result = sort_errors(spelt(("low", "mid", "high"), grades), model).result
     assert result.model["class_of_label"] == {"low": "0", "mid": "1", "high": "2"}
 

@@ -1,9 +1,11 @@
 import bz2
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rowleak.core import audit
@@ -15,6 +17,14 @@ from tests.data import data_file
 FILES = Path(__file__).parent / "r"
 WORKSPACE = FILES / "workspace.RData"
 LIMITS = Limits(10**8, 10**6, 10**3)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def each_file_is_parsed_once():
+    """rdata takes over a second to parse the workspace."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rdata.parser, "parse_data", cache(rdata.parser.parse_data))
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -113,10 +113,9 @@ def test_the_columns_and_ids_that_the_model_does_not_use_still_count():
 
     named = rows.set_axis([f"P{number:04}" for number in range(300)])[MEMBER]
     with_ids = adapt(sm.Logit(named.y, sm.add_constant(named[["rich"]])).fit(disp=0))
-    parts = audit(with_ids, table, **options).result.file_parts
-    assert [part.path for part in parts if part.reason and "did not run" not in part.reason] == [
-        "row_labels"
-    ]
+    counted = {"member_column": None, "member_count": MEMBER.sum()}
+    parts = audit(with_ids, table, **options | counted).result.file_parts
+    assert [part.name for part in parts if not part.accounted_for] == ["row_labels"]
 
 
 def test_refusals():
