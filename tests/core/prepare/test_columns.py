@@ -106,7 +106,8 @@ def test_rows_that_differ_get_different_hashes():
 
 
 def test_names_that_the_library_rewrote_are_found():
-    model = adapt(LogisticRegression().fit(FEATURES.add_suffix(".mins"), TABLE.y))
+    training = FEATURES[TABLE.member].add_suffix(".mins")
+    model = adapt(LogisticRegression().fit(training, TABLE.y[TABLE.member]))
     model.inputs = replace(model.inputs, names_rewritten=True)
     table = TABLE.rename(columns={"a": "a mins", "b": "b-mins", "c": "c.mins"})
     assert by_row(sort_errors(table, model)) == pytest.approx(SCORES)

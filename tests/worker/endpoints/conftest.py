@@ -1,9 +1,13 @@
+import os
 from contextlib import ExitStack
+from functools import cache
 
 import pandas as pd
 import pytest
 
+from rowleak.hosts import tls_context
 from rowleak.schemas.endpoints import Endpoint
+from rowleak.worker import outgoing
 from rowleak.worker.endpoints import query, read_signature, transport
 from tests.worker.endpoints.mock_server import MockServer
 
@@ -11,6 +15,17 @@ from tests.worker.endpoints.mock_server import MockServer
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
     monkeypatch.setattr(transport, "FIRST_BACKOFF_SECONDS", 0.002)
+
+
+@cache
+def trusting(certificate_file):
+    return tls_context()
+
+
+@pytest.fixture(autouse=True)
+def certificates_loaded_once(monkeypatch):
+    """Loading the public roots takes longer than the rest of most tests."""
+    monkeypatch.setattr(outgoing, "tls_context", lambda: trusting(os.environ.get("SSL_CERT_FILE")))
 
 
 @pytest.fixture
