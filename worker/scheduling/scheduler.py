@@ -2,8 +2,10 @@
 
 import logging
 import signal
+import sys
 import threading
 import time
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -77,6 +79,18 @@ def run_scheduler(settings: Settings, alive_file: Path | None) -> None:
     every(PRUNE_SECONDS, lambda: prune(backend, utc_now()), until=stopped)
     # Workers do this too. Here it keeps statuses true while no worker is alive.
     every(settings.heartbeat_timeout_seconds / 4, lambda: requeue_abandoned(backend), until=stopped)
-    log.info("scheduler started")
-    service.start()
+
+    def keep_time() -> None:
+        try:
+            service.start()
+        finally:
+            stopped.set()
+
+    # This thread only waits. Were a signal's exception raised inside a transaction, the driver
+    # could replace it by an error of its own, and the scheduler would carry on.
+    with suppress(KeyboardInterrupt):
+        threading.Thread(target=keep_time, daemon=True).start()
+        log.info("scheduler started")
+        stopped.wait()
+        sys.exit(1)
     stopped.set()
