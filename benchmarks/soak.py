@@ -19,8 +19,6 @@ from tests.harness import fabricate
 from tests.harness.processes import eventually, frozen, is_gone
 from tests.harness.stacks import STACKS, running
 
-ROWS = 2000
-VARIANTS = 6
 HEARTBEAT_TIMEOUT = 3
 # The faults are not the jobs' doing, so none may be given up on.
 SETTINGS = {"cores": 2, "heartbeat_timeout_seconds": HEARTBEAT_TIMEOUT, "max_attempts": 1000}
@@ -99,9 +97,9 @@ FAULTS = {
 }
 
 
-def requests(client):
-    for seed in range(VARIANTS):
-        table = fabricate.people(ROWS, seed=seed)
+def requests(client, count, rows):
+    for seed in range(count):
+        table = fabricate.people(rows, seed=seed)
         tree = fabricate.fit(DecisionTreeClassifier(max_depth=3 + seed), table)
         files = {"model": client.upload_model(tree), "dataset": client.upload_dataset(table)}
         fields = {f"{role}_id": file.id for role, file in files.items()}
@@ -128,16 +126,16 @@ def submit(service, request, key):
     return eventually(attempt, what="a submit to be accepted")
 
 
-def soak(stack, *, jobs, seed, jobs_per_fault=10):
+def soak(stack, *, jobs, seed, jobs_per_fault=10, tables=6, rows=2000):
     """Returns the figures. `different` and `stray_scores` must be 0."""
     chance, faults, submitted = random.Random(seed), Counter(), {}
     with running(stack, **SETTINGS) as service:
-        variants = list(requests(service.client))
+        variants = list(requests(service.client, tables, rows))
         expected = [fingerprint(service, service.client.submit(**one).id) for one in variants]
         for start in range(0, jobs, jobs_per_fault):
             batch = []
             for number in range(start, min(start + jobs_per_fault, jobs)):
-                variant = chance.randrange(VARIANTS)
+                variant = chance.randrange(tables)
                 batch.append(submit(service, variants[variant], f"job-{number}"))
                 submitted[batch[-1]] = variant
             # The fault strikes while this batch is being worked on.
@@ -154,9 +152,9 @@ def soak(stack, *, jobs, seed, jobs_per_fault=10):
         with service.backend.database.read() as session:
             scores = session.scalar(select(func.count()).select_from(ScoreRow))
     return {
-        "jobs": len(stored) - VARIANTS,
+        "jobs": len(stored) - tables,
         "different": different,
-        "stray_scores": scores - 2 * ROWS * len(stored),
+        "stray_scores": scores - 2 * rows * len(stored),
         "retried": sum(job.attempt > 1 for job in stored),
         "faults": dict(faults),
     }

@@ -277,5 +277,7 @@ def test_a_message_from_any_celery_producer_is_consumed(service, celery_setup):
     with service.backend.database.write() as session:
         job = jobs.add(session, JobRequest(dataset_id=dataset.id, **fabricate.PREDICTED))
     celery_setup.app.send_task(RUN_JOB, args=[job.id], queue="rowleak")
-    celery_setup.worker.assert_log_exists(f'"{job.id}", "attempt": 1, "via": "broker"')
+    celery_setup.worker.assert_log_exists(
+        f'"{job.id}", "kind": "audit", "attempt": 1, "via": "broker"'
+    )
     assert service.client.result(job.id).summary.rows == 400

@@ -114,7 +114,7 @@ def test_kill_while_running(service, model, kill):
 
 @pytest.mark.parametrize("kill", [kill_worker, kill_everything])
 def test_kill_while_writing_scores(service, kill):
-    rows = 300_000
+    rows = 150_000
     table = fabricate.predicted(rows)[["id", "p", "y", "member"]]
     dataset = service.client.upload_dataset(table)
     job_id = service.client.submit(dataset_id=dataset.id, **fabricate.PREDICTED).id

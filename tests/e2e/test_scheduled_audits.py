@@ -37,6 +37,8 @@ def receiver():
 def settings(model, receiver):
     return {
         "cores": 1,
+        # The scheduler looks four times in this long.
+        "heartbeat_timeout_seconds": 8,
         "allowed_hosts": f"{model.host},{receiver.host}",
         "secret_webhook": SIGNING_SECRET,
         "hosts_for_webhook": receiver.host,

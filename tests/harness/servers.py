@@ -47,7 +47,9 @@ class Redis(Process):
 
 
 class Postgres(Process):
-    def __init__(self, folder):
+    """Syncs to disk only if `durable`. That guards against a loss of power, and only costs time."""
+
+    def __init__(self, folder, *, durable=False):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
         initdb, postgres = find_program("initdb", *debian), find_program("postgres", *debian)
         # PostgreSQL refuses to run as root, and another user cannot enter pytest's folders.
@@ -60,6 +62,7 @@ class Postgres(Process):
         subprocess.run([*setup, "--no-locale"], check=True, capture_output=True, **account)
         port = free_port()
         command = [postgres, "-D", self.data, "-h", "127.0.0.1", "-p", port, "-k", ""]
+        command += [] if durable else ["-F"]
         super().__init__("postgres", command, folder, **account)
         self._address = f"postgresql://test@127.0.0.1:{port}"
 

@@ -16,7 +16,7 @@ def running(stack, **settings):
         folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="rowleak-")))
         servers = {}
         if stack == "distributed":
-            servers = {"redis": Redis(folder), "postgres": Postgres(folder)}
+            servers = {"redis": Redis(folder), "postgres": Postgres(folder, durable=True)}
         for server in servers.values():
             resources.callback(server.teardown)
             server.start()
