@@ -182,7 +182,7 @@ def _cast(column: pd.Series, datatype: str) -> pd.Series:
     if changed.any():
         raise MismatchError(
             f"The server takes column {column.name!r} as {datatype}, which cannot hold its value "
-            f"in {row_name(int(changed.idxmax()))}."
+            f"in {row_name(changed.index[changed].min())}."
         )
     return cast
 
