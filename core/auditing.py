@@ -3,6 +3,7 @@
 import json
 import platform
 import sys
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -14,14 +15,15 @@ import pandas as pd
 
 from rowleak.core.attack import Context, Cores, ParallelMap
 from rowleak.core.attacks.error_sort import row_errors
-from rowleak.core.attacks.running import run_attacks
+from rowleak.core.attacks.running import LEAST_SECONDS, run_attacks
 from rowleak.core.checks.sides import separate_sides
+from rowleak.core.deadline import deadline
 from rowleak.core.inventory import file_parts
 from rowleak.core.judging import Assessment, Subject
 from rowleak.core.model import Description
 from rowleak.core.models import LIBRARIES, adapt
 from rowleak.core.options import FrameOptions, build
-from rowleak.core.parallel import spread
+from rowleak.core.parallel import can_fork, spread
 from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.prepare.people import pooled
 from rowleak.core.prepare.table import AuditColumns, prepare_rows, read_columns
@@ -95,23 +97,25 @@ def audit(
     columns = read_columns(target, table, checked)
     given = prepare_rows(target, columns, checked.seed)
     cores = cores or joblib.cpu_count
-    parallel_map = parallel_map or partial(spread, cores=cores)
+    parallel_map = parallel_map or partial(spread, cores=cores, forks=can_fork())
     context = Context(checked.seed, checked.time_budget_seconds, parallel_map, cores)
     run = _Run(checked, limits, columns, context, provenance or Provenance(), report)
     holds = guarantee is not None and guarantee.fingerprint == columns.fingerprint()
     proven = guarantee.guarantee if guarantee and holds else None
-    subject = _twin_alone(given, checked.seed) if alone else Subject(separate_sides(given))
-    done = run.audit(replace(subject, guarantee=proven))
-    if not alone and (twin := twin_instead(subject, given, done.result, checked.seed)):
-        again = replace(run, progress=lambda stage, _: report(f"twin: {stage}", ATTACKS_END))
-        done = again.audit(replace(twin, guarantee=proven))
+    # One budget for the model and any twin.
+    with deadline(time.monotonic() + max(context.budget_seconds, len(ATTACKS) * LEAST_SECONDS)):
+        subject = _twin_alone(given, context) if alone else Subject(separate_sides(given))
+        done = run.audit(replace(subject, guarantee=proven))
+        if not alone and (twin := twin_instead(subject, given, done.result, context)):
+            again = replace(run, progress=lambda stage, _: report(f"twin: {stage}", ATTACKS_END))
+            done = again.audit(replace(twin, guarantee=proven))
     report("statistics", 1.0)
     return done
 
 
-def _twin_alone(members: Prepared, seed: int) -> Subject:
+def _twin_alone(members: Prepared, context: Context) -> Subject:
     try:
-        return twin_of(members, NO_HOLD_OUT, seed)
+        return twin_of(members, NO_HOLD_OUT, context)
     except NotApplicableError as error:
         raise InputError(
             f"With no non-members a twin is audited, but none can be trained. {error.message} "

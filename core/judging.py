@@ -177,15 +177,15 @@ class Assessment:
         # With wrong inputs, that nothing was found is no news.
         if least < HIGH or reading.apparent > NONE:
             sentences.append(summarise(judgement, by_person=self._truth.people is not None))
+        if unsettled := self._subject.takes_over and judgement.too_small:
+            sentences.append("To settle that, give rows that the model never saw.")
         if least < HIGH and reading.level < HIGH and not judgement.too_small:
             sentences += [
                 unjudged(grouping, self.evaluation.too_small(grouping.groups, ran)) or ""
                 for grouping in self._groupings()
             ]
         return Verdict(
-            risk=judgement.risk(
-                HIGH if self._subject.takes_over and judgement.too_small else least
-            ),
+            risk=judgement.risk(HIGH if unsettled else least),
             attack=reading.attack,
             confounded=judgement.confounded,
             summary=_joined([*sentences, f"Tried: {', '.join(ran)}."]),

@@ -15,11 +15,11 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn
 
-import joblib
 import sklearn
-from threadpoolctl import ThreadpoolController
 
 from rowleak.core.attack import Cores
+from rowleak.core.deadline import check_deadline, has_deadline
+from rowleak.core.threads import one_thread
 
 # How soon a core that another job has left is put to use.
 RECHECK_SECONDS = 0.25
@@ -27,10 +27,9 @@ RECHECK_SECONDS = 0.25
 FORK_UNSAFE_MODULES = {"jax", "polars", "tensorflow", "torch"}
 
 
-def usable_cores() -> int:
-    """All that the caller's process may use, or one where it cannot safely be forked."""
-    can_fork = sys.platform == "linux" and not FORK_UNSAFE_MODULES & sys.modules.keys()
-    return int(joblib.cpu_count()) if can_fork else 1
+def can_fork() -> bool:
+    """Whether the caller's process can safely be forked."""
+    return sys.platform == "linux" and not FORK_UNSAFE_MODULES & sys.modules.keys()
 
 
 def _raise_lost(exit_code: int) -> NoReturn:
@@ -41,25 +40,28 @@ def spread(
     function: Callable[[Any], Any],
     items: Sequence[Any],
     *,
-    cores: Cores = usable_cores,
+    cores: Cores,
+    forks: bool = True,
     on_lost: Callable[[int], NoReturn] = _raise_lost,
 ) -> Iterator[Any]:
     """Like `map`, on as many cores as `cores` allows at each moment. Closing it ends its forks.
 
-    `on_lost` is given the exit code of a fork that died.
+    Under a deadline even one core's work is forked, since nothing else can stop a library's loop.
+    Without `forks`, the deadline is checked between items. `on_lost` is given the exit code of a
+    fork that died.
     """
     waiting = deque(range(len(items)))
     running: list[_Fork] = []
     finished: dict[int, Any] = {}
-    thread_pools = ThreadpoolController()
 
     def call(position: int) -> Any:
-        # The order of a threaded sum depends on the number of threads, and so would the scores.
-        with thread_pools.limit(limits=1):
+        with one_thread():
             return function(items[position])
 
     def advance() -> None:
-        if not running and (len(waiting) == 1 or cores() == 1):
+        check_deadline()
+        in_turn = not running and (len(waiting) == 1 or cores() == 1)
+        if not forks or (in_turn and not has_deadline()):
             position = waiting.popleft()
             finished[position] = call(position)
             return

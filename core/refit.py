@@ -52,6 +52,10 @@ class Refit:
         """The settings for a subset that has only these of the classes, which become 0, 1, 2."""
         return {}
 
+    def quickest_recipe(self, estimator: Any) -> Any:
+        """An estimator that trains sooner, and is like enough to serve as a reference."""
+        return estimator
+
     def quickest_form(self, estimator: Any, matrix: Any) -> Any:
         """The table in the form that the estimator would otherwise convert it to at each call."""
         return matrix

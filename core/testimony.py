@@ -82,7 +82,8 @@ def _heard(part: Part, evidence: Evidence, member: Bools) -> Iterator[Testimony]
         surplus = np.bincount(matched.copies, matched.shares - member).clip(0).sum().round()
         if surplus > MOST_EXAMPLE_ROWS * (not part.predicts) + MOST_STRAYS * matched.found:
             yield Testimony(fault=STORES_OTHERS.format(count=int(surplus), name=name))
-        enough = max(FEWEST_ROWS, (1 - MOST_MISSING) * stored.rows.shape[0])
+        due = max(stored.rows.shape[0], members * stored.complete)
+        enough = max(FEWEST_ROWS, (1 - MOST_MISSING) * due)
         yield Testimony(verified=part.predicts and not part.guessed and matched.found >= enough)
     if part.guessed or part.altered or part.share < 1:
         return

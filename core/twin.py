@@ -4,23 +4,25 @@ The twin's split is random by construction, so nothing is confounded. It speaks 
 earns a pass only if it behaves like the model.
 """
 
+import pickle
 import warnings
 from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 from sklearn.utils import _safe_indexing
-from threadpoolctl import threadpool_limits
 
-from rowleak.core.attack import Evidence
+from rowleak.core.attack import Context, Evidence
 from rowleak.core.attacks.error_sort import row_errors
 from rowleak.core.attacks.reference.refit import fresh_copy
 from rowleak.core.checks.coverage import check_whole_file
 from rowleak.core.checks.sides import Sides
 from rowleak.core.checks.training import check_training
 from rowleak.core.contents.gather import FEWEST_ALLOWED
+from rowleak.core.deadline import OutOfTimeError
 from rowleak.core.inventory import file_parts
 from rowleak.core.judging import Subject
 from rowleak.core.model import Bools, Model, Wrapper
@@ -30,6 +32,7 @@ from rowleak.core.prepare.evidence import Prepared, same_for_alike
 from rowleak.core.result import Check, Result
 from rowleak.core.statistics.curve import Curve
 from rowleak.core.statistics.performance import skill, skill_error
+from rowleak.core.threads import one_thread
 from rowleak.errors import NotApplicableError
 
 # The usual 80/20: a twin is then nearly as large as the model, and has a hold-out to speak of.
@@ -59,15 +62,15 @@ class _Twin(Wrapper):
         return pd.DataFrame(self._real.matrix(features), index=features.index)
 
 
-def twin_of(trained: Prepared, reason: str, seed: int) -> Subject:
+def twin_of(trained: Prepared, reason: str, context: Context) -> Subject:
     """The twin of a model that all these rows trained. Raises NotApplicableError if none can be."""
     real = trained.evidence
     training = check_training(real, np.ones(len(real.labels), dtype=bool)).check
     if real.predictions.kind != "values":
         trained = trained.take(real.labels >= 0)
         real = trained.evidence
-    inside = _split(real, seed)
-    model = _train(real, inside, seed)
+    inside = _split(real, context.seed)
+    model = _train(real, inside, context)
     predictions = model.predict(real.features)
     values = same_for_alike(predictions.values, trained.alike)
     twin = replace(real, model=model, predictions=replace(real.predictions, values=values))
@@ -82,7 +85,9 @@ def twin_of(trained: Prepared, reason: str, seed: int) -> Subject:
     )
 
 
-def twin_instead(subject: Subject, given: Prepared, result: Result, seed: int) -> Subject | None:
+def twin_instead(
+    subject: Subject, given: Prepared, result: Result, context: Context
+) -> Subject | None:
     """The twin that can settle an audit whose hold-out was no fair one, if there is such a twin.
 
     `given` has the sides as the user gave them.
@@ -104,7 +109,7 @@ def twin_instead(subject: Subject, given: Prepared, result: Result, seed: int) -
         if not training.check.passed or (reason == ALL_TRAINED and not training.verified):
             continue
         try:
-            twin = twin_of(trained, reason, seed)
+            twin = twin_of(trained, reason, context)
         except NotApplicableError:
             return None
         if all(check.passed for check in twin.known_checks if check.name != "whole_file"):
@@ -129,7 +134,7 @@ def _split(evidence: Evidence, seed: int) -> Bools:
     return np.asarray(chosen[people])
 
 
-def _train(real: Evidence, inside: Bools, seed: int) -> Model:
+def _train(real: Evidence, inside: Bools, context: Context) -> Model:
     if real.model is None:
         raise NotApplicableError("Predictions hold no recipe.")
     blueprint, rows = real.model.blueprint(), np.flatnonzero(inside)
@@ -137,12 +142,22 @@ def _train(real: Evidence, inside: Bools, seed: int) -> Model:
     if real.predictions.kind != "values":
         labels = np.array(real.predictions.classes)[labels.astype(np.intp)]
     matrix = _safe_indexing(real.model.matrix(real.features), rows)
-    try:
+
+    def fit(seed: int) -> Any:
         # Warnings and errors may quote cells.
-        with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-            return _Twin(real.model, fresh_copy(blueprint, seed).fit(matrix, labels))
+        with warnings.catch_warnings(action="ignore"), one_thread():
+            return fresh_copy(blueprint, seed).fit(matrix, labels)
+
+    try:
+        # A fork can be stopped, but a network that is held in a function may not be sent back.
+        if not real.has_file:
+            return _Twin(real.model, fit(context.seed))
+        [sent] = context.parallel_map(lambda seed: cloudpickle.dumps(fit(seed)), [context.seed])
+        return _Twin(real.model, pickle.loads(sent))
     except MemoryError:
         raise
+    except OutOfTimeError:
+        raise NotApplicableError("Training it takes more than time_budget_seconds.") from None
     except Exception as error:
         message = f"Training the model again failed with {type(error).__name__}."
         raise NotApplicableError(message) from None

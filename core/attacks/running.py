@@ -1,6 +1,7 @@
 """Running the attacks, each in its share of the time budget."""
 
 import logging
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,12 +10,16 @@ from importlib import import_module
 import numpy as np
 
 from rowleak.core.attack import Attack, Context, Finding
+from rowleak.core.deadline import OutOfTimeError, check_deadline, deadline
 from rowleak.core.model import Floats, Ints
 from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.registry import ATTACKS
 from rowleak.errors import InputError, NotApplicableError, OverBudgetError
 
 NOT_REQUESTED = "It was not requested. Add it to attacks, or leave attacks out."
+STOPPED = "It ran past its share of the time budget, and was stopped. Raise time_budget_seconds."
+# No attack is stopped sooner, since a hiccup of the machine should not change a verdict.
+LEAST_SECONDS = 1.0
 
 logger = logging.getLogger(__name__)
 
@@ -36,29 +41,39 @@ def run_attacks(
     context: Context,
     progress: Callable[[str, float], None],
 ) -> Attempts:
-    """`context` holds the budget of all the chosen attacks together."""
-    attempts, done = Attempts(), 0.0
+    """`context` holds the budget of all the chosen attacks together.
+
+    Each may also use what those before it left over, but not the shares of those after it. So a
+    slow attack never costs a quick one its turn.
+    """
+    attempts, done, shown, started = Attempts(), 0.0, 0.0, time.monotonic()
+    has_file = prepared.evidence.has_file
+    sharing = [name for name in chosen if has_file or ATTACKS[name].access == "query"]
     for name, entry in ATTACKS.items():
         if name not in chosen:
             attempts.skipped[name] = NOT_REQUESTED
             attempts.missing.add(name)
             continue
-        share = entry.effort / sum(ATTACKS[other].effort for other in chosen)
+        share = entry.effort / sum(ATTACKS[other].effort for other in {name, *sharing})
+        seconds = share * context.budget_seconds
 
         def report(
             part: float, name: str = name, start: float = done, share: float = share
         ) -> None:
-            progress(name, start + share * min(1.0, part))
+            nonlocal shown
+            shown = min(max(shown, start + share * min(1.0, part)), 1.0)
+            progress(name, shown)
+            if part < 1:
+                check_deadline()
 
         report(0)
         own = replace(
-            context,
-            budget_seconds=share * context.budget_seconds,
-            progress=report,
-            earlier=dict(attempts.findings),
+            context, budget_seconds=seconds, progress=report, earlier=dict(attempts.findings)
         )
-        _attempt(name, prepared, own, attempts)
         done += share
+        on_schedule = started + done * context.budget_seconds
+        with deadline(max(on_schedule, time.monotonic() + max(seconds, LEAST_SECONDS))):
+            _attempt(name, prepared, own, attempts)
     if not attempts.findings:
         reasons = " ".join(f"{name}: {attempts.skipped[name]}" for name in chosen)
         raise InputError(f"No attack could run. {reasons}", code="no_attack_applies")
@@ -76,11 +91,14 @@ def _attempt(name: str, prepared: Prepared, context: Context, attempts: Attempts
     attack: Attack = getattr(import_module(f"rowleak.core.attacks.{name}"), name)
     try:
         finding = attack(evidence, context)
-        attempts.findings[name] = replace(finding, scores=_settle(finding.scores, prepared.alike))
+        attempts.findings[name] = _settled(finding, prepared.alike)
     except NotApplicableError as error:
         attempts.skipped[name] = error.message
         if isinstance(error, OverBudgetError):
             attempts.missing.add(name)
+    except OutOfTimeError:
+        attempts.skipped[name] = STOPPED
+        attempts.missing.add(name)
     except Exception as error:
         # The error's own text may quote a cell, so only its type and place are passed on.
         kind, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
@@ -92,6 +110,16 @@ def _attempt(name: str, prepared: Prepared, context: Context, attempts: Attempts
         )
         attempts.skipped[name] = f"It failed with {kind}. {remedy}"
         attempts.missing.add(name)
+
+
+def _settled(finding: Finding, alike: Ints) -> Finding:
+    if control := finding.control:
+        control = replace(
+            control,
+            scores=_settle(control.scores, np.unique_inverse(alike[control.rows])[1]),
+            fit_outside=_settle(control.fit_outside, alike),
+        )
+    return replace(finding, scores=_settle(finding.scores, alike), control=control)
 
 
 def _settle(scores: Floats, alike: Ints) -> Floats:

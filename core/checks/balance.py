@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from rowleak.core.attack import Evidence
 from rowleak.core.attacks.leaf.attack import known_labels
 from rowleak.core.checks.balance_leaves import TOLERANCE, Accounts, Imbalance
 from rowleak.core.model import Bools, Model
+from rowleak.core.threads import one_thread
 from rowleak.errors import NotApplicableError
 
 # A mistake in the inputs shows in every tree, so a few trees of a few models are enough.
@@ -69,7 +69,7 @@ def imbalance(evidence: Evidence, member: Bools) -> Balance:
     trees = int(np.clip(MOST_ROWS_TIMES_TREES // len(member), 2, MOST_TREES))
     verified = has_trees = False
     for read in islice(model.leaves(evidence.features, labels), MOST_MODELS):
-        with np.errstate(all="ignore"), threadpool_limits(1):
+        with np.errstate(all="ignore"), one_thread():
             try:
                 ensemble = read(trees)
             except NotApplicableError:
@@ -85,9 +85,11 @@ def imbalance(evidence: Evidence, member: Bools) -> Balance:
 
 
 def _by_row_count(model: Model, evidence: Evidence, member: Bools) -> Imbalance | None:
-    """Goes by the least count, since a scaler may have been fitted before the rows were split."""
+    """Goes by the predictor, since a scaler may have been fitted before the rows were split."""
     parts = model.parts(evidence.features, known_labels(evidence)[0])
-    recorded = min((part.trained_on for part in parts if part.trained_on), default=0)
+    recorded = min(
+        (part.trained_on for part in parts if part.trained_on and part.predicts), default=0
+    )
     if recorded <= (1 + TOLERANCE) * member.sum():
         return None
     everyone = abs(recorded - len(member)) <= TOLERANCE * len(member)

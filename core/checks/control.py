@@ -67,7 +67,8 @@ def check_control(
                 "The model predicts its supposed training rows worse than models of the same "
                 f"recipe predict rows that they never saw. {WRONG_FORM}"
             )
-        if control.likeness < LEAST_LIKENESS:
+        # Where the file confirms the inputs, an unlike stand-in says only that it is a stand-in.
+        if control.likeness < LEAST_LIKENESS and (control.own_recipe or not verified):
             yield f"The model's answers are unlike those of any model trained here. {WRONG_FORM}"
 
     return conclude(

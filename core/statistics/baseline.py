@@ -27,6 +27,9 @@ MOST_CELLS = 1_000_000
 FEWEST_ROWS = 10
 # The guessers are cruder than a real model, which could make more of the same difference.
 HEADROOM = 1.5
+# For these, each pair of rows counts twice, as one trains while the other is scored. That doubles
+# the variance by chance, so each needs a tail this much smaller to stay under 1% of fair splits.
+LEARN_MEMBERSHIP, STRICTER = ("label", "columns", "combinations"), 8
 
 
 class Baseline:
@@ -51,7 +54,7 @@ class Baseline:
             guesses["references"] = fit_outside[self.rows]
         self.scores = {name: pooled(scores, people) for name, scores in guesses.items()}
         self.overall = self._figures(None)
-        self.working = {name for name, figures in self.overall.items() if _works(figures)}
+        self.working = {name for name, figures in self.overall.items() if _works(name, figures)}
         self.columns: list[str] = []
         if self.working:
             z = column_effects(sample)[1][:-1]
@@ -76,7 +79,7 @@ class Baseline:
         within = self.overall if rows is None else self._figures(rows) or self.overall
         reach = dict(CHANCE)
         for name, figures in within.items():
-            if name not in self.working and not _works(figures):
+            if name not in self.working and not _works(name, figures):
                 continue
             # As the distance between two normal curves, which puts AUC and TPR on one scale.
             by_auc = distance = separation(AUC, figures.curve.auc)
@@ -99,8 +102,9 @@ class Baseline:
         }
 
 
-def _works(figures: Figures) -> bool:
-    return figures.above_chance(AUC, among=2) or figures.above_chance(TPR, among=2)
+def _works(guesser: str, figures: Figures) -> bool:
+    among = 2 * (STRICTER if guesser in LEARN_MEMBERSHIP else 1)
+    return figures.above_chance(AUC, among=among) or figures.above_chance(TPR, among=among)
 
 
 def _draw(truth: Truth, alike: Ints, width: int) -> tuple[Ints, Ints]:

@@ -10,7 +10,8 @@ import numpy as np
 import psutil
 import pytest
 
-from rowleak.core.parallel import spread, usable_cores
+from rowleak.core.deadline import OutOfTimeError, deadline
+from rowleak.core.parallel import can_fork, spread
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
@@ -65,4 +66,13 @@ def test_openmp_still_works_after_the_caller_has_used_it():
 
 def test_a_process_that_runs_torch_is_not_forked(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert usable_cores() == 1
+    assert not can_fork()
+    assert set(spread(lambda _: os.getpid(), range(3), cores=two, forks=False)) == {os.getpid()}
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_deadline_ends_work_that_would_never_end(cores):
+    before = psutil.Process().children()
+    with deadline(time.monotonic() + 0.1), pytest.raises(OutOfTimeError):
+        list(spread(time.sleep, [1000] * 3, cores=lambda: cores))
+    assert set(psutil.Process().children()) <= set(before)

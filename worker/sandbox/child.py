@@ -43,9 +43,7 @@ class Child:
         # CatBoost trains only where it can read /proc/self/statm. Landlock cannot grant a fork its
         # own without granting every other process's files too.
         alone = "catboost" in sys.modules and "landlock" in self.protections
-        return spread(
-            function, items, cores=lambda: 1 if alone else self.cores(), on_lost=end_alike
-        )
+        return spread(function, items, cores=self.cores, forks=not alone, on_lost=end_alike)
 
     def progress(self, stage: str, done: float) -> None:
         """Tell the worker how far the work has come, from 0 to 1."""

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
-from threadpoolctl import threadpool_limits
 
 from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.attacks.leaf.budget import Budget
 from rowleak.core.attacks.leaf.log_odds import SURE
 from rowleak.core.attacks.leaf.solver import Solver
 from rowleak.core.model import Bools, Ints
+from rowleak.core.threads import one_thread
 from rowleak.errors import NotApplicableError
 
 
@@ -40,7 +40,7 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
             earlier={} if index else context.earlier,
         )
         # A diverged model's gradients overflow. Equations that are not finite are left out.
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"), threadpool_limits(1):
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"), one_thread():
             ensemble = read(budget.trees)
             solver = Solver(ensemble, classes, evidence.member_count, budget, own)
             findings.append(solver.finding(prior))

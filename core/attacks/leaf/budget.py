@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 # More sweeps than fit in this time add little, so a larger budget is used only in part.
-USEFUL_SOLVING_SECONDS = 40.0
-# Less than this solves under 6,000 equations together, where memory would allow 10,000.
+USEFUL_SOLVING_SECONDS = 30.0
+# Less than this solves under 6,600 equations together, where memory would allow 10,000.
 LEAST_SOLVING_SECONDS = 10.0
 # Ten rounds of a booster show about half the advantage that a hundred do.
 LEAST_TREES = 10
@@ -40,9 +40,9 @@ class Budget:
         return cls(
             trees=trees,
             trees_kept=max(MOST_KEPT // rows, 1),
-            entries=int(min(max(3e5 * solving, 1e5), MOST_ENTRIES)),
+            entries=int(min(max(4e5 * solving, 1e5), MOST_ENTRIES)),
             # One factorisation takes 7e-12 s times the cube of its side. Leave room for several.
-            side=int(min(max((solving / 7 / 7e-12) ** (1 / 3), 500), LARGEST_SIDE)),
+            side=int(min(max((solving / 5 / 7e-12) ** (1 / 3), 500), LARGEST_SIDE)),
             solving_seconds=solving,
             drawing_seconds=min(solving, 0.2 * seconds),
             is_short=solving < LEAST_SOLVING_SECONDS or trees < LEAST_TREES,

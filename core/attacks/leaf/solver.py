@@ -33,6 +33,8 @@ THRESHOLDS_LIMIT = 4.0
 LOOSE_NOISE = 1e-3
 # The deepest search for draws before the equations are solved again, and in the end.
 SEARCH_DEPTHS = (16, 18)
+# The share of the time that reading the trees takes, for the progress shown.
+READING_BEFORE_SUMS, READING_BEFORE_COUNTS = 0.15, 0.5
 CUT_SHORT = "The leaf attack was cut short for time. Raise time_budget_seconds."
 
 
@@ -110,7 +112,8 @@ class Solver:
             if tree.unweighted and ensemble.weighted:
                 apart = replace(tree, sums=tree.unweighted)
                 self._unweighted.append(tree_equations(apart, most_entries=entries))
-            context.progress(0.4 * index / ensemble.trees_read)
+            share = READING_BEFORE_SUMS if self._sums else READING_BEFORE_COUNTS
+            context.progress(share * index / ensemble.trees_read)
         if not beliefs.trees and not any(map(len, (*self._sums, *self._unweighted))):
             raise NotApplicableError("Nothing in this model's leaves can be tied to the table.")
         log_odds = self._propagated(beliefs)
@@ -183,10 +186,11 @@ class Solver:
         if weighted is None and ensemble.trained_on and len(plain) == 1:
             # Whole-number weights that add up to the number of members are all one.
             weighted = False
+        rest = 0 if quiet else 1 - READING_BEFORE_SUMS
         own = replace(
             self._context,
             budget_seconds=seconds,
-            progress=lambda done: None if quiet else report(0.4 + 0.6 * done),
+            progress=lambda done: report(READING_BEFORE_SUMS + rest * done),
         )
         return solve(
             equations,

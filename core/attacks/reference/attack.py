@@ -9,16 +9,19 @@ import numpy as np
 
 from rowleak.core.attack import Context, Evidence, Finding
 from rowleak.core.attacks.reference import cost, neighbours, scoring, stand_in
+from rowleak.core.attacks.reference.comparison import References
 from rowleak.core.attacks.reference.control import control
 from rowleak.core.attacks.reference.encoding import encode
 from rowleak.core.attacks.reference.likeness import hedge, likeness
-from rowleak.core.attacks.reference.refit import Recipe, quickest_form
+from rowleak.core.attacks.reference.refit import Recipe, quickest_form, quickest_recipe
 from rowleak.core.attacks.reference.signals import Signals
 from rowleak.core.attacks.reference.training import RefitError, Trained, Work, require_budget, train
 from rowleak.core.model import Floats, Ints
+from rowleak.core.threads import one_thread
 from rowleak.errors import NotApplicableError
 
 FEWEST_ROWS = 20
+ROWS_AT_ONCE = 20_000
 
 
 def reference(evidence: Evidence, context: Context) -> Finding:
@@ -61,8 +64,7 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
     if trained is None:
         learner, trained = stand_in.train_closest(plain, signals, shape, budget, work)
 
-    score = partial(scoring.log_ratios, trained.references, signals.target, work.seeds(1)[0])
-    scores = np.mean(list(work.map(score, list(scoring.LEARNERS), until=1.0)), axis=0)
+    scores = _scores(trained.references, signals, work)
     trust = likeness(trained.references, signals.target)
     parameters = {
         "references": len(trained.references.inside),
@@ -83,6 +85,19 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
         gaps=(*gaps, *_too_few(trained)),
         control=control(trained.fits, references, fit, likeness=trust, own_recipe=learner is None),
     )
+
+
+def _scores(references: References, signals: Signals, work: Work) -> Floats:
+    with one_thread():
+        log_ratios = scoring.learn_log_ratios(references, signals.target, work.rng)
+        rows = np.arange(signals.target.shape[1])
+        batches = np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1)
+        # A fork costs more than one batch does.
+        if len(batches) > 1:
+            return np.concatenate(list(work.map(log_ratios, batches, until=1.0)))
+        scores = log_ratios(rows)
+    work.context.progress(1.0)
+    return scores
 
 
 def _leaves(plain: Recipe, work: Work) -> list[neighbours.Codes]:
@@ -113,7 +128,7 @@ def _own_recipe(evidence: Evidence) -> tuple[Recipe | None, str]:
     if evidence.model is None:
         return None, "The table holds predictions, with no model to train again."
     try:
-        estimator = evidence.model.blueprint()
+        estimator = quickest_recipe(evidence.model.blueprint())
     except NotApplicableError as error:
         return None, error.message
     matrix = quickest_form(estimator, evidence.model.matrix(evidence.features))

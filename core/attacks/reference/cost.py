@@ -34,10 +34,10 @@ def fixed_seconds(shape: Shape) -> float:
     """The time to find neighbours, and to learn and apply the score."""
     sample = replace(shape, members=min(shape.rows * 5 // 8, MOST_TRAINING_ROWS))
     neighbours = tree_count(shape.rows) * tree_seconds({"max_features": 0.3}, sample)
-    return neighbours + 0.3 + min(shape.rows * 1e-4, 0.7) + shape.rows * 1e-5
+    return neighbours + 0.1 + min(shape.rows * 5e-5, 0.2) + shape.rows * 5e-6
 
 
 def reference_seconds(estimator: Any, shape: Shape) -> float:
     """The time to train one reference and read its signals."""
-    reading_signals = shape.rows * (3e-8 * tree_count(shape.rows) + 5e-7)
+    reading_signals = shape.rows * (1e-8 * tree_count(shape.rows) + 5e-7)
     return 0.005 + reading_signals + refit_seconds(estimator, shape)

@@ -5,10 +5,12 @@ neighbour's membership, or chance, than the row's own.
 """
 
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
+from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from rowleak.core.attacks.reference.encoding import Singles
@@ -30,28 +32,35 @@ def grow_leaves(matrix: Singles, labels: Ints | Floats, seed: int) -> Codes:
     kind = DecisionTreeRegressor if labels.dtype.kind == "f" else DecisionTreeClassifier
     tree = kind(min_samples_leaf=3, max_features=0.3, max_depth=40, random_state=seed)
     # It warns of classes that are nearly as many as the rows.
-    with warnings.catch_warnings(action="ignore"):
-        tree.fit(matrix[rows], labels[rows])
-    return np.asarray(tree.apply(matrix), dtype=np.int32)
+    with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
+        tree.fit(matrix[rows], labels[rows], check_input=False)
+    return np.asarray(tree.apply(matrix, check_input=False), dtype=np.int32)
 
 
-@dataclass(frozen=True)
 class Neighbours:
-    # For each tree: each row's leaf, and its cell, which is the part of the leaf in its group.
-    leaves: list[Codes]
-    cells: list[Codes]
+    """For each tree, each row's cell: the part of its leaf that is in its own group."""
 
-    @classmethod
-    def within(cls, leaves: list[Codes], groups: Ints) -> "Neighbours":
-        keys = (leaf.astype(np.int64) * (groups.max() + 1) + groups for leaf in leaves)
-        return cls(leaves, [np.unique_inverse(key)[1].astype(np.int32) for key in keys])
+    def __init__(self, leaves: list[Codes], groups: Ints) -> None:
+        width, cells, leaf_of_cell = int(groups.max()) + 1, [], []
+        cells_before = leaves_before = 0
+        for leaf in leaves:
+            cell, keys = pd.factorize(leaf.astype(np.int64) * width + groups)
+            cells.append(cell.astype(np.int32) + cells_before)
+            leaf_of_cell.append(keys // width + leaves_before)
+            cells_before, leaves_before = cells_before + len(keys), leaves_before + leaf.max() + 1
+        places = np.column_stack(cells).ravel()
+        starts = np.arange(0, len(places) + 1, len(leaves), dtype=np.int32)
+        self._cells = sparse.csr_array((np.ones(len(places)), places, starts))
+        self._leaves = np.concatenate(leaf_of_cell)
+        others = self._in_leaf(np.bincount(places)) - 1
+        self._weights = 1 / (np.maximum(others, 1) * len(leaves))
+        self._own_weights = self._cells @ self._weights
 
     def split_mean(self, values: Floats) -> tuple[Floats, Floats]:
         """The mean over a row's neighbours, as the parts from its own group and from the others."""
-        alike, unlike = np.zeros((2, len(values)))
-        for leaf, cell in zip(self.leaves, self.cells, strict=True):
-            weight = 1 / (np.maximum(np.bincount(leaf) - 1, 1) * len(self.leaves))[leaf]
-            in_cell = np.bincount(cell, values)[cell]
-            alike += weight * (in_cell - values)
-            unlike += weight * (np.bincount(leaf, values)[leaf] - in_cell)
-        return alike, unlike
+        in_cell = self._cells.T @ values
+        alike = self._cells @ (self._weights * in_cell) - self._own_weights * values
+        return alike, self._cells @ (self._weights * (self._in_leaf(in_cell) - in_cell))
+
+    def _in_leaf(self, by_cell: Floats | Ints) -> Floats:
+        return np.asarray(np.bincount(self._leaves, by_cell)[self._leaves], dtype=np.float64)

@@ -82,6 +82,11 @@ class Recipe:
         return np.concatenate([method(_safe_indexing(self.matrix, batch)) for batch in batches])
 
 
+def quickest_recipe(estimator: Any) -> Any:
+    """The estimator, or one that trains sooner and makes as good a reference."""
+    return refit_of(estimator).quickest_recipe(estimator)
+
+
 def quickest_form(estimator: Any, matrix: Any) -> Any:
     """The table in the form that the estimator trains on soonest."""
     return refit_of(estimator).quickest_form(estimator, matrix)

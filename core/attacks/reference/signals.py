@@ -1,7 +1,6 @@
 """Reduce a model's outputs to a few numbers for each row. Nothing else of a reference is kept."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.attacks.reference.neighbours import Codes, Neighbours
@@ -23,7 +22,7 @@ class Signals:
     def __init__(self, labels: Ints | Floats, outputs: Floats, leaves: list[Codes]) -> None:
         self._labels = labels
         if outputs.ndim == 1:
-            everyone = Neighbours.within(leaves, np.zeros(len(labels), np.intp))
+            everyone = Neighbours(leaves, np.zeros(len(labels), np.intp))
             surprise = labels - everyone.split_mean(labels.astype(np.float64))[0]
             self._scale = float(np.abs(surprise).mean()) or 1.0
             self._groups = (surprise > 0).astype(np.intp)
@@ -31,9 +30,15 @@ class Signals:
         else:
             self._groups = labels.astype(np.intp)
             rarity = -np.log(np.bincount(self._groups)[self._groups] / len(labels))
-        self._neighbours = Neighbours.within(leaves, self._groups)
+        self._neighbours = Neighbours(leaves, self._groups)
         self._agreement = self._neighbours.split_mean(np.ones(len(labels)))[0]
         self.own_target = self.own(outputs)
+        large = np.flatnonzero(np.bincount(self._groups) >= SMALLEST_GROUP)
+        self._large = [np.flatnonzero(self._groups == group) for group in large]
+        self._quantiles = [
+            [np.sort(signal[rows]) for rows in (slice(None), *self._large)]
+            for signal in self.own_target
+        ]
         self.target = self.read(self.own_target)
         # What is known of each row without any model.
         self.traits = np.column_stack([self._agreement, rarity]).astype(np.float32)
@@ -57,19 +62,20 @@ class Signals:
         That takes out what differs for every row alike: a stand-in's calibration, rounding by a
         server, or a training set that was larger than the table's share of it.
         """
-        pairs = zip(own_signals, self.own_target, strict=True)
-        own = [self._matched(signal, target) for signal, target in pairs]
+        pairs = zip(own_signals, self._quantiles, strict=True)
+        own = [self._matched(signal, quantiles) for signal, quantiles in pairs]
         signals = list(own)
         for signal in own:
             alike, unlike = self._neighbours.split_mean(signal)
             signals += [alike / (self._agreement + 0.05), unlike / (1.05 - self._agreement)]
         return np.array(signals, dtype=np.float32)
 
-    def _matched(self, signal: Floats, target: Floats) -> Floats:
-        matched = _same_quantiles(signal, target)
-        for group in np.flatnonzero(np.bincount(self._groups) >= SMALLEST_GROUP):
-            rows = self._groups == group
-            matched[rows] = _same_quantiles(signal[rows], target[rows])
+    def _matched(self, signal: Floats, quantiles: list[Floats]) -> Floats:
+        matched, rest = np.empty(len(signal)), np.ones(len(signal), dtype=bool)
+        for rows, of_group in zip(self._large, quantiles[1:], strict=True):
+            matched[rows], rest[rows] = of_group[_places(signal[rows])], False
+        if rest.any():
+            matched[rest] = quantiles[0][_places(signal)[rest]]
         return matched
 
 
@@ -82,5 +88,7 @@ def _smoothing(outputs: Floats) -> float:
     return float(np.clip(smallest / 2, 1e-15, 0.005))
 
 
-def _same_quantiles(signal: Floats, target: Floats) -> Floats:
-    return np.asarray(np.sort(target)[rankdata(signal).astype(np.intp) - 1])
+def _places(signal: Floats) -> Ints:
+    """Each value's place in ascending order. Equal ones share the middle of theirs."""
+    _, inverse, counts = np.unique(signal, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts + (counts - 1) // 2)[inverse])

@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 from sklearn import ensemble, linear_model, neighbors, tree
 
 from rowleak.core.attacks.reference import cost
-from rowleak.core.attacks.reference.refit import Recipe
+from rowleak.core.attacks.reference.refit import Recipe, quickest_recipe
 from rowleak.core.attacks.reference.signals import Signals
 from rowleak.core.attacks.reference.training import (
     TRAINED,
@@ -33,6 +33,7 @@ def candidates(*, regression: bool) -> dict[str, Any]:
         "linear model": linear_model.Ridge() if regression else linear_model.LogisticRegression(),
         "decision tree": make(tree, "DecisionTree"),
         "pruned decision tree": make(tree, "DecisionTree", min_samples_leaf=7, max_depth=8),
+        "small decision tree": make(tree, "DecisionTree", min_samples_leaf=7, max_leaf_nodes=10),
         "boosted trees": make(ensemble, "HistGradientBoosting", early_stopping=False),
         "random forest": make(ensemble, "RandomForest"),
         "shallow boosted trees": make(
@@ -66,7 +67,8 @@ def train_closest(
     plain: Recipe, signals: Signals, shape: cost.Shape, budget: float, work: Work
 ) -> tuple[str, Trained]:
     """Try each candidate once, and train references from the one that is most like the target."""
-    learners = candidates(regression=plain.kind == "values")
+    kinds = candidates(regression=plain.kind == "values")
+    learners = {name: quickest_recipe(kind) for name, kind in kinds.items()}
     names, spent = _affordable(learners, shape, budget)
     recipes = {name: replace(plain, estimator=learners[name]) for name in names}
     inside = work.subsets(shape, cost.USUAL_REFERENCES)[0]

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from math import ceil
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rowleak.core.attack import Context
 from rowleak.core.attacks.reference import cost
@@ -19,10 +18,11 @@ from rowleak.core.attacks.reference.signals import Signals
 from rowleak.core.attacks.reference.subsets import draw_subsets
 from rowleak.core.model import Bools, Ints
 from rowleak.core.refit import Shape
+from rowleak.core.threads import one_thread
 from rowleak.errors import OverBudgetError
 
 # The share of the attack that is done once the references are trained.
-TRAINED = 0.85
+TRAINED = 0.95
 
 
 @dataclass
@@ -59,14 +59,8 @@ class Work:
 
 
 def _on_one_thread(call: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    with _thread_pools().limit(limits=1):
+    with one_thread():
         return [call(item) for item in items]
-
-
-# Finding the pools takes longer than fitting a small tree.
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
 
 
 class RefitError(Exception):

@@ -1,15 +1,24 @@
 """How scikit-learn's estimators are trained again, and what that costs."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from rowleak.core import refit
+from rowleak.core.models.sklearn import imitation
+from rowleak.core.models.sklearn.imitation import ByLightGBM
 from rowleak.core.refit import Settings, Shape, setting
+
+# A reference forest has half of the trees, down to this many. Most of its noise is in which rows it
+# saw, so on the benchmark that costs 0.003 of AUC.
+FEWEST_TREES = 50
 
 
 class ScikitRefit(refit.Refit):
@@ -35,6 +44,18 @@ class ScikitRefit(refit.Refit):
         if isinstance(estimator, OrdinalEncoder) and estimator.handle_unknown == "error":
             wanted |= {"handle_unknown": "use_encoded_value", "unknown_value": -1}
         return refit.those_it_has(estimator, wanted)
+
+    def quickest_recipe(self, estimator: Any) -> Any:
+        if isinstance(estimator, Pipeline):
+            *before, (name, last) = estimator.steps
+            quicker = refit.refit_of(last).quickest_recipe(last)
+            return copy.copy(estimator).set_params(steps=[*before, (name, quicker)])
+        if type(estimator).__module__ == "sklearn.ensemble._forest":
+            trees = estimator.n_estimators
+            return clone(estimator).set_params(
+                n_estimators=max(trees // 2, min(trees, FEWEST_TREES))
+            )
+        return ByLightGBM(estimator) if ByLightGBM.can_imitate(estimator) else estimator
 
     def quickest_form(self, estimator: Any, matrix: Any) -> Any:
         # Trees make this array at every call, which takes as long as growing one.
@@ -76,6 +97,12 @@ def _exact_boosting(settings: Settings, shape: Shape) -> float:
     return shape.outputs * refit.forest_seconds(settings, shape)
 
 
+def _imitated(settings: Settings, shape: Shape) -> float:
+    if shape.members > imitation.MOST_ROWS:
+        return refit.refit_seconds(settings["estimator"], shape)
+    return refit.histogram_seconds(settings["estimator"].get_params(), shape)
+
+
 def _linear(shape: Shape) -> float:
     return 0.005 + 1e-7 * shape.members * (shape.columns + 10) * shape.outputs
 
@@ -108,6 +135,7 @@ _FORMULAS: dict[tuple[str, ...], Callable[[Settings, Shape], float]] = {
     ("BaseForest",): refit.forest_seconds,
     ("BaseGradientBoosting",): _exact_boosting,
     ("BaseHistGradientBoosting",): partial(refit.histogram_seconds, per_leaf=3e-5),
+    ("ByLightGBM",): _imitated,
     ("BaseMultilayerPerceptron",): _network,
     ("KNeighbors", "RadiusNeighbors"): _nearest,
     ("BaseLibSVM",): _kernel,

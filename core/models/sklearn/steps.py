@@ -18,8 +18,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
+from rowleak.core import threads
 from rowleak.core.models import LIBRARIES, library_model
 
 # Settings that change how an estimator runs and not what it has learnt.
@@ -51,7 +51,7 @@ def one_thread() -> Iterator[None]:
     """Threads add up a forest's votes in any order, and warnings may quote cells."""
     with (
         parallel_config(backend="sequential"),
-        threadpool_limits(1),
+        threads.one_thread(),
         config_context(assume_finite=False),
         warnings.catch_warnings(action="ignore"),
     ):

@@ -7,8 +7,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from rowleak.core.checks.training import MISFIT, SWAPPED
@@ -93,3 +94,19 @@ def test_columns_named_by_position_are_taken_in_that_order():
     model = LogisticRegression().fit(TABLE[FEATURES].to_numpy(), TABLE.y)
     shuffled = sort_errors(table[["2", "y", "0", "member", "1"]], model)
     assert shuffled.scores["error_sort"].equals(sort_errors(table, model).scores["error_sort"])
+
+
+def test_a_scaler_that_was_fitted_before_the_split_is_no_refit():
+    table = people(1500).drop(columns="p")
+    scaler = StandardScaler().fit(table[FEATURES])
+    members = table[table.member]
+    linear = LogisticRegression(tol=1e-8).fit(scaler.transform(members[FEATURES]), members.y)
+    result = run_all(make_pipeline(scaler, linear), table).result
+    assert (result.basis, failed(result)) == ("model", {})
+
+
+def test_stored_rows_with_many_copies_do_not_confirm_more_members_than_they_are():
+    table = people(300).drop(columns="p")
+    table[FEATURES] = table[FEATURES] > 0
+    result = run_all(fit(KNeighborsClassifier(), table), table, attacks=["error_sort"]).result
+    assert result.basis == "model"

@@ -178,7 +178,7 @@ def test_groups_that_are_people_stay_unnamed(column, value):
 
 
 def test_the_summary_quotes_the_figure_that_it_rests_on():
-    table = people(12_000)
+    table = people(20_000)
     found = verdict(memorised(table, table.index < 40))
     assert list(found["lower_bounds"]) == ["tpr_at_0_1pct_fpr"]
     named, wrongly = re.search(r"identifies (\d+) of .* naming (\d+) of", found["summary"]).groups()

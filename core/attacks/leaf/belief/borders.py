@@ -9,8 +9,9 @@ import numpy as np
 from rowleak.core.leaves.description import Borders
 from rowleak.core.model import Floats
 
-# Distances looked at for each split. The chance that none of them holds a drawn row is small.
-DISTANCES = 14
+# Distances looked at for each split, and rows on each side. The chance that none of them is a drawn
+# row is small.
+DISTANCES, ROWS_A_SIDE = 14, 20
 
 
 class BorderFactor:
@@ -25,14 +26,18 @@ class BorderFactor:
         ranks = np.cumsum(new_split | (np.diff(distances, prepend=-1) != 0))
         splits = np.cumsum(new_split) - 1
         ranks -= ranks[new_split][splits]
-        near = ranks < DISTANCES
+        sides = (borders.offsets[order] > 0).astype(np.intp)
+        # How many rows of the same split and side come before each.
+        rights = np.cumsum(sides) - sides
+        rights -= rights[new_split][splits]
+        places = np.arange(len(splits)) - np.flatnonzero(new_split)[splits]
+        near = (ranks < DISTANCES) & (np.where(sides, rights, places - rights) < ROWS_A_SIDE)
         kept = order[near]
 
         self.rows = borders.rows[kept]
         self._may_border = borders.may_border[kept]
         self._shape = (2, DISTANCES, int(splits[-1]) + 1)
-        sides = (borders.offsets[kept] > 0).astype(np.intp)
-        self._cells = np.ravel_multi_index((sides, ranks[near], splits[near]), self._shape)
+        self._cells = np.ravel_multi_index((sides[near], ranks[near], splits[near]), self._shape)
         # The chance that a row which the table lacks sits at a given distance.
         self._absent_here = 0.1 * min(absent, 1.0) + 1e-4
         self._unexplained = self._absent_here * (min(absent, 1.0) + 1e-2)

@@ -22,6 +22,8 @@ CERTAIN = 12.0
 # Runs that are averaged, and passes over the trees in each. Time grows with both.
 RUNS = 2
 SWEEPS = 3
+# At half a step each, a lone tree's messages have then settled to a few parts in a thousand.
+LONE_SWEEPS, SWEEPS_AFTER_RIVALS = 12, 5
 # Rival splits overlap, so they are heard in small steps, and found afresh after each.
 RIVAL_ROUNDS = 3
 RIVAL_STEP = 0.3
@@ -108,11 +110,11 @@ class Beliefs:
         """
         if len(self.trees) < 5:
             # A lone tree's factors hear only from each other, so they need many small steps.
-            log_odds = self._run(self.trees, sweeps=20, step=0.5)
+            log_odds = self._run(self.trees, sweeps=LONE_SWEEPS, step=0.5)
             if self._rivals is not None:
                 for _ in range(RIVAL_ROUNDS):
                     self._settled += RIVAL_STEP * np.clip(self._rivals(log_odds), -4, 4)
-                    log_odds = self._run(self.trees, sweeps=20, step=0.5)
+                    log_odds = self._run(self.trees, SWEEPS_AFTER_RIVALS, step=0.5, afresh=False)
             return log_odds
         # Trees that are all grown on the same rows repeat each other more.
         step = 0.5 if self.trees[0].sees_every_member else 1.0
@@ -124,11 +126,14 @@ class Beliefs:
         runs = np.array(list(parallel_map(run, orders)))
         return np.asarray(logsumexp(log_expit(runs), axis=0) - logsumexp(log_expit(-runs), axis=0))
 
-    def _run(self, trees: list[TreeBeliefs], sweeps: int, step: float) -> Floats:
+    def _run(
+        self, trees: list[TreeBeliefs], sweeps: int, step: float, *, afresh: bool = True
+    ) -> Floats:
         """Trees take turns, since alike trees overshoot if they all move at once."""
         log_odds = self._settled.copy()
         for tree in trees:
-            tree.forget()
+            if afresh:
+                tree.forget()
             log_odds += tree.said
         for tree in trees * sweeps:
             log_odds -= tree.said

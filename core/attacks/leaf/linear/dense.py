@@ -25,7 +25,7 @@ def add_square(lower: Floats, block: Floats, cores: Cores) -> None:
         columns = slice(start, start + TILE)
         lower[start:, columns] += (block[:, columns].T @ block[:, start:]).T
 
-    _share(add, range(0, len(lower), TILE), cores)
+    share(add, range(0, len(lower), TILE), cores)
 
 
 def factorise(lower: Floats, cores: Cores) -> None:
@@ -44,9 +44,10 @@ def factorise(lower: Floats, cores: Cores) -> None:
         columns = slice(start, start + TILE)
         corner = linalg.cholesky(remainder(columns, columns), lower=True, check_finite=False)
         lower[columns, columns] = corner
-        _share(partial(solve, columns, corner), range(start + TILE, len(lower), 2 * TILE), cores)
+        share(partial(solve, columns, corner), range(start + TILE, len(lower), 2 * TILE), cores)
 
 
-def _share(work: Callable[[int], None], starts: Iterable[int], cores: Cores) -> None:
+def share(work: Callable[[int], None], starts: Iterable[int], cores: Cores) -> None:
+    """Calls `work` on each start, in threads. The calls must write to different places."""
     with ThreadPoolExecutor(min(cores(), MOST_THREADS)) as threads:
         list(threads.map(work, starts))

@@ -63,13 +63,17 @@ def tree_equations(tree: Tree, *, most_entries: int) -> Equations:
     """
     rows, leaves = _smallest_leaves(tree, most_entries // len(tree.sums))
     size = len(tree.sums[0].totals)
-    starts = np.append(0, np.cumsum(np.bincount(leaves, minlength=size)))
+    lengths = np.bincount(leaves, minlength=size)
+    filled = np.flatnonzero(lengths)
+    firsts = (np.cumsum(lengths) - lengths)[filled]
 
     def by_leaf(values: Floats) -> Floats:
-        return np.asarray(np.bincount(leaves, values, minlength=size), dtype=np.float64)
+        sums = np.zeros(size)
+        sums[filled] = np.add.reduceat(values, firsts, dtype=np.float64)
+        return sums
 
     done: list[tuple[Floats, Floats, Floats]] = []
-    parts = []
+    useful_leaves = []
     for item in tree.sums:
         terms = item.terms[rows]
         known = np.isfinite(item.totals) & np.isfinite(by_leaf(terms**2))
@@ -86,14 +90,18 @@ def tree_equations(tree: Tree, *, most_entries: int) -> Equations:
         scale = np.divide(1, length, out=np.zeros(size), where=useful)
         terms, totals, errors = terms * scale[leaves], totals * scale, errors * scale
         done.append((terms, totals, errors))
-        matrix = sparse.csr_array(
-            (terms, rows.astype(np.int32), starts.astype(np.int32)),
-            shape=(size, len(tree.leaf_of_row)),
-        )
-        parts.append(Equations(matrix, totals, errors**2, np.full(size, item.family)).take(useful))
-    equations = stack(parts)
-    equations.matrix.eliminate_zeros()
-    return equations
+        useful_leaves.append(useful)
+    terms, totals, errors = (np.concatenate(each) for each in zip(*done, strict=True))
+    kept, lengths = np.concatenate(useful_leaves), np.tile(lengths, len(done))
+    entries = np.repeat(kept, lengths)
+    starts = np.append(0, np.cumsum(lengths[kept])).astype(np.int32)
+    matrix = sparse.csr_array(
+        (terms[entries], np.tile(rows.astype(np.int32), len(done))[entries], starts),
+        shape=(len(starts) - 1, len(tree.leaf_of_row)),
+    )
+    matrix.eliminate_zeros()
+    families = np.repeat([item.family for item in tree.sums], size)
+    return Equations(matrix, totals[kept], errors[kept] ** 2, families[kept])
 
 
 def _smallest_leaves(tree: Tree, most_rows: int) -> tuple[Ints, Ints]:

@@ -5,7 +5,9 @@ what that says of each one apart from its own Gaussian, weighs this against its 
 number of members, and fits the Gaussian anew. Unknowns that become certain leave the system.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
@@ -36,6 +38,10 @@ CERTAIN = 1e-3
 WIDEST = 4
 # The usual damping: half a step.
 STEP_BACK = 0.5
+# Where there is time for only a few sweeps, the first are refined. On adult and phoneme that makes
+# three as strong as four or five. Before many more sweeps, it makes rows falsely sure.
+FEW_SWEEPS = 6
+REFINED_SWEEPS, REFINEMENTS, REFINING_STEP, LEAST_SCALE = 3, 4, 0.6, 0.5
 
 
 @dataclass(frozen=True)
@@ -76,14 +82,16 @@ def propagate(
             break
         spent += cost
         totals = equations.totals - equations.matrix @ np.where(free, 0, means)
-        cavity = gaussian.condition(
-            matrix, totals, noise.variances(), means[free], variances[free], rng, context.cores
+        system = gaussian.Conditioned(
+            matrix, totals, noise.variances(), variances[free], rng, context.cores
         )
+        cavity = system.cavity(means[free])
         misfit = noise.update(cavity)
         errors = cavity.variances * (misfit if misfit > MISFIT else 1)
         may_retry = retries < MOST_RETRIES and spent + cost <= seconds
         if misfit > MISFIT and np.median(errors) > CERTAIN and may_retry:
             retries += 1
+            del system
             continue
         sweeps += 1
         seen[free], seen_variances[free] = cavity.means, errors
@@ -97,7 +105,15 @@ def propagate(
             )
 
         unit = weighting.scales[unknowns.classes] ** 2
-        doubted = seen_variances + DOUBT * unit * (1 - weighting.spread) ** 2
+        doubt = DOUBT * unit * (1 - weighting.spread) ** 2
+        if misfit <= MISFIT and sweeps <= REFINED_SWEEPS and seconds < FEW_SWEEPS * cost:
+            believe = partial(unknowns.take(free).posterior, weighting)
+            seen[free], seen_variances[free] = _refined(
+                system, cavity, believe, stand_ins=(means[free], variances[free]), doubt=doubt[free]
+            )
+        # Its square array must be gone before the next one is made.
+        del system
+        doubted = seen_variances + doubt
         earlier, belief = belief, unknowns.posterior(weighting, seen, doubted)
         moved_before, moved = moved, expit(belief.log_odds) - expit(earlier.log_odds)
         # Unknowns that swing back are overshooting each other.
@@ -114,6 +130,30 @@ def propagate(
         context.progress(min(max(spent / seconds, sweeps / MOST_SWEEPS), 1.0))
     finished = settled or sweeps == MOST_SWEEPS
     return Solution(sure.log_odds, weighting, noise.by_family(), sweeps, finished)
+
+
+def _refined(
+    system: gaussian.Conditioned,
+    cavity: gaussian.Cavity,
+    believe: Callable[[Floats, Floats], Posterior],
+    *,
+    stand_ins: tuple[Floats, Floats],
+    doubt: Floats,
+) -> tuple[Floats, Floats]:
+    """The cavity's means and variances after a few cheap steps, which refit only the means."""
+    means, variances = stand_ins
+    scale, first = 1.0, max(cavity.surprise, 1)
+    for _ in range(REFINEMENTS):
+        errors = scale * cavity.variances + doubt
+        believed = believe(cavity.means, errors).means
+        wanted = believed + scale * variances * (believed - cavity.means) / errors
+        means = means + REFINING_STEP * (wanted - means)
+        trial = system.cavity(means)
+        if trial.surprise > cavity.surprise:
+            break
+        # Better means err less, all by about the same factor.
+        cavity, scale = trial, max(trial.surprise / first, LEAST_SCALE)
+    return cavity.means, scale * cavity.variances
 
 
 def _stand_in(

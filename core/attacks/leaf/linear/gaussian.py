@@ -26,50 +26,63 @@ class Cavity:
     # For each equation, its squared weighted residual, and what its noise leads one to expect.
     misfit: Floats
     expected_misfit: Floats
+    # How far the means had to move, squared, over what their variances lead one to expect.
+    surprise: float
 
 
-def condition(
-    matrix: Any,
-    totals: Floats,
-    noise: Floats,
-    means: Floats,
-    variances: Floats,
-    rng: np.random.Generator,
-    cores: Cores,
-) -> Cavity:
-    """For `matrix @ x = totals` with that noise variance, and x believed to have those moments."""
-    spreads, weights = np.sqrt(variances), 1 / np.sqrt(noise)
-    # In these units every unknown and every equation's noise is standard normal.
-    scaled = sparse.csc_array(matrix, copy=True)
-    scaled.data *= np.repeat(spreads, np.diff(scaled.indptr))
-    scaled.data *= weights[scaled.indices]
-    probes = int(np.clip(MOST_DRAWN // len(means), 16, PROBES))
-    draws = rng.standard_normal((len(means), probes))
-    targets = np.column_stack(
-        [
-            weights * (totals - matrix @ means),
-            scaled @ draws + rng.standard_normal((len(totals), probes)),
-        ]
-    )
-    if len(means) <= len(totals):
-        shifts = gram.solver(scaled.tocsr(), cores)(scaled.T @ targets)
-        residuals = targets - scaled @ shifts
-    else:
-        residuals = gram.solver(scaled.T, cores)(targets)
-        shifts = scaled.T @ residuals
-    # Of each made-up truth, the part that the equations recover and the part that they miss.
-    recovered = np.maximum((shifts[:, 1:] ** 2).mean(axis=1), 1e-12)
-    missed = np.maximum(((draws - shifts[:, 1:]) ** 2).mean(axis=1), 1e-12)
-    return Cavity(
-        means=means + spreads * shifts[:, 0] * (1 + missed / recovered),
-        variances=variances * missed / recovered,
-        fitted=means + spreads * shifts[:, 0],
-        misfit=residuals[:, 0] ** 2,
-        expected_misfit=(residuals[:, 1:] ** 2).mean(axis=1),
-    )
+class Conditioned:
+    """For `matrix @ x = totals` with that noise variance, and x believed to have those variances.
+
+    All the work is in the variances. Given them, a cavity for other means costs next to nothing.
+    """
+
+    def __init__(
+        self,
+        matrix: Any,
+        totals: Floats,
+        noise: Floats,
+        variances: Floats,
+        rng: np.random.Generator,
+        cores: Cores,
+    ) -> None:
+        self._matrix, self._totals, self._variances = matrix, totals, variances
+        self._spreads, self._weights = np.sqrt(variances), 1 / np.sqrt(noise)
+        # In these units every unknown and every equation's noise is standard normal.
+        self._scaled = scaled = sparse.csc_array(matrix, copy=True)
+        scaled.data *= np.repeat(self._spreads, np.diff(scaled.indptr))
+        scaled.data *= self._weights[scaled.indices]
+        self._tall = len(variances) <= len(totals)
+        self._solve = gram.solver(scaled.tocsr() if self._tall else scaled.T, cores)
+        probes = int(np.clip(MOST_DRAWN // len(variances), 16, PROBES))
+        draws = rng.standard_normal((len(variances), probes))
+        shifts, residuals = self._fit(scaled @ draws + rng.standard_normal((len(totals), probes)))
+        # Of each made-up truth, the part that the equations recover and the part that they miss.
+        self._recovered = np.maximum((shifts**2).mean(axis=1), 1e-12)
+        self._missed = np.maximum(((draws - shifts) ** 2).mean(axis=1), 1e-12)
+        self._expected_misfit = (residuals**2).mean(axis=1)
+
+    def cavity(self, means: Floats) -> Cavity:
+        """What the equations say if x is believed to have these means."""
+        shifts, residuals = self._fit(self._weights * (self._totals - self._matrix @ means))
+        odds = self._missed / self._recovered
+        return Cavity(
+            means=means + self._spreads * shifts * (1 + odds),
+            variances=self._variances * odds,
+            fitted=means + self._spreads * shifts,
+            misfit=residuals**2,
+            expected_misfit=self._expected_misfit,
+            surprise=float(shifts @ shifts / self._recovered.sum()),
+        )
+
+    def _fit(self, targets: Floats) -> tuple[Floats, Floats]:
+        if self._tall:
+            shifts = self._solve(self._scaled.T @ targets)
+            return shifts, targets - self._scaled @ shifts
+        residuals = self._solve(targets)
+        return self._scaled.T @ residuals, residuals
 
 
 def seconds(matrix: Any) -> float:
-    """An estimate of what `condition` costs on one core."""
+    """An estimate of what `Conditioned` costs on one core."""
     rows = (matrix if matrix.shape[1] <= matrix.shape[0] else matrix.T).tocsr()
     return float(gram.seconds(rows) + 1e-7 * matrix.nnz + 3e-6 * sum(matrix.shape))

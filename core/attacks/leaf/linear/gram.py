@@ -14,7 +14,7 @@ from rowleak.core.attack import Cores
 from rowleak.core.attacks.leaf.linear import dense
 from rowleak.core.model import Bools, Floats, Ints
 
-BLOCK = 512
+BLOCK, NARROW = 512, 64
 DENSE_CELLS = 6_000_000
 # Seconds on one core for each multiplication and addition.
 DENSE_BY_DENSE = 4e-11
@@ -23,7 +23,10 @@ SPARSE_BY_SPARSE = 8e-9
 
 
 def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
-    """Factorises the product once, and returns the function that solves with it."""
+    """Factorises the product once, and returns the function that solves with it.
+
+    It takes double precision: much of the evidence is in leaves that differ by only a few rows.
+    """
     full_rows, order, full_columns, _ = _plan(rows)
     rows = rows[:, order]
     side = len(order)
@@ -33,8 +36,8 @@ def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
         _add_dense(gram, rows[full_rows], cores)
         rows = rows[~full_rows]
     if full_columns:
-        _add_full_columns(gram, rows[:, :full_columns], rows[:, full_columns:])
-    _add_sparse(gram[full_columns:, full_columns:], rows[:, full_columns:])
+        _add_full_columns(gram, rows[:, :full_columns], rows[:, full_columns:], cores)
+    _add_sparse(gram[full_columns:, full_columns:], rows[:, full_columns:], cores)
     # The relative part keeps rounding from making the matrix indefinite.
     np.fill_diagonal(gram, gram.diagonal() * (1 + 1e-12) + 1)
     dense.factorise(gram, cores)
@@ -74,17 +77,24 @@ def _add_dense(gram: Floats, rows: Any, cores: Cores) -> None:
         dense.add_square(gram, rows[start : start + step].toarray(), cores)
 
 
-def _add_full_columns(gram: Floats, full: Any, rest: Any) -> None:
+def _add_full_columns(gram: Floats, full: Any, rest: Any, cores: Cores) -> None:
     width = full.shape[1]
-    step = DENSE_CELLS // width
-    for start in range(0, full.shape[0], step):
-        block = full[start : start + step].toarray()
-        gram[:width, :width] += block.T @ block
-        gram[width:, :width] += rest[start : start + step].T.tocsr() @ block
+    _add_dense(gram[:width, :width], full, cores)
+    full, rest = full.tocsc(), rest.tocsr()
+
+    def add(start: int) -> None:
+        # The table is read once, in order, and the narrow result stays in the cache.
+        block = full[:, start : start + NARROW].toarray(order="C")
+        gram[width:, start : start + block.shape[1]] += rest.T @ block
+
+    dense.share(add, range(0, width, NARROW), cores)
 
 
-def _add_sparse(gram: Floats, rows: Any) -> None:
+def _add_sparse(gram: Floats, rows: Any, cores: Cores) -> None:
     columns = rows.T.tocsr()
-    for start in range(0, len(gram), BLOCK):
-        gram[start:, start : start + BLOCK] += (columns[start : start + BLOCK] @ rows).toarray().T
-        rows = rows[:, BLOCK:]
+
+    def add(start: int) -> None:
+        product = columns[start : start + BLOCK] @ rows[:, start:]
+        gram[start:, start : start + BLOCK] += product.toarray().T
+
+    dense.share(add, range(0, len(gram), BLOCK), cores)

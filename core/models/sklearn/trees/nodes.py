@@ -9,7 +9,9 @@ from rowleak.core.leaves.description import Borders, Contests, Sum
 from rowleak.core.model import Bools, Floats, Ints
 
 SQUARED_CRITERIA = ("squared_error", "friedman_mse")
-MOST_BORDERS = 3_000_000
+# Visits of rows to splits that are read in one tree: for each row, at least, and at most. Those to
+# the few largest nodes are left out, which on adult is 3% of the splits.
+BORDERS_A_ROW, LEAST_BORDERS, MOST_BORDERS = 5, 100_000, 3_000_000
 ROWS_AT_ONCE = 50_000
 # Rows times features times classes, over the splits whose rivals are weighed.
 MOST_CONTEST_CELLS = 10_000_000
@@ -61,7 +63,8 @@ def read_borders(
             key = (nodes.feature[split], nodes.threshold[split])
             telling[split] = key not in already_read
             already_read.add(key)
-    rows, splits, children = _visits(nodes, matrix, rows, telling, MOST_BORDERS)
+    most = np.clip(BORDERS_A_ROW * len(rows), LEAST_BORDERS, MOST_BORDERS)
+    rows, splits, children = _visits(nodes, matrix, rows, telling, most)
     if not len(rows):
         return None
     offsets = np.asarray(matrix[rows, nodes.feature[splits]]).ravel() - nodes.threshold[splits]

@@ -100,9 +100,10 @@ def test_the_cavity_matches_the_closed_form(equations, monkeypatch):
     matrix, totals = rng.normal(size=(equations, 30)), rng.normal(size=equations)
     means, variances = rng.random(30), rng.uniform(0.1, 1, 30)
     noise = np.full(equations, 0.1)
-    cavity = gaussian.condition(
-        sparse.csc_array(matrix), totals, noise, means, variances, rng, lambda: 1
+    system = gaussian.Conditioned(
+        sparse.csc_array(matrix), totals, noise, variances, rng, lambda: 1
     )
+    cavity = system.cavity(means)
     others = matrix[:, 1:]
     weights = np.linalg.solve((others * variances[1:]) @ others.T + np.diag(noise), matrix[:, 0])
     variance = 1 / (weights @ matrix[:, 0])

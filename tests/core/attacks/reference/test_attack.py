@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from rowleak.core.attack import Context
-from rowleak.core.attacks.reference import reference
+from rowleak.core.attacks.reference import cost, reference
 from rowleak.errors import NotApplicableError
 from tests.core.attacks.reference.cases import evidence_of, people, run
 
@@ -172,13 +172,16 @@ def test_scores_depend_on_the_seed_and_not_on_the_map(tree_evidence):
     assert np.array_equal(scores, spread)
     assert not np.array_equal(scores, reference(tree_evidence, Context(seed=1)).scores)
     assert shares == sorted(shares)
-    assert (len(shares) > 4, shares[-1]) == (True, 1.0)
+    assert (len(shares) > 3, shares[-1]) == (True, 1.0)
 
 
 def test_a_small_budget_buys_fewer_references_and_says_so(tree_evidence):
-    finding = reference(tree_evidence, Context(budget_seconds=0.4))
-    assert 4 <= finding.parameters["references"] < finding.parameters["references_wanted"]
-    assert finding.parameters["estimated_seconds"] <= 0.4
+    shape = cost.Shape.of(tree_evidence.features.to_numpy(), tree_evidence.member_count, 2)
+    each = cost.reference_seconds(tree_evidence.model.blueprint(), shape)
+    budget = cost.fixed_seconds(shape) + 6.5 * each
+    finding = reference(tree_evidence, Context(budget_seconds=budget))
+    assert 6 == finding.parameters["references"] < finding.parameters["references_wanted"]
+    assert finding.parameters["estimated_seconds"] <= round(budget, 1)
     assert "time budget allowed" in finding.gaps[0]
 
 

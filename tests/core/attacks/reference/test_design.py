@@ -44,7 +44,7 @@ def test_a_shadows_membership_cannot_be_read_from_signals_that_are_noise(members
 
 def test_neighbours_leave_the_row_itself_out():
     leaves = [np.array([0, 0, 0, 1], np.int32), np.array([0, 1, 1, 0], np.int32)]
-    neighbours = Neighbours.within(leaves, np.array([0, 0, 1, 0]))
+    neighbours = Neighbours(leaves, np.array([0, 0, 1, 0]))
     alike, unlike = neighbours.split_mean(np.array([4.0, 8.0, 16.0, 32.0]))
     assert alike.tolist() == [8 / 4 + 32 / 2, 4 / 4, 0, 4 / 2]
     assert unlike.tolist() == [16 / 4, 16 / 4 + 16 / 2, 12 / 4 + 8 / 2, 0]

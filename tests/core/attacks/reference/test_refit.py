@@ -1,10 +1,16 @@
 import numpy as np
+import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
-from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    BaggingClassifier,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+)
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
@@ -13,7 +19,7 @@ from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from rowleak.core.attacks.reference.refit import Recipe, fresh_copy
+from rowleak.core.attacks.reference.refit import Recipe, fresh_copy, quickest_recipe
 
 LABELS = np.repeat([0, 1, 2, 3], 30)
 MATRIX = LABELS[:, None] + np.random.default_rng(0).normal(scale=0.05, size=(120, 2))
@@ -94,3 +100,23 @@ def test_an_estimator_that_takes_groups_is_told_the_people_of_its_subset():
 
     recipe = Recipe(CountsPeople(), MATRIX, MATRIX[:, 0], "values", (), people=LABELS)
     assert set(recipe.outputs(LABELS > 0, 0)) == {3}
+
+
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_lightgbm_imitates_histogram_boosting(classes):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(600, 3)), columns=["a: b", "[c]", "d"])
+    values = rows.sum(axis=1) + rng.normal(size=600)
+    labels = pd.qcut(values, classes, labels=False) if classes else values
+    kind = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
+    own = make_pipeline(kind(max_iter=10, max_leaf_nodes=6, l2_regularization=3))
+    quick = quickest_recipe(clone(own)).fit(rows, labels)
+    assert "LGBM" in type(quick[-1].fitted_).__name__
+    method = "predict_proba" if classes else "predict"
+    real, imitated = (getattr(each, method)(rows) for each in (own.fit(rows, labels), quick))
+    assert np.abs(real - imitated).mean() < 0.1 * real.std()
+
+
+def test_settings_that_lightgbm_lacks_are_not_imitated():
+    own = HistGradientBoostingRegressor(loss="quantile", quantile=0.9)
+    assert quickest_recipe(own) is own

@@ -1,0 +1,44 @@
+import time
+
+import pytest
+from sklearn.svm import SVC
+
+from rowleak.core.attacks.running import STOPPED
+from rowleak.errors import InputError
+from tests.core.audits import failed, fit, people, run_all
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
+
+
+class Endless(SVC):
+    """Priced as any small SVC, though training it again never ends."""
+
+    def fit(self, X, y):
+        if type(self).trained:
+            time.sleep(1000)
+        return super().fit(X, y)
+
+
+@pytest.fixture
+def endless():
+    Endless.trained = False
+    model = fit(Endless(), people())
+    Endless.trained = True
+    return model
+
+
+@pytest.mark.parametrize("cores", [1, 2])
+def test_an_attack_that_overruns_is_stopped_and_the_others_are_kept(endless, cores):
+    machine = {"parallel_map": None, "cores": lambda: cores}
+    result = run_all(endless, people(), time_budget_seconds=4, **machine).result
+    assert result.skipped["reference"] == STOPPED
+    assert {"error_sort", "stored_rows"} <= set(result.attacks)
+    assert STOPPED in failed(result)["attacks"]
+    assert result.verdict.by_access["query"].risk == "inconclusive"
+    assert result.verdict.risk == "high"
+
+
+def test_so_is_the_training_of_a_twin(endless):
+    members = people().query("member").drop(columns="member")
+    with pytest.raises(InputError, match="more than time_budget_seconds"):
+        run_all(endless, members, member_column=None, time_budget_seconds=1, parallel_map=None)
