@@ -9,7 +9,7 @@ counts only in part.
 
 import argparse
 import json
-import statistics
+import os
 import subprocess
 import sys
 import tempfile
@@ -18,10 +18,11 @@ from pathlib import Path
 
 import httpx
 import joblib
+import numpy as np
 import psutil
 from sklearn.ensemble import RandomForestClassifier
 
-from benchmarks.service.measure import memory_mb, timed
+from benchmarks.service.measure import memory_mb
 from tests.harness import fabricate
 from tests.harness.processes import Process, eventually
 from tests.harness.service import ROWLEAK, clean_environment
@@ -29,7 +30,7 @@ from tests.harness.service import ROWLEAK, clean_environment
 AUDIT = "audit model.joblib table.csv --label y --member member --json"
 # Each command, and how often it is timed.
 COMMANDS = {"audit, 1,000 rows": (AUDIT, 3), "jobs": ("jobs", 5), "keys list": ("keys list", 5)}
-SETTLE_SECONDS, IDLE_SECONDS = 5, 30
+SETTLE_SECONDS, IDLE_SECONDS = 4, 20
 
 
 class Checkout:
@@ -47,6 +48,12 @@ class Checkout:
 
     def run(self, command):
         return self._output([*ROWLEAK, *command.split()])
+
+    def seconds(self, command):
+        """Its wall time, and the CPU time of all its processes."""
+        wall, cpu = time.perf_counter(), sum(os.times()[2:4])
+        self.run(command)
+        return time.perf_counter() - wall, sum(os.times()[2:4]) - cpu
 
     def _output(self, command):
         done = subprocess.run(
@@ -79,7 +86,7 @@ def cpu_seconds(processes: list[psutil.Process]):
 
 
 def show(name, before, now):
-    print(f"{name:32} {before:8.3f} {now:8.3f} {now / before:8.2f}", flush=True)
+    print(f"{name:36} {before:8.3f} {now:8.3f} {now / before:8.2f}", flush=True)
 
 
 def main():
@@ -92,7 +99,7 @@ def main():
     with tempfile.TemporaryDirectory(prefix="rowleak-") as temporary:
         folder, table = Path(temporary), fabricate.people(1000, features=10)
         table.to_csv(folder / "table.csv", index=False)
-        model = fabricate.fit(RandomForestClassifier(random_state=0), table)
+        model = fabricate.fit(RandomForestClassifier(10, random_state=0), table)
         joblib.dump(model, folder / "model.joblib")
         checkouts = [Checkout(name, code, folder) for name, code in codes.items()]
         for checkout in checkouts:
@@ -100,13 +107,12 @@ def main():
             result = json.loads(checkout.run(AUDIT))["result"]
             figures = {name: round(found["auc"], 3) for name, found in result["attacks"].items()}
             print(f"{checkout.name}: risk {result['verdict']['risk']}, AUC {figures}")
-        print(f"{'':32} {'before':>8} {'now':>8} {'ratio':>8}")
+        print(f"{'':36} {'before':>8} {'now':>8} {'ratio':>8}")
         for name, (command, rounds) in COMMANDS.items():
-            seconds = [
-                [timed(lambda c=checkout, line=command: c.run(line)) for checkout in checkouts]
-                for _ in range(rounds)
-            ]
-            show(f"{name}, median s", *map(statistics.median, zip(*seconds, strict=True)))
+            runs = [[checkout.seconds(command) for checkout in checkouts] for _ in range(rounds)]
+            wall, cpu = np.median(runs, axis=0).T
+            show(f"{name}, median wall s", *wall)
+            show(f"{name}, median CPU s", *cpu)
         shares, sizes = zip(*(checkout.idle() for checkout in checkouts), strict=True)
         show("idle serve, % of a core", *shares)
         show("idle serve, summed PSS in GB", *sizes)

@@ -37,8 +37,8 @@ class EmbeddedChannel(sql_transport.Channel):
             self._empty_at_version = version
             raise
 
-    def _put(self, queue: str, payload: Any, **arguments: Any) -> None:
-        super()._put(queue, payload, **arguments)  # type: ignore[no-untyped-call]
+    def _put(self, queue: str, message: Any, **arguments: Any) -> None:
+        super()._put(queue, message, **arguments)  # type: ignore[no-untyped-call]
         wake_a_consumer(self.connection.client.hostname)
 
     def close(self) -> None:
@@ -55,6 +55,7 @@ class EmbeddedTransport(sql_transport.Transport):
 
     def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         """Look once, as Celery acknowledges finished tasks only between these calls."""
+        assert self.client is not None and self.cycle is not None
         pipe = _pipe(self.client.hostname)
         with suppress(Empty):
             self.cycle.get(self._deliver)
