@@ -37,7 +37,8 @@ class EmbeddedChannel(sql_transport.Channel):
             self._empty_at_version = version
             raise
 
-    def _put(self, queue: str, message: Any, **arguments: Any) -> None:
+    # Kombu's own two base classes name the second argument differently.
+    def _put(self, queue: str, message: Any, **arguments: Any) -> None:  # type: ignore[override]
         super()._put(queue, message, **arguments)  # type: ignore[no-untyped-call]
         wake_a_consumer(self.connection.client.hostname)
 
@@ -58,7 +59,7 @@ class EmbeddedTransport(sql_transport.Transport):
         assert self.client is not None and self.cycle is not None
         pipe = _pipe(self.client.hostname)
         with suppress(Empty):
-            self.cycle.get(self._deliver)
+            self.cycle.get(self._deliver)  # type: ignore[no-untyped-call]
             return
         if pipe is None:
             time.sleep(LOOK_SECONDS_WITHOUT_PIPE)
