@@ -110,6 +110,6 @@ class Budget:
         self.left -= share
         return self.deviation(share)
 
-    def _with_noise(self, exact: Floats, deviation: float) -> Floats:
+    def _with_noise(self, exact: Floats | Ints, deviation: float) -> Floats:
         noisy = self._sampler(exact.ravel().astype(np.int64), deviation * UNIT)
         return noisy.reshape(exact.shape) / UNIT

@@ -65,10 +65,11 @@ def _coded(column: "pd.Series[Any]") -> tuple[Ints, list[Label]]:
     pandas names equal cells, such as 1, 1.0 and True, after the first that it meets, which would
     show that row. Here a cell alone decides its spelling.
     """
+    codes: Ints
     if column.dtype == object:
         codes, cells = np.arange(len(column)), column.tolist()
     elif isinstance(column.dtype, pd.CategoricalDtype):
-        codes, cells = column.cat.codes.to_numpy(), column.cat.categories.tolist()
+        codes, cells = np.asarray(column.cat.codes, np.intp), column.cat.categories.tolist()
     else:
         codes, distinct = pd.factorize(column)
         cells = distinct.tolist()

@@ -36,7 +36,7 @@ def mu_below(risk: str, thresholds: Thresholds) -> float:
     auc, tpr = getattr(thresholds, f"{risk}_auc"), getattr(thresholds, f"{risk}_tpr")
     by_auc = math.sqrt(2) * ndtri(auc - 2 * SLACK)
     by_tpr = ndtri(tpr - 2 * SLACK) - ndtri(FPR[TPR] + SLACK)
-    mu = math.floor(100 * min(by_auc, by_tpr)) / 100
+    mu = math.floor(100 * float(min(by_auc, by_tpr))) / 100
     if mu < LEAST_MU:
         raise InputError(
             f"The thresholds of {risk!r} are so close to chance that no model can be trained "
@@ -58,4 +58,5 @@ def _epsilon(mu: float) -> float:
         tails = ndtr(mu / 2 - epsilon / mu) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
         return float(tails) - (DELTA - SLACK)
 
-    return math.ceil(1000 * (brentq(excess, 0, mu * (mu + 10)) + EPSILON_SLACK)) / 1000
+    exact = float(brentq(excess, 0, mu * (mu + 10)))
+    return math.ceil(1000 * (exact + EPSILON_SLACK)) / 1000

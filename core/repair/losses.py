@@ -93,7 +93,7 @@ class CrossEntropy:
 def probabilities(scores: Floats) -> Floats:
     """The logistic function of one line of scores, or the softmax of several."""
     if len(scores) == 1:
-        return 1 / (1 + np.exp(-scores.clip(-50, 50)))
+        return np.asarray(1 / (1 + np.exp(-scores.clip(-50, 50))))
     powers = np.exp(scores - scores.max(axis=0))
     chances: Floats = powers / sum(powers)
     return chances
@@ -117,7 +117,8 @@ class SquaredError:
     def derivatives(self, scores: Floats) -> Floats:
         gradients = (self.labels - scores).clip(-self.bound, self.bound) / self.bound
         hessians = np.full_like(gradients, SQUARED_HESSIAN_WEIGHT)
-        return np.concatenate([gradients, hessians]) / float(np.hypot(1, SQUARED_HESSIAN_WEIGHT))
+        derivatives: Floats = np.concatenate([gradients, hessians])
+        return derivatives / float(np.hypot(1, SQUARED_HESSIAN_WEIGHT))
 
     def step(self) -> float:
         return SQUARED_HESSIAN_WEIGHT * self.bound

@@ -40,7 +40,7 @@ class Histogram:
     def quantiles(self, levels: Floats) -> Floats:
         """The numbers that these shares of the people between the edges are under."""
         below = np.cumsum([0, *self.counts[1:-2]])
-        return np.interp(levels * below[-1], below, self.edges)
+        return np.asarray(np.interp(levels * below[-1], below, self.edges))
 
 
 def find_histogram(
