@@ -171,7 +171,7 @@ class Assessment:
         if judgement is None:
             summary = _joined(sentences)
             return Verdict(risk="inconclusive", attack=None, confounded=False, summary=summary)
-        if self._guarantee_rules_out_high():
+        if proven := self._guarantee_rules_out_high():
             judgement = replace(judgement, too_small=False)
         reading, group, least = judgement.reading, judgement.reading.group, least_level(checks)
         # With wrong inputs, that nothing was found is no news.
@@ -179,7 +179,7 @@ class Assessment:
             sentences.append(summarise(judgement, by_person=self._truth.people is not None))
         if unsettled := self._subject.takes_over and judgement.too_small:
             sentences.append("To settle that, give rows that the model never saw.")
-        if least < HIGH and reading.level < HIGH and not judgement.too_small:
+        if max(least, reading.level) < HIGH and not (judgement.too_small or proven):
             sentences += [
                 unjudged(grouping, self.evaluation.too_small(grouping.groups, ran)) or ""
                 for grouping in self._groupings()

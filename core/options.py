@@ -53,7 +53,7 @@ class FrameOptions(Request):
     seed: int = Field(default=0, ge=0, lt=2**31)
     """The same inputs and seed give the same scores."""
     time_budget_seconds: float = Field(default=600, gt=0, le=86_400)
-    """A large job does less work to fit this."""
+    """A large job does less work to fit this, and an attack that overruns is stopped."""
 
     def check_against(
         self, *, has_model: bool, two_tables: bool, members_alone: bool = False

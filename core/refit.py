@@ -112,5 +112,7 @@ def histogram_seconds(settings: Settings, shape: Shape, *, per_leaf: float = 4e-
     trees = shape.outputs * setting(settings, "n_estimators", setting(settings, "max_iter", 100))
     leaves = setting(settings, "num_leaves", setting(settings, "max_leaf_nodes", 64))
     leaves = min(leaves, 2 ** min(setting(settings, "max_depth", 20), 20), shape.members / 20 + 1)
-    splitting = leaves * (per_leaf + 6e-7 * shape.columns)
-    return trees * (splitting + 2e-9 * shape.members * (shape.columns + 20) + 5e-8 * shape.rows)
+    # Every bin of every column is tried, and a column with two values has few.
+    splitting = leaves * (per_leaf + 2e-6 * shape.sorted_columns)
+    each = splitting + 2e-9 * shape.members * (shape.columns + 20) + 5e-8 * shape.rows
+    return trees * each + 2e-7 * min(shape.members, 200_000) * shape.sorted_columns

@@ -5,6 +5,8 @@ from hypothesis import settings
 
 # Tests run side by side, and OpenMP threads that wait for a busy core spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# LightGBM picks its own number of threads.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

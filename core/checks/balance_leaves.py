@@ -142,7 +142,9 @@ class Accounts:
         if self._falls_short(by_class) or self._means_differ():
             return True
         if self._weighted or any(tree.tally and tree.tally.estimated for tree in self._trees):
-            return self._fit.labels.noise > NOISE_OF_WEIGHTS and not self._fit.labels.confirms()
+            draws = self._ensemble.draws
+            allowed = max(NOISE_OF_WEIGHTS, NOISE_MARGIN * (1 - draws) / draws)
+            return self._fit.labels.noise > allowed and not self._fit.labels.confirms()
         share = min(min(self._drawn, 1) * self._ensemble.draws, self._fit.lightest)
         return bool(self._fit.labels.noise > LEAST_NOISE + NOISE_MARGIN * (1 - share) / share)
 

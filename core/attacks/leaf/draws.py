@@ -134,4 +134,5 @@ def _knapsack(tree: Tree, leaf: int, rows: Ints) -> Knapsack | None:
 def _plain_evidence(knapsack: Knapsack, counts: Ints, share: float) -> Floats:
     """Log likelihood ratios from the kinds that were drawn wholly or not at all."""
     whole = counts == np.bincount(knapsack.kind_of_row)
-    return np.where(counts == 0, np.log(1 - share), SURE * whole)[knapsack.kind_of_row]
+    by_kind: Floats = np.where(counts == 0, np.log(1 - share), SURE * whole)
+    return by_kind[knapsack.kind_of_row]

@@ -16,6 +16,8 @@ USUAL_REFERENCES = 8
 MOST_REFERENCES = 32
 # Cheap models get more than the usual number of references, until they cost this much in all.
 NEGLIGIBLE_SECONDS = 1.5
+# A lopsided split gets more too, until they cost this much.
+AFFORDABLE_SECONDS = 60
 # References times rows. Each takes 25 bytes, so this is 400 MB.
 MOST_SIGNALS = 16_000_000
 
@@ -24,6 +26,7 @@ def reference_count(shape: Shape, each: float, budget: float) -> int:
     """How many references to train at `each` seconds apiece. It may be too few to use."""
     rarer_side = max(1, min(shape.members, shape.rows - shape.members))
     for_both_sides = min(ceil(3 * shape.rows / rarer_side), MOST_REFERENCES * 3 // 4)
+    for_both_sides = min(for_both_sides, int(AFFORDABLE_SECONDS / each))
     wanted = max(USUAL_REFERENCES, for_both_sides, NEGLIGIBLE_SECONDS / each)
     room = max(FEWEST_REFERENCES, MOST_SIGNALS / shape.rows)
     count = min(wanted, MOST_REFERENCES, room, (budget - fixed_seconds(shape)) / each)

@@ -37,7 +37,7 @@ class Block:
     def sizes(self) -> Ints:
         """For each equation, the terms that take up memory."""
         if sparse.issparse(self.terms):
-            return np.diff(self.terms.indptr).astype(np.intp)
+            return np.asarray(np.diff(self.terms.indptr), dtype=np.intp)
         return np.full(len(self), self.terms.shape[0])
 
     def take(self, kept: Any) -> "Block":

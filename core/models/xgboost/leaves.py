@@ -72,7 +72,8 @@ class SavedTrees:
                 return Shrinkage.of([self.nodes(index) for index in first])
         config = json.loads(self.booster.save_config())["learner"]["gradient_booster"]
         settings = config.get("gbtree", config)["tree_train_param"]
-        return Shrinkage(*(float(settings[name]) for name in ("eta", "alpha", "lambda")))
+        rate, l1, l2 = (float(settings[name]) for name in ("eta", "alpha", "lambda"))
+        return Shrinkage(rate, l1, l2)
 
 
 class RoutedTrees:

@@ -1,6 +1,7 @@
 """Inputs that are not what they are said to be never clear a model."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
@@ -110,3 +111,13 @@ def test_stored_rows_with_many_copies_do_not_confirm_more_members_than_they_are(
     table[FEATURES] = table[FEATURES] > 0
     result = run_all(fit(KNeighborsClassifier(), table), table, attacks=["error_sort"]).result
     assert result.basis == "model"
+
+
+@pytest.mark.parametrize(("classes", "drawn"), [(2, 0.1), (10, None), (60, None)])
+def test_a_shallow_forest_bears_out_its_members_and_not_other_labels(classes, drawn):
+    table = people(3000).drop(columns="p")
+    table["y"] = pd.qcut(table.a + table.b + table.y, classes, labels=False)
+    model = fit(RandomForestClassifier(20, max_depth=3, max_samples=drawn, random_state=0), table)
+    shuffled = table.assign(y=table.y.sample(frac=1, random_state=0).to_numpy())
+    assert "trained_on_members" not in failed(sort_errors(table, model).result)
+    assert "trained_on_members" in failed(sort_errors(shuffled, model).result)

@@ -22,7 +22,7 @@ CERTAIN = 12.0
 # Runs that are averaged, and passes over the trees in each. Time grows with both.
 RUNS = 2
 SWEEPS = 3
-# At half a step each, a lone tree's messages have then settled to a few parts in a thousand.
+# On the benchmark's lone trees, 20 of each give the same power.
 LONE_SWEEPS, SWEEPS_AFTER_RIVALS = 12, 5
 # Rival splits overlap, so they are heard in small steps, and found afresh after each.
 RIVAL_ROUNDS = 3

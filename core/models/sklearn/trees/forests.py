@@ -51,7 +51,7 @@ def _describe(model: Any, matrix: Any, labels: Any, *, share: float | Floats, am
     leaves = route(model, matrix)
     sums: tuple[Sum, ...] = ()
     if hasattr(model, "classes_"):
-        counts = _class_counts(nodes)
+        counts = _class_counts(nodes, only_drawn=isinstance(share, float) and share < 1)
         tally = class_tally(leaves, labels, counts, estimated=_is_weighted(nodes))
         if among > 1 and np.all(np.equal(share, 1)):
             sums = class_sums(leaves, labels, counts)
@@ -84,11 +84,12 @@ def _regression_leaves(
     return tally, label_sums(leaves, labels, np.where(mixed, counts, np.nan), means, variances)
 
 
-def _class_counts(nodes: Any) -> Floats:
+def _class_counts(nodes: Any, *, only_drawn: bool = False) -> Floats:
     """Distinct training rows by leaf and class.
 
     A node records its distinct rows, and each class's weight. That is exact in a pure leaf and
     under class weights. Under the bootstrap, a mixed leaf's rows are shared out in proportion.
+    `only_drawn` says that no class weight was set, so that whole weights are numbers of draws.
     """
     is_leaf = nodes.children_left < 0
     shares = nodes.value[:, 0] / nodes.value[:, 0].sum(axis=1, keepdims=True)
@@ -97,7 +98,10 @@ def _class_counts(nodes: Any) -> Floats:
     if not _is_weighted(nodes):
         return np.asarray(np.rint(weights))
     scale = np.sqrt(nodes.n_node_samples)
-    rows_per_weight = nnls(weights / scale[:, None], scale * is_leaf)[0]
+    rows_per_weight = np.ones(weights.shape[1])
+    # A shallow tree has too few leaves to fit a figure for each class, where none is needed.
+    if not (only_drawn and np.allclose(weights, np.rint(weights))):
+        rows_per_weight = nnls(weights / scale[:, None], scale * is_leaf)[0]
     rows = weights * np.maximum(rows_per_weight, 1e-9)
     rows *= (nodes.n_node_samples / np.maximum(rows.sum(axis=1), 1e-300))[:, None]
     return np.asarray(np.maximum(np.rint(rows), 1) * present)
