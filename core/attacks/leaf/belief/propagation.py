@@ -25,8 +25,8 @@ SWEEPS = 3
 # On the benchmark's lone trees, 20 of each give the same power.
 LONE_SWEEPS, SWEEPS_AFTER_RIVALS = 12, 5
 # Rival splits overlap, so they are heard in small steps, and found afresh after each.
-RIVAL_ROUNDS = 3
-RIVAL_STEP = 0.3
+RIVAL_ROUNDS = 2
+RIVAL_STEP = 0.45
 
 
 class TreeBeliefs:
