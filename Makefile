@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo serve install test check wheel soak real-servers bench-power bench-service constraints
+.PHONY: demo serve install test check wheel soak real-servers bench-power bench-speed bench-service constraints
 
 demo: $(INSTALLED)
 	$(BIN)/rowleak demo
@@ -38,6 +38,10 @@ real-servers: $(INSTALLED)
 
 bench-power: $(INSTALLED)
 	$(BIN)/python -m benchmarks.power
+
+bench-speed: $(INSTALLED)
+	$(BIN)/python -m benchmarks.speed features
+	$(BIN)/python -m benchmarks.speed audits
 
 bench-service: $(INSTALLED)
 	$(BIN)/python -m benchmarks.service

@@ -4,7 +4,7 @@ A cost comes from the settings and the table's shape, never from a clock. Its co
 on one core of a small cloud machine, meant to be right within a factor of about three.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log2, sqrt
 from typing import Any
 
@@ -103,8 +103,10 @@ def tree_seconds(settings: Settings, shape: Shape) -> float:
 
 
 def forest_seconds(settings: Settings, shape: Shape) -> float:
-    """`n_estimators` such trees."""
-    return setting(settings, "n_estimators", 100) * tree_seconds(settings, shape)
+    """`n_estimators` such trees, each on the rows that it draws."""
+    drawn = setting(settings, "max_samples", setting(settings, "subsample", 1))
+    each = replace(shape, members=int(drawn if drawn > 1 else drawn * shape.members))
+    return setting(settings, "n_estimators", 100) * tree_seconds(settings, each)
 
 
 def histogram_seconds(settings: Settings, shape: Shape, *, per_leaf: float = 4e-6) -> float:
