@@ -27,10 +27,14 @@ class InputError(RowleakError, ValueError):
 
 
 class TableError(InputError):
+    """A table cannot be read, or is ambiguous."""
+
     code = "invalid_table"
 
 
 class ModelError(InputError):
+    """A model file cannot be read or run."""
+
     code = "invalid_model"
 
 
@@ -41,10 +45,14 @@ class MismatchError(InputError):
 
 
 class LimitError(InputError):
+    """An input or a job is past a stated limit."""
+
     code = "limit_exceeded"
 
 
 class MissingLibraryError(RowleakError):
+    """An optional library is needed, and is not installed."""
+
     code = "missing_library"
 
     def __init__(self, package: str, *, purpose: str) -> None:
@@ -64,26 +72,38 @@ class OverBudgetError(NotApplicableError):
 
 
 class EndpointError(RowleakError):
+    """A deployed model did not give usable answers."""
+
     code = "endpoint_failed"
 
 
 class AuthenticationError(RowleakError):
+    """The key is missing, unknown or revoked."""
+
     code = "unauthorized"
 
 
 class ForbiddenError(RowleakError):
+    """The key lacks the scope."""
+
     code = "forbidden"
 
 
 class NotFoundError(RowleakError):
+    """There is no such thing in the key's project."""
+
     code = "not_found"
 
 
 class ConflictError(RowleakError):
+    """The present state does not allow it."""
+
     code = "conflict"
 
 
 class QueueFullError(RowleakError):
+    """The project has too many queued jobs."""
+
     code = "queue_full"
 
 

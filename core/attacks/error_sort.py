@@ -10,6 +10,7 @@ NOISE = 2e-15
 
 
 def error_sort(evidence: Evidence, context: Context) -> Finding:
+    """Scores each row by how little the model errs on it."""
     return Finding(scores=0.0 - row_errors(evidence))
 
 

@@ -17,6 +17,7 @@ LARGEST_EXACT_INTEGER = 2**53
 
 
 def hash_rows(columns: Iterable[pd.Series], rows: int, seed: int) -> Hashes:
+    """A hash of each row's content, which says nothing of its place in the file."""
     hashes = np.full(rows, np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
     for column in columns:
         hashes = pd.util.hash_array(hashes * MIXER + _hash_cells(column))

@@ -13,6 +13,8 @@ from rowleak.core.statistics.curve import Curve
 
 
 class Estimate(Protocol):
+    """A figure with one-sided bounds."""
+
     @property
     def value(self) -> float: ...
     def lower(self, alpha: float) -> float: ...

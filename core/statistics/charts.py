@@ -18,6 +18,7 @@ def chart_data(
     scores: Mapping[str, Floats],
     member: Bools | None,
 ) -> dict[str, Any]:
+    """What the report draws, in a size that does not grow with the table."""
     return {
         "errors": _sorted_errors(errors, member_count),
         "scores": {attack: _histogram(values, member) for attack, values in scores.items()},

@@ -14,6 +14,8 @@ TAIL = 0.025
 
 
 class Figures:
+    """One curve's metrics, with their intervals."""
+
     def __init__(
         self, curve: Curve, metrics: tuple[str, ...] = (AUC, TPR), tail: float = TAIL
     ) -> None:

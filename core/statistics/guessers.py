@@ -23,6 +23,8 @@ MOST_COLUMNS_FOR_RIDGE = 200
 
 @dataclass(frozen=True)
 class Sample:
+    """Some rows, as the guessers see them."""
+
     # Bin numbers: one column for each feature, then one for the label.
     bins: NDArray[np.uint8]
     # What a model is trained to predict: a column for each class, or the regression label.
@@ -34,6 +36,7 @@ class Sample:
 
 
 def cut_into_bins(column: pd.Series, *, as_category: bool = False) -> Ints:
+    """Each cell's bin: a quantile's range, a common category, or missing."""
     if column.dtype.kind in "mM":
         column = column.rank()
     if as_category or column.dtype.kind not in "biuf":

@@ -17,6 +17,7 @@ GRACE_SECONDS = 5
 
 @contextmanager
 def scratch_folder(settings: Settings) -> Iterator[Path]:
+    """A private folder for one attempt, removed at the block's end."""
     with (
         tempfile.TemporaryDirectory(dir=settings.folder("scratch")) as folder,
         _locked(Path(folder)),

@@ -11,6 +11,8 @@ from rowleak.core.model import Bools, Ints
 
 @dataclass(frozen=True)
 class References:
+    """The references' signals, and which rows each was trained on."""
+
     # Shapes: (references, signals, rows), (references, rows) and (rows, traits).
     signals: Singles
     inside: Bools

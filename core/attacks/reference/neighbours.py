@@ -22,6 +22,7 @@ MOST_TRAINING_ROWS = 50_000
 
 
 def tree_count(rows: int) -> int:
+    """How many trees define the neighbours: fewer on a long table, to bound the memory."""
     return int(np.clip(4_000_000 // rows, 4, 24))
 
 

@@ -69,6 +69,8 @@ class RefitError(Exception):
 
 @dataclass(frozen=True)
 class Trained:
+    """The references that could be trained, and a record of the rest."""
+
     references: References
     fits: list[Fit]
     failures: list[str]
@@ -80,6 +82,7 @@ class Trained:
 def train(
     recipe: Recipe, signals: Signals, shape: cost.Shape, budget: float, work: Work
 ) -> Trained:
+    """Train as many references as the budget buys. Raises RefitError if too few succeed."""
     each = cost.reference_seconds(recipe.estimator, shape)
     require_budget(shape, each, budget)
     count = cost.reference_count(shape, each, budget)
@@ -122,11 +125,13 @@ def attempt(recipe: Recipe, inside: Bools, seed: int) -> Any:
 
 
 def require_budget(shape: cost.Shape, each: float, budget: float) -> None:
+    """Raise unless the fewest useful references fit, at `each` seconds apiece."""
     if cost.reference_count(shape, each, budget) < cost.FEWEST_REFERENCES:
         raise over_budget(shape, cost.FEWEST_REFERENCES * each, budget)
 
 
 def over_budget(shape: cost.Shape, training_seconds: float, budget: float) -> OverBudgetError:
+    """The error that says how much time the attack would need."""
     needed = ceil(cost.fixed_seconds(shape) + training_seconds)
     return OverBudgetError(
         f"Even {cost.FEWEST_REFERENCES} reference models would take about {needed:,} s, and this "

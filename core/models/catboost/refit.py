@@ -6,6 +6,8 @@ from rowleak.core.refit import Refit, Settings, Shape, setting
 
 
 class CatBoostRefit(Refit):
+    """CatBoost's rules."""
+
     def seconds(self, estimator: Any, shape: Shape) -> float:
         settings = estimator.get_params()
         trees = setting(settings, "iterations", setting(settings, "n_estimators", 1000))

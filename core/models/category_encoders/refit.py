@@ -6,6 +6,8 @@ from rowleak.core.refit import Refit, Settings, Shape
 
 
 class EncoderRefit(Refit):
+    """The rules of category_encoders."""
+
     def seconds(self, estimator: Any, shape: Shape) -> float:
         return len(estimator.cols or ()) * (0.01 + 5e-7 * shape.rows) + 0.01
 

@@ -8,6 +8,8 @@ _STOPPING = ("early_stopping", "early_stopping_round", "early_stopping_rounds", 
 
 
 class LightGBMRefit(Refit):
+    """LightGBM's rules."""
+
     def seconds(self, estimator: Any, shape: Shape) -> float:
         return histogram_seconds(estimator.get_params(deep=False), shape)
 

@@ -37,6 +37,7 @@ class Columns:
 
 
 def trace(estimator: Any, count: int) -> Columns:
+    """What the estimator expects of each of its `count` input columns."""
     columns = Columns()
     _follow(estimator, list(range(count)), columns)
     first = first_step(estimator)
@@ -55,6 +56,7 @@ def first_step(estimator: Any) -> Any:
 
 
 def is_vectorizer(step: Any) -> bool:
+    """Whether the step takes one column of text, and not a table."""
     return _is_from(step, "sklearn.feature_extraction.text") and hasattr(step, "analyzer")
 
 

@@ -20,6 +20,8 @@ from rowleak.errors import ModelError
 
 
 class ScikitModel(Model):
+    """A scikit-learn estimator or pipeline, or anything with the same methods."""
+
     def __init__(self, estimator: Any) -> None:
         _check_usable(estimator)
         self.estimator = steps.detach(estimator)

@@ -22,6 +22,8 @@ FEWEST_TREES = 50
 
 
 class ScikitRefit(refit.Refit):
+    """scikit-learn's rules, which also serve for the libraries that build on it."""
+
     def seconds(self, estimator: Any, shape: Shape) -> float:
         settings = estimator.get_params(deep=False)
         names = [kind.__name__ for kind in type(estimator).__mro__]

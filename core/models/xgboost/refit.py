@@ -6,6 +6,8 @@ from rowleak.core.refit import Refit, Settings, Shape, histogram_seconds, those_
 
 
 class XGBoostRefit(Refit):
+    """XGBoost's rules."""
+
     def seconds(self, estimator: Any, shape: Shape) -> float:
         return histogram_seconds(estimator.get_params(deep=False), shape)
 
