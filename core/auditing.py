@@ -103,7 +103,7 @@ def audit(
     holds = guarantee is not None and guarantee.fingerprint == columns.fingerprint()
     proven = guarantee.guarantee if guarantee and holds else None
     # One budget for the model and any twin.
-    with deadline(time.monotonic() + max(context.budget_seconds, len(ATTACKS) * LEAST_SECONDS)):
+    with deadline(time.monotonic() + max(context.budget_seconds, LEAST_SECONDS)):
         subject = _twin_alone(given, context) if alone else Subject(separate_sides(given))
         done = run.audit(replace(subject, guarantee=proven))
         if not alone and (twin := twin_instead(subject, given, done.result, context)):

@@ -19,20 +19,17 @@ class OutOfTimeError(Exception):
 
 @contextmanager
 def deadline(at: float) -> Iterator[None]:
-    """Within the block, `check_deadline` raises once `time.monotonic()` is past `at`.
-
-    An earlier deadline that is already in force stays so.
-    """
-    token = _deadline.set(min(at, _deadline.get()))
+    """Within the block, `check_deadline` raises once `time.monotonic()` is past `at`."""
+    token = _deadline.set(at)
     try:
         yield
     finally:
         _deadline.reset(token)
 
 
-def has_deadline() -> bool:
-    """Whether the present work may have to be stopped."""
-    return _deadline.get() < math.inf
+def current_deadline() -> float:
+    """The one in force, or infinity."""
+    return _deadline.get()
 
 
 def check_deadline() -> None:

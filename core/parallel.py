@@ -6,6 +6,7 @@ semaphore, and its share of the cores changes while it runs.
 """
 
 import gc
+import math
 import os
 import sys
 from collections import deque
@@ -18,7 +19,7 @@ from typing import Any, NoReturn
 import sklearn
 
 from rowleak.core.attack import Cores
-from rowleak.core.deadline import check_deadline, has_deadline
+from rowleak.core.deadline import check_deadline, current_deadline
 from rowleak.core.threads import one_thread
 
 # How soon a core that another job has left is put to use.
@@ -61,7 +62,7 @@ def spread(
     def advance() -> None:
         check_deadline()
         in_turn = not running and (len(waiting) == 1 or cores() == 1)
-        if not forks or (in_turn and not has_deadline()):
+        if not forks or (in_turn and current_deadline() == math.inf):
             position = waiting.popleft()
             finished[position] = call(position)
             return

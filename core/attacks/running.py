@@ -10,7 +10,7 @@ from importlib import import_module
 import numpy as np
 
 from rowleak.core.attack import Attack, Context, Finding
-from rowleak.core.deadline import OutOfTimeError, check_deadline, deadline
+from rowleak.core.deadline import OutOfTimeError, check_deadline, current_deadline, deadline
 from rowleak.core.model import Floats, Ints
 from rowleak.core.prepare.evidence import Prepared
 from rowleak.core.registry import ATTACKS
@@ -63,16 +63,17 @@ def run_attacks(
             nonlocal shown
             shown = min(max(shown, start + share * min(1.0, part)), 1.0)
             progress(name, shown)
-            if part < 1:
+            if 0 < part < 1:
                 check_deadline()
 
-        report(0)
         own = replace(
             context, budget_seconds=seconds, progress=report, earlier=dict(attempts.findings)
         )
         done += share
-        on_schedule = started + done * context.budget_seconds
-        with deadline(max(on_schedule, time.monotonic() + max(seconds, LEAST_SECONDS))):
+        now = time.monotonic()
+        due = min(max(started + done * context.budget_seconds, now + seconds), current_deadline())
+        with deadline(max(due, now + LEAST_SECONDS)):
+            report(0)
             _attempt(name, prepared, own, attempts)
     if not attempts.findings:
         reasons = " ".join(f"{name}: {attempts.skipped[name]}" for name in chosen)

@@ -42,3 +42,14 @@ def test_so_is_the_training_of_a_twin(endless):
     members = people().query("member").drop(columns="member")
     with pytest.raises(InputError, match="more than time_budget_seconds"):
         run_all(endless, members, member_column=None, time_budget_seconds=1, parallel_map=None)
+
+
+def test_quick_attacks_still_run_after_one_that_could_not_be_stopped(monkeypatch):
+    def stuck(evidence, context):
+        time.sleep(1.2)
+        context.progress(0.5)
+
+    monkeypatch.setattr("rowleak.core.attacks.reference.reference", stuck)
+    result = run_all(fit(SVC(), people()), people(), time_budget_seconds=1).result
+    assert result.skipped["reference"] == STOPPED
+    assert "stored_rows" in result.attacks
