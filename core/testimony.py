@@ -35,6 +35,10 @@ STORES_OTHERS = (
     "fitted on them, audit the one from before, or give all the rows as members to audit a twin. "
     "If they were only saved with it, save it without them."
 )
+OTHER_ROWS = (
+    "Most of the rows that {name} stores are not in the table. Give the rows that trained the "
+    "model, with the same column order, units, scaling and labels."
+)
 MORE_ROWS = (
     "{name} was fitted on {count:,} rows, and {members:,} are given as members. Give all of the "
     "model's training rows, and keep the non-members out of every step of it."
@@ -82,6 +86,8 @@ def _heard(part: Part, evidence: Evidence, member: Bools) -> Iterator[Testimony]
         surplus = np.bincount(matched.copies, matched.shares - member).clip(0).sum().round()
         if surplus > MOST_EXAMPLE_ROWS * (not part.predicts) + MOST_STRAYS * matched.found:
             yield Testimony(fault=STORES_OTHERS.format(count=int(surplus), name=name))
+        if part.predicts and 2 * matched.found < min(stored.rows.shape[0], members):
+            yield Testimony(doubt=OTHER_ROWS.format(name=name))
         due = max(stored.rows.shape[0], members * stored.complete)
         enough = max(FEWEST_ROWS, (1 - MOST_MISSING) * due)
         yield Testimony(verified=part.predicts and not part.guessed and matched.found >= enough)

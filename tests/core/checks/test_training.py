@@ -121,3 +121,9 @@ def test_a_shallow_forest_bears_out_its_members_and_not_other_labels(classes, dr
     shuffled = table.assign(y=table.y.sample(frac=1, random_state=0).to_numpy())
     assert "trained_on_members" not in failed(sort_errors(table, model).result)
     assert "trained_on_members" in failed(sort_errors(shuffled, model).result)
+
+
+def test_stored_rows_that_the_table_lacks_leave_nothing_below_high_standing():
+    table = people(600).drop(columns="p")
+    result = sort_errors(table.assign(c=table.c * 1.5), fit(KNeighborsClassifier(), table)).result
+    assert "are not in the table" in failed(result)["trained_on_members"]
