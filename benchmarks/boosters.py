@@ -1,6 +1,6 @@
 """Power and cost of the leaf attack alone against LightGBM and XGBoost.
 
-python -m benchmarks.boosters [defaults] [weakened] [million]
+python -m benchmarks.boosters [defaults] [weakened]
 
 Half of each table trains the model. Each case runs in a fresh process on one thread. CPU time is
 the attack's; peak memory is the whole process's, with its libraries, the table and the model.
@@ -16,8 +16,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
-from sklearn.datasets import make_classification
-from sklearn.ensemble import RandomForestClassifier
 from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
@@ -32,7 +30,6 @@ BUDGET_SECONDS = 210
 MODELS = {
     "LightGBM": lambda **options: LGBMClassifier(verbose=-1, n_jobs=1, **options),
     "XGBoost": lambda **options: XGBClassifier(n_jobs=1, **options),
-    "forest": RandomForestClassifier,
 }
 BOOSTERS = ("LightGBM", "XGBoost")
 
@@ -73,20 +70,12 @@ GROUPS = {
         for model in BOOSTERS
     ],
     "weakened": [case for model in BOOSTERS for case in weakened(model)],
-    "million": [
-        *(Case("million", model) for model in BOOSTERS),
-        Case("million", "forest", "shallow", {"max_depth": 12, "max_samples": 0.2}),
-    ],
 }
 
 
 def load(name: str) -> tuple[pd.DataFrame, Any, Any]:
     """Features with text one-hot encoded, labels, and who is a member."""
-    if name == "million":
-        values, labels = make_classification(1_000_000, 10, flip_y=0.2, random_state=0)
-        table = pd.DataFrame(values).assign(target=labels)
-    else:
-        table = pd.read_csv(DATA / ("cases" if name == "churn" else "tables") / f"{name}.csv")
+    table = pd.read_csv(DATA / ("cases" if name == "churn" else "tables") / f"{name}.csv")
     labels = pd.factorize(table.pop("target"), sort=True)[0]
     half = np.random.default_rng(0).permutation(len(table)) < len(table) // 2
     member = table.pop("member").to_numpy(dtype=bool) if "member" in table else half

@@ -17,7 +17,7 @@ MOST_REFERENCES = 32
 # Cheap models get more than the usual number of references, until they cost this much in all.
 NEGLIGIBLE_SECONDS = 1.5
 # A lopsided split gets more too, until they cost this much.
-AFFORDABLE_SECONDS = 60
+AFFORDABLE_SECONDS = 100
 # References times rows. Each takes 25 bytes, so this is 400 MB.
 MOST_SIGNALS = 16_000_000
 
