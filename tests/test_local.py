@@ -98,7 +98,7 @@ def test_a_result_has_its_report_its_scores_and_the_gate_with_no_server(tmp_path
 
 
 def test_a_pass_that_was_made_without_the_checks_does_not_open_the_gate():
-    table = fabricate.predicted(3000)
+    table = fabricate.predicted(3000, seed=1)
     result = rowleak.audit(None, table, label="y", member="member", prediction_columns="p")
     assert result.gate("low")
     result.summary = result.summary.model_copy(update={"checks": None})
