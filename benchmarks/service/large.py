@@ -63,7 +63,7 @@ def ten_million_rows(stack):
 
 def streaming(stack):
     with running(stack) as service:
-        client, api = service.client, next(iter(service.parts.values())).process
+        client, api = service.client, service.process("api")
 
         def peak_mb(action):
             with sampling(lambda: api.memory_info().rss / MB, every=0.01) as memory:

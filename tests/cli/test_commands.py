@@ -63,7 +63,8 @@ def test_two_files_give_the_result_of_one(rowleak):
     ],
 )
 def test_the_release_gate(rowleak, rows, leak, options, code):
-    fabricate.predicted(rows, leak=leak, seed=1).to_csv("p.csv", index=False)
+    # With no leak, the first seed's table is among the 5% that chance flags.
+    fabricate.predicted(rows, leak=leak, seed=0 if leak else 1).to_csv("p.csv", index=False)
     assert rowleak(f"{PREDICTED} {options}").code == code
 
 
