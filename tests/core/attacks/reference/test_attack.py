@@ -172,7 +172,7 @@ def test_scores_depend_on_the_seed_and_not_on_the_map(tree_evidence):
     assert np.array_equal(scores, spread)
     assert not np.array_equal(scores, reference(tree_evidence, Context(seed=1)).scores)
     assert shares == sorted(shares)
-    assert (len(shares) > 3, shares[-1]) == (True, 1.0)
+    assert (len(shares) > 4, shares[-1]) == (True, 1.0)
 
 
 def test_a_small_budget_buys_fewer_references_and_says_so(tree_evidence):
