@@ -75,6 +75,8 @@ USELESS_STEP = ("Do not use this model.", "It is private, but has not shown that
 # A repair's figures are not those of the model that the job is named after.
 REPAIRED = ", repaired"
 TWIN = "This is the verdict on a twin, trained by the same recipe, and not on the model itself."
+# The sentence in which each verdict's summary says why there is a twin, and how it was trained.
+WHY_A_TWIN = re.compile(r"These figures are a twin's[^.]*\.")
 ATTACK_AUC, ATTACK_TPR = "Attack's AUC", "Identified at 1% mistakes"
 REPAIR_STEP = "Repair the model."
 UNCHECKED = (
@@ -123,14 +125,15 @@ def cards(result: Result) -> list[Card]:
             verdict.risk,
             RISKS[verdict.risk],
             HEADLINES[verdict.risk].format(SOURCES[access]),
-            _without_failures(verdict.summary, result),
+            _without_opening(verdict.summary, result),
         )
         for access, verdict in result.verdict.by_access.items()
     ]
 
 
-def _without_failures(summary: str, result: Result) -> str:
-    """The failed checks stand once above the cards, and not again in each."""
+def _without_opening(summary: str, result: Result) -> str:
+    """The failed checks and the reason for a twin stand once above the cards, not again in each."""
+    summary = summary.replace(_why_a_twin(result), "")
     for check in failed_checks(result):
         summary = summary.replace(check.detail, "")
     return " ".join(summary.split())
@@ -157,7 +160,14 @@ def failed_checks(result: Result) -> list[Check]:
 def caveats(result: Result) -> list[str]:
     """What a reader must know before reading the verdict."""
     unchecked = result.verdict is not None and result.checks is None
-    return [TWIN] * (result.basis == "twin") + [UNCHECKED] * unchecked
+    why = _why_a_twin(result)
+    twin = f"{why} The verdict is not on the model itself." if why else TWIN
+    return [twin] * (result.basis == "twin") + [UNCHECKED] * unchecked
+
+
+def _why_a_twin(result: Result) -> str:
+    found = result.basis == "twin" and result.verdict and WHY_A_TWIN.search(result.verdict.summary)
+    return found[0] if found else ""
 
 
 def decision(result: Result) -> str:

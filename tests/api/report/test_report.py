@@ -4,13 +4,14 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
+from sklearn.tree import DecisionTreeClassifier
 
 from rowleak.api.report import charts, render_for_notebook, render_report
 from rowleak.api.report.page import ROWS_UNASKED, Exposed
 from rowleak.api.report.remedies import Trial, advise
 from rowleak.cli.display import show_result
 from rowleak.core.result import Result
-from tests.core.audits import memorised, people, sort_errors
+from tests.core.audits import fit, memorised, people, sort_errors
 
 HOSTILE = '</text></svg><script>alert("x")</script> $\\frac{$ 患者 {{ 7*7 }}'
 
@@ -131,6 +132,16 @@ def test_a_twin_and_an_unchecked_result_say_so_before_the_verdict(leaky, capsys)
     for changes, words in (({"checks": None}, "without the checks"), ({"basis": "twin"}, "a twin")):
         for text in everywhere(leaky, capsys, **changes):
             assert text.index(words) < text.index("High risk")
+
+
+def test_a_twin_is_explained_once_with_its_reason(capsys):
+    table = people().drop(columns="p").assign(member=True)
+    model = fit(DecisionTreeClassifier(), table)
+    done = sort_errors(table.drop(columns="member"), model, member_column=None)
+    for text in everywhere(done, capsys):
+        text = " ".join(text.split())
+        assert text.count("same recipe") == text.count("no non-members were given") == 1
+        assert text.index("not on the model itself") < text.index("Serving the model")
 
 
 @pytest.mark.usefixtures("drawn_once")
