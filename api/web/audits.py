@@ -10,7 +10,7 @@ from rowleak.api.exports import Format, export
 from rowleak.api.job_report import report_response
 from rowleak.api.web import words
 from rowleak.api.web.access import signed_in
-from rowleak.api.web.forms import filled, validated
+from rowleak.api.web.forms import Fields, filled, validated
 from rowleak.api.web.rendering import PAGE_SIZE, done, if_stored, render
 from rowleak.backend import Backend
 from rowleak.core.options import Request as Schema
@@ -64,6 +64,13 @@ def _query(request: Request) -> JobQuery:
 @router.get("/{job_id}", dependencies=signed_in(Scope.READ))
 def show_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
     """A job's progress, its result, or why it failed."""
+    return job_page(request, backend, job_id, Fields())
+
+
+def job_page(
+    request: Request, backend: Backend, job_id: str, form: Fields, error: Exception | None = None
+) -> Response:
+    """That page, with what was typed in its repair form and why that was refused."""
     with backend.database.read() as session:
         job = jobs.read(session, job_id)
         schedule = if_stored(schedules.read, session, job.schedule_id)
@@ -72,7 +79,8 @@ def show_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
         model_id = job.result.repair.model_id if job.result and job.result.repair else None
         repaired = if_stored(lambda at, id: artifacts.get(at, "model", id), session, model_id)
     context: dict[str, Any] = {"schedule": schedule, "previous": previous, "repaired": repaired}
-    return render(request, "audit.html", job=job, progress=_progress(backend, job), **context)
+    context |= {"job": job, "progress": _progress(backend, job), "form": form}
+    return render(request, "audit.html", error=error, **context)
 
 
 @router.get("/{job_id}/progress", dependencies=signed_in(Scope.READ))

@@ -5,7 +5,8 @@ from fastapi import APIRouter, Request, Response
 from rowleak.api.auth import TheBackend
 from rowleak.api.exports import model_file_response
 from rowleak.api.web.access import Posted, signed_in
-from rowleak.api.web.column_step import once_key
+from rowleak.api.web.audits import job_page
+from rowleak.api.web.column_step import REFUSALS, once_key
 from rowleak.api.web.forms import filled, typed_lines, validated
 from rowleak.api.web.rendering import started
 from rowleak.core.options import AuditOptions
@@ -27,10 +28,13 @@ def repair(request: Request, job_id: Id, form: Posted, backend: TheBackend) -> R
     values |= {f"{role}_id": file.id for role, file in job.inputs.items()}
     if features := typed_lines(form.get("feature_columns", "")):
         values["feature_columns"] = features
-    wanted = validated(RepairRequest, values | (filled(form, ["mu"]) or filled(form, ["below"])))
-    return started(
-        request, backend.submit(wanted, idempotency_key=once_key(request, form, wanted)).id
-    )
+    ceiling = filled(form, ["mu"]) or filled(form, ["below"])
+    try:
+        wanted = validated(RepairRequest, values | ceiling)
+        queued = backend.submit(wanted, idempotency_key=once_key(request, form, wanted))
+    except REFUSALS as error:
+        return job_page(request, backend, job_id, form, error)
+    return started(request, queued.id)
 
 
 @router.get("/models/{id}/file", dependencies=signed_in(Scope.READ))

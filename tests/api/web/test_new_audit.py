@@ -236,6 +236,19 @@ def test_a_repair_of_predictions_asks_for_the_features_that_it_needs(browser, ba
     assert started(backend, page).request.feature_columns == ["x1", "x0"]
 
 
+@pytest.mark.parametrize("mu", ["0", "21", "nan", '"><b>'])
+def test_a_refused_mu_is_marked_and_what_was_typed_is_kept(browser, backend, table, mu):
+    job = fabricate.submit(backend, dataset_id=table.id)
+    fabricate.finish(backend, job.id, fabricate.predicted(leak=0.8))
+    typed = {"mu": mu, "below": "medium", "feature_columns": "x1\r\nx0"}
+    page = browser.open(f"/audits/{job.id}").press("Repair the model", **typed)
+    assert page.status == 422 and page.problem().startswith("Own value of μ: ")
+    assert [each.get("name") for each in page.root.findall(".//*[@aria-invalid]")] == ["mu"]
+    assert page.root.find(".//details[@open]//*[@name='mu']") is not None
+    assert {name: page.values("Repair the model")[name][0] for name in typed} == typed
+    assert started(backend, page.press("Repair the model", mu="2")).request.mu == 2
+
+
 def test_attacks_on_the_file_are_offered_only_with_a_file(browser, table, model):
     def attacks(page):
         return {box.get("value") for box in page.root.findall(".//input[@name='attacks']")}
