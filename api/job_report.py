@@ -4,12 +4,12 @@ from fastapi.responses import HTMLResponse
 
 from rowleak.api.auth import Caller
 from rowleak.api.report import render_report
-from rowleak.api.report.page import EXPOSED_ROWS, ROWS_ERASED, ROWS_UNASKED, Exposed
+from rowleak.api.report.page import EXPOSED_ROWS, ROWS_UNASKED, Exposed
 from rowleak.backend import Backend
 from rowleak.schemas.jobs import JobRead
 from rowleak.schemas.keys import Scope
 from rowleak.store import jobs, scores
-from rowleak.wording import ROLES
+from rowleak.wording import ROLES, SCORES_ERASED
 
 POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'"
 
@@ -20,10 +20,10 @@ def report_response(
     """With `rows`, which needs the scope `scores`, it names the most exposed training rows."""
     if rows:
         caller.check(Scope.SCORES)
-    exposed: Exposed | str = ROWS_ERASED if rows else ROWS_UNASKED
+    exposed: Exposed | str = SCORES_ERASED if rows else ROWS_UNASKED
     with backend.database.read() as session:
-        stored, outcome = jobs.succeeded(session, job_id)
-        job, charts = JobRead.model_validate(stored), outcome.charts
+        stored, stored_result = jobs.succeeded(session, job_id)
+        job, charts = JobRead.model_validate(stored), stored_result.charts
         if rows and job.scores_available:
             strongest = scores.find_set(session, job_id, attack=None)
             top, tied = scores.top_members(session, strongest, EXPOSED_ROWS)

@@ -9,14 +9,16 @@ from contextlib import suppress
 from fastapi import Request
 from pydantic import Field
 from sqlalchemy import Engine
+from sqlalchemy.orm import Session
 from starlette.concurrency import run_in_threadpool
 
+from rowleak.api.queries import live_slots, read_in_thread
 from rowleak.backend import Backend
 from rowleak.core import options
 from rowleak.errors import UnavailableError
 from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.jobs import KIND_OF_ROLE, JobRead, JobRequest
-from rowleak.store import artifacts, jobs, slots
+from rowleak.store import artifacts, jobs
 from rowleak.store.database import Database
 
 # The pause between queries grows with the clients, since so does the work: 0.3 s for 1,000.
@@ -86,13 +88,8 @@ async def _until_ended(backend: Backend, job_id: str, deadline: float) -> None:
 
 async def job_when_ended(request: Request, backend: Backend, id: str, seconds: float) -> JobRead:
     """The job as it is once it has ended, the time is up, or the client has hung up."""
-
-    def read() -> JobRead:
-        with backend.database.read() as session:
-            return jobs.read(session, id)
-
     clock = asyncio.get_running_loop().time
-    deadline, job = clock() + seconds, await run_in_threadpool(read)
+    deadline, job = clock() + seconds, await read_in_thread(backend, jobs.read, id)
     while not job.finished and clock() < deadline:
         ended = asyncio.create_task(_until_ended(backend, id, deadline))
         hung_up = asyncio.create_task(_until_hung_up(request))
@@ -104,7 +101,7 @@ async def job_when_ended(request: Request, backend: Backend, id: str, seconds: f
         if hung_up in done:
             hung_up.result()
             break
-        job = await run_in_threadpool(read)
+        job = await read_in_thread(backend, jobs.read, id)
     return job
 
 
@@ -114,13 +111,13 @@ async def _until_hung_up(request: Request) -> None:
 
 
 async def dataset_columns(backend: Backend, dataset_id: str, seconds: float) -> Columns:
-    """Have a worker look at the file, since the API never opens one."""
+    """A table's column names. A worker lists them, since the API never opens a file."""
 
-    def read() -> Columns:
-        with backend.database.read() as session:
-            return Columns(**(artifacts.get(session, "dataset", dataset_id).columns or {}))
+    def stored(session: Session) -> Columns:
+        return Columns(**(artifacts.get(session, "dataset", dataset_id).columns or {}))
 
-    deadline, known = asyncio.get_running_loop().time() + seconds, await run_in_threadpool(read)
+    deadline = asyncio.get_running_loop().time() + seconds
+    known = await read_in_thread(backend, stored)
     if known.names is not None:
         return known
     job_id = await run_in_threadpool(backend.look_at_columns, dataset_id)
@@ -128,19 +125,13 @@ async def dataset_columns(backend: Backend, dataset_id: str, seconds: float) -> 
     if known.error is not None or not seconds:
         return known
     await _until_ended(backend, job_id, deadline)
-    return await run_in_threadpool(read)
+    return await read_in_thread(backend, stored)
 
 
 async def list_columns_of(backend: Backend, request: JobRequest) -> None:
     """Have the request's tables looked at, if a worker is alive, so that it can be checked."""
-
-    def tables() -> list[str]:
-        with backend.database.read() as session:
-            timeout = backend.settings.heartbeat_timeout_seconds
-            if not slots.count_alive(session, timeout_seconds=timeout):
-                return []
-            files = artifacts.resolve(session, request)
-        return [file.id for role, file in files.items() if KIND_OF_ROLE[role] == "dataset"]
-
-    ids = await run_in_threadpool(tables)
+    if not await run_in_threadpool(live_slots, backend):
+        return
+    files = await read_in_thread(backend, artifacts.resolve, request)
+    ids = [file.id for role, file in files.items() if KIND_OF_ROLE[role] == "dataset"]
     await asyncio.gather(*(dataset_columns(backend, id, COLUMNS_WAIT_SECONDS) for id in ids))

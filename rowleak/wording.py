@@ -83,6 +83,9 @@ UNCHECKED = (
     "This result was made without the checks that a pass needs. A leak that it found stands, but "
     "do not rely on a low or clear result: audit again."
 )
+SCORES_ERASED = (
+    "The scores were erased, with the model or the table, or at the end of their retention period."
+)
 GUESSES = {
     "label": "from the label alone",
     "columns": "from the values of single columns",
@@ -271,6 +274,11 @@ def before_and_after(repair: Repair) -> list[tuple[str, str, str, str]]:
     return [row for row in rows if any(row[1:])]
 
 
+def is_useless(result: Result) -> bool:
+    """Whether this is the result of a repair whose model does not clearly beat a constant."""
+    return result.repair is not None and result.repair.useful is False
+
+
 def needs_repair(result: Result) -> bool:
     """Whether a repair is the way out: the model leaks, and is not itself a repaired one."""
     verdicts = result.verdict.by_access.values() if result.verdict else ()
@@ -292,7 +300,7 @@ def next_steps(result: Result) -> list[tuple[str, str]]:
         how = "An inconclusive result is no clearance. The verdict says what was missing."
         steps.append(("Close the gap before you decide.", how))
     if result.repair is not None:
-        steps.append(REPLACE_STEP if result.repair.useful is not False else USELESS_STEP)
+        steps.append(USELESS_STEP if is_useless(result) else REPLACE_STEP)
     if needs_repair(result):
         how = (
             "A repair trains a replacement with a proven ceiling on every attack, and shows what "

@@ -15,9 +15,6 @@ from rowleak.core.result import Breakdown, Result
 EXPOSED_ROWS = 10
 MOST_PARTS = 40
 ROWS_UNASKED = "Left out, since they name people. The report lists them only on request."
-ROWS_ERASED = (
-    "The scores were erased, with the model or the table, or at the end of their retention period."
-)
 ROWS_OF_TWIN = "None are listed: a twin's scores say nothing about the real model's rows."
 
 

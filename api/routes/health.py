@@ -6,11 +6,12 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 
 from rowleak.api.auth import TheBackend, TheCaller, needs
+from rowleak.api.queries import live_slots
 from rowleak.backend import Backend
 from rowleak.errors import UnavailableError
 from rowleak.schemas.jobs import ACTIVE, Status
 from rowleak.schemas.keys import DEFAULT_PROJECT, Scope
-from rowleak.store import files, jobs, lifecycle, slots
+from rowleak.store import files, jobs, lifecycle
 from rowleak.store.disk import disk_full, is_full
 
 router = APIRouter(tags=["operations"])
@@ -28,7 +29,7 @@ def ready(backend: TheBackend) -> dict[str, str]:
     backend = backend.within(None)
     _check_room(backend)
     files.check_paired(backend.database, backend.blobs)
-    if not _slots_alive(backend):
+    if not live_slots(backend):
         raise UnavailableError("No worker is alive.", code="no_worker")
     if not backend.queue.is_reachable():
         raise UnavailableError("The broker does not answer.", code="broker_unavailable")
@@ -43,7 +44,7 @@ def metrics(backend: TheBackend, caller: TheCaller) -> Response:
     def gauge(name: str, meaning: str, *labels: str) -> Gauge:
         return Gauge(f"rowleak_{name}", meaning, labels, registry=registry)
 
-    gauge("worker_slots", "Live slots of all workers.").set(_slots_alive(backend))
+    gauge("worker_slots", "Live slots of all workers.").set(live_slots(backend))
     by_status = gauge("jobs", "Stored jobs.", "status")
     age = gauge("oldest_job_age_seconds", "Time since the oldest such job was submitted.", "status")
     with backend.database.read() as session:
@@ -68,9 +69,3 @@ def _check_room(backend: Backend) -> None:
     with backend.database.read() as session:
         if lifecycle.waits_for_room(session):
             raise disk_full("a job's files or scores")
-
-
-def _slots_alive(backend: Backend) -> int:
-    with backend.database.read() as session:
-        timeout = backend.settings.heartbeat_timeout_seconds
-        return slots.count_alive(session, timeout_seconds=timeout)

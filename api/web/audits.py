@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from rowleak.api.auth import TheBackend, TheCaller
 from rowleak.api.exports import Format, export
 from rowleak.api.job_report import report_response
+from rowleak.api.queries import live_slots
 from rowleak.api.web import words
 from rowleak.api.web.access import signed_in
 from rowleak.api.web.forms import Fields, filled, validated
@@ -18,7 +19,7 @@ from rowleak.errors import ConflictError, InputError
 from rowleak.schemas.base import Id
 from rowleak.schemas.jobs import AttackQuery, JobQuery, JobRead
 from rowleak.schemas.keys import Scope
-from rowleak.store import artifacts, jobs, lifecycle, removal, schedules, slots
+from rowleak.store import artifacts, jobs, lifecycle, removal, schedules
 from rowleak.wording import REPAIRED, time_left
 
 FILTERS = ("title", "kind", "model_name", "schedule_id", "status", "risk", "since", "until")
@@ -93,11 +94,8 @@ def follow_audit(job_id: Id, backend: TheBackend) -> dict[str, object]:
 
 def _progress(backend: Backend, job: JobRead) -> dict[str, object]:
     stage = words.stage_in_words(job.stage)
-    if job.status == "queued":
-        timeout = backend.settings.heartbeat_timeout_seconds
-        with backend.database.read() as session:
-            if not slots.count_alive(session, timeout_seconds=timeout):
-                stage = "Waiting, but no worker is running"
+    if job.status == "queued" and not live_slots(backend):
+        stage = "Waiting, but no worker is running"
     percent = int(100 * job.progress)
     left = "" if job.seconds_left is None else time_left(job.seconds_left)
     return {"finished": job.finished, "percent": percent, "stage": stage, "left": left}

@@ -3,27 +3,28 @@
 Every way out of this step is a button of its form, so that nothing filled in is lost.
 """
 
-from collections.abc import Collection
 from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 from zoneinfo import available_timezones
 
-from fastapi import Request, Response
+from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from rowleak.api.auth import TheBackend
+from rowleak.api.queries import read_in_thread
 from rowleak.api.waiting import dataset_columns
 from rowleak.api.web import draft, file_step
-from rowleak.api.web.access import visitor_of
+from rowleak.api.web.access import signed_in, visitor_of
 from rowleak.api.web.forms import FieldError, Fields, filled, validated
 from rowleak.api.web.rendering import link, redirect, render
 from rowleak.backend import Backend
 from rowleak.core.options import AuditOptions
 from rowleak.core.options import Request as Schema
 from rowleak.errors import InputError, NotFoundError, QueueFullError
-from rowleak.schemas.artifacts import ArtifactRead, Columns
+from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.base import Id
-from rowleak.schemas.jobs import JobRead, Role
+from rowleak.schemas.jobs import JobRead
 from rowleak.schemas.keys import Scope
 from rowleak.store import jobs, keys
 from rowleak.wording import failed_checks
@@ -37,7 +38,6 @@ REFUSALS = (InputError, NotFoundError, QueueFullError)
 READING_OPTIONS = ("dataset_object", "members_object", "encoding")
 # What belongs to one sending of the form, and is not carried to the next.
 TRANSIENT = ("token", "once", "go")
-DEFAULTS = {name: field.default for name, field in AuditOptions.model_fields.items()}
 
 
 class Start(Schema):
@@ -68,27 +68,31 @@ def _faults(job: JobRead) -> list[str]:
     return [check.detail for check in failed_checks(job.result)] if job.result else []
 
 
-async def take_files(request: Request, backend: Backend, section: str) -> Response:
-    """Finish the first step, and go on to this one."""
-    form = await file_step.receive(request, backend, section)
-    if isinstance(form, Response):
-        return form
-    files = filled(form, draft.ROLES)
-    if not form.get("carried"):
-        return redirect(link(f"/{section}/columns", **files, like=form.get("like")))
-    # Not a redirect: what is carried can hold a webhook's address, which belongs in no log.
-    before = Fields(parse_qsl(form["carried"], keep_blank_values=True))
-    form = draft.with_files(before, files)
-    if section == "schedules":
-        changed = [role for role in files if files[role] != before.get(role)]
-        form = await run_in_threadpool(follow_latest, backend, form, changed)
-    return await show(request, backend, section, form)
+def router_with_first_step(section: str) -> APIRouter:
+    """A router for "audits" or "schedules", which has the first step and leads on to this one."""
+    router = APIRouter(prefix=f"/{section}")
 
+    @router.get("/new", dependencies=signed_in(Scope.SUBMIT))
+    def choose_files(request: Request, backend: TheBackend) -> Response:
+        return file_step.show(request, backend, section, starting_fields(request, backend))
 
-def follow_latest(backend: Backend, form: Fields, roles: Collection[str] = draft.ROLES) -> Fields:
-    """The form with each of these files named by its name, if it is that name's latest version."""
-    with backend.database.read() as session:
-        return draft.following_latest(session, form, roles)
+    @router.post("/new", dependencies=signed_in(Scope.SUBMIT, uploads=True))
+    async def take_files(request: Request, backend: TheBackend) -> Response:
+        form = await file_step.receive(request, backend, section)
+        if isinstance(form, Response):
+            return form
+        files = filled(form, draft.ROLES)
+        if not form.get("carried"):
+            return redirect(link(f"/{section}/columns", **files, like=form.get("like")))
+        # Not a redirect: what is carried can hold a webhook's address, which belongs in no log.
+        before = Fields(parse_qsl(form["carried"], keep_blank_values=True))
+        form = draft.with_files(before, files)
+        if section == "schedules":
+            changed = [role for role in files if files[role] != before.get(role)]
+            form = await read_in_thread(backend, draft.following_latest, form, changed)
+        return await show(request, backend, section, form)
+
+    return router
 
 
 async def detour(request: Request, backend: Backend, section: str, form: Fields) -> Response:
@@ -109,14 +113,9 @@ def once_key(request: Request, form: Fields, wanted: Schema) -> str:
 async def show(
     request: Request, backend: Backend, section: str, form: Fields, error: Exception | None = None
 ) -> Response:
-    """Goes back to the first step if the files are not all there."""
-
-    def look_up() -> dict[Role, ArtifactRead]:
-        with backend.database.read() as session:
-            return draft.chosen_files(session, form)
-
+    """This step's page, or the first step's if the files are not all there."""
     try:
-        files = await run_in_threadpool(look_up)
+        files = await read_in_thread(backend, draft.chosen_files, form)
         if ("dataset" in files) == ("members_dataset" in files):
             raise FieldError("Choose the files first.", [])
     except FieldError as fault:
@@ -131,7 +130,7 @@ async def show(
     context |= {
         "absent": draft.absent_columns(form, listed) if listed else [],
         "earlier": form.getlist("earlier") if section == "audits" else [],
-        "defaults": DEFAULTS,
+        "schema": AuditOptions.model_fields,
         "zones": _zones,
     }
     template = "choose_columns.html" if section == "audits" else "schedule_form.html"

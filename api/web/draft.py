@@ -92,7 +92,10 @@ def chosen_files(session: Session, form: Fields) -> dict[Role, ArtifactRead]:
 
 
 def following_latest(session: Session, form: Fields, roles: Collection[str]) -> Fields:
-    """Whoever schedules the latest version of a file most likely wants the next one audited too."""
+    """The form with each of these files named by its name, if it is that name's latest version.
+
+    Whoever schedules the latest version of a file most likely wants the next one audited too.
+    """
     references = filled(form, ROLES)
     with suppress(FieldError):
         for role, file in chosen_files(session, form).items():

@@ -16,6 +16,13 @@ Fields = ImmutableMultiDict[str, str]
 Schema = TypeVar("Schema", bound=BaseModel)
 # Room for a ticked box for each column in each list of columns.
 MAX_FIELDS = 2000
+# The field that a refusal is about, by its code. No form has both addresses.
+FIELDS_OF_CODE = {
+    "invalid_cron": ["cron"],
+    "invalid_timezone": ["timezone"],
+    "invalid_url": ["url", "webhook_url"],
+    "host_not_allowed": ["url", "webhook_url"],
+}
 
 
 class FieldError(InputError):

@@ -1,27 +1,15 @@
 """Starting an audit: its files, then its columns."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from rowleak.api.auth import TheBackend
-from rowleak.api.web import column_step, draft, file_step
+from rowleak.api.web import column_step, draft
 from rowleak.api.web.access import Posted, signed_in
 from rowleak.api.web.rendering import started
 from rowleak.schemas.keys import Scope
 
-router = APIRouter(prefix="/audits")
-
-
-@router.get("/new", dependencies=signed_in(Scope.SUBMIT))
-def choose_files(request: Request, backend: TheBackend) -> Response:
-    """The first step's form."""
-    return file_step.show(request, backend, "audits", column_step.starting_fields(request, backend))
-
-
-@router.post("/new", dependencies=signed_in(Scope.SUBMIT, uploads=True))
-async def take_files(request: Request, backend: TheBackend) -> Response:
-    """Store the uploads."""
-    return await column_step.take_files(request, backend, "audits")
+router = column_step.router_with_first_step("audits")
 
 
 @router.get("/columns", dependencies=signed_in(Scope.SUBMIT))

@@ -16,7 +16,7 @@ from rowleak.api.errors import to_problem
 from rowleak.api.report.page import templates
 from rowleak.api.web import words
 from rowleak.api.web.access import visitor_of
-from rowleak.api.web.forms import Fields, fields_named
+from rowleak.api.web.forms import FIELDS_OF_CODE, Fields, fields_named
 from rowleak.errors import NotFoundError
 
 Item = TypeVar("Item")
@@ -48,8 +48,10 @@ def render(
     problem = None if error is None else to_problem(error)
     # What a message is about, on this form. `earlier` is why the last attempt at it went wrong.
     messages = " ".join([problem.detail] if problem else context.setdefault("earlier", []))
-    invalid = getattr(error, "fields", None) or fields_named(
-        messages, Fields(context.get("form", {}))
+    invalid = (
+        getattr(error, "fields", None)
+        or (problem and FIELDS_OF_CODE.get(problem.code))
+        or fields_named(messages, Fields(context.get("form", {})))
     )
     page = TEMPLATES.get_template(template).render(
         path=request.scope["path"],
