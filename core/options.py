@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from rowleak.core.registry import AttackName
+from rowleak.core.schema_config import SHARED
 from rowleak.errors import InputError, describe_invalid
 
 # PostgreSQL cannot store NUL, and no name needs a control character.
@@ -25,7 +26,7 @@ Schema = TypeVar("Schema", bound=BaseModel)
 class Request(BaseModel):
     """A request body. A misspelt field is refused, never ignored."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = SHARED | ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class FrameOptions(Request):

@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from rowleak.core.registry import Access
+from rowleak.core.schema_config import SHARED
 from rowleak.core.thresholds import Risk
 
 CheckName = Literal["sides", "trained_on_members", "control", "attacks", "whole_file"]
@@ -13,7 +14,7 @@ CheckName = Literal["sides", "trained_on_members", "control", "attacks", "whole_
 class Record(BaseModel):
     """A part of a result."""
 
-    model_config = ConfigDict(use_attribute_docstrings=True)
+    model_config = SHARED
 
 
 class RankingFigures(Record):

@@ -20,7 +20,8 @@ from rowleak.store import artifacts, deliveries, files, jobs, removal, repairs, 
 from rowleak.store.blobs import Blobs
 from rowleak.store.database import Database
 from rowleak.store.lifecycle import Claim
-from rowleak.store.tables import Job, Json, Schedule, utc_now
+from rowleak.store.rows import Json, utc_now
+from rowleak.store.tables import Job, Schedule
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,7 @@ class Backend:
 
     def prepare(self) -> None:
         """Get a migrated database ready to serve, and refuse a storage that is another's."""
-        with self.database.reserve.released():
-            files.check_paired(self.database, self.blobs)
-            removal.redact_jobs(self.database)
-        self.database.reserve.fill()
+        removal.prepare_to_serve(self.database, self.blobs)
 
     def store_file(
         self, kind: Kind, source: BinaryIO, *, name: str, one_off: bool = False

@@ -16,7 +16,6 @@ import pyarrow as pa
 from rowleak.api.report import render_report
 from rowleak.api.report.page import EXPOSED_ROWS, ROWS_UNASKED, Exposed
 from rowleak.client import AuditResult, inputs
-from rowleak.client.files import Format
 from rowleak.client.inputs import TableLike
 from rowleak.client.result import SCORE_TYPES
 from rowleak.core import Audit
@@ -27,6 +26,7 @@ from rowleak.core.options import AuditOptions, RepairOptions, build
 from rowleak.examine import examine
 from rowleak.readers.limits import Limits
 from rowleak.readers.models import load_model, load_preprocessor
+from rowleak.saving import Format
 from rowleak.schemas.jobs import KIND_OF_ROLE, Role
 from rowleak.settings import load_settings
 from rowleak.wording import ROLES

@@ -1,17 +1,19 @@
 """Settings, each read from the environment variable `ROWLEAK_<NAME>`."""
 
+import os
 import re
 import secrets
 import tempfile
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import quote
 
 import platformdirs
-import psutil
 from pydantic import (
+    BaseModel,
+    ConfigDict,
     Field,
     PositiveFloat,
     PositiveInt,
@@ -19,23 +21,20 @@ from pydantic import (
     ValidationError,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from rowleak.core.thresholds import Thresholds
 from rowleak.errors import InputError
 
 GIB = 2**30
 THRESHOLDS = [field.name for field in fields(Thresholds)]
-CommaSeparated = Annotated[tuple[str, ...], NoDecode]
 
 
-class Settings(BaseSettings):
+class Settings(BaseModel):
     """Every setting. docs/settings.md says what each is for."""
 
-    model_config = SettingsConfigDict(
-        env_prefix="ROWLEAK_", env_ignore_empty=True, hide_input_in_errors=True
-    )
+    model_config = ConfigDict(extra="forbid", validate_default=True, hide_input_in_errors=True)
 
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("rowleak"))
     database_url: SecretStr | None = None
@@ -43,8 +42,8 @@ class Settings(BaseSettings):
     storage_url: str | None = None
     url: str | None = None
     api_key: SecretStr | None = None
-    allowed_hosts: CommaSeparated = ()
-    extra_model_types: CommaSeparated = ()
+    allowed_hosts: tuple[str, ...] = ()
+    extra_model_types: tuple[str, ...] = ()
     accept_weak_confinement: bool = False
 
     max_upload_bytes: PositiveInt = 8 * GIB
@@ -52,7 +51,7 @@ class Settings(BaseSettings):
     max_rows: PositiveInt = 20_000_000
     max_columns: PositiveInt = 20_000
     max_memory_bytes: PositiveInt = Field(
-        default_factory=lambda: psutil.virtual_memory().total * 3 // 4
+        default_factory=lambda: os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4
     )
     job_timeout_seconds: PositiveFloat = 3600
     max_queued_jobs: PositiveInt = 1000
@@ -69,6 +68,14 @@ class Settings(BaseSettings):
     high_auc: float | None = None
     medium_tpr: float | None = None
     medium_auc: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_environment(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """An empty variable counts as unset, and an argument overrides its variable."""
+        variables = {name.lower(): value for name, value in os.environ.items() if value}
+        found = {name: variables.get(f"rowleak_{name}") for name in cls.model_fields}
+        return {name: value for name, value in found.items() if value} | given
 
     @field_validator("allowed_hosts", "extra_model_types", mode="before")
     @classmethod

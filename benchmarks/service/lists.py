@@ -8,7 +8,8 @@ from sklearn.tree import DecisionTreeClassifier
 from sqlalchemy import insert, select, text
 
 from benchmarks.service.measure import timed
-from rowleak.store.tables import Job, StoredResult, new_id, utc_now
+from rowleak.store.rows import new_id, utc_now
+from rowleak.store.tables import Job, StoredResult
 from tests.harness import fabricate
 from tests.harness.stacks import running
 

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.service.measure import timed
 from rowleak.schemas.jobs import JobRequest
 from rowleak.store import jobs
-from rowleak.store.tables import utc_now
+from rowleak.store.rows import utc_now
 from tests.harness import fabricate
 from tests.harness.stacks import running
 

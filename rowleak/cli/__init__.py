@@ -1,13 +1,11 @@
 """The `rowleak` command. Each command imports what it needs, so that the others start quickly."""
 
-import atexit
-import gc
-import os
 import sys
 from importlib import import_module
 
 import click
 
+from rowleak.cli.startup import start_and_end_quickly, starting
 from rowleak.errors import RowleakError
 
 # The module of this package that holds each command, under the command's own name.
@@ -21,9 +19,6 @@ COMMANDS = {
     **dict.fromkeys(("serve", "api", "worker", "scheduler", "migrate"), "services"),
     **dict.fromkeys(("backup", "restore", "storage"), "backup"),
 }
-# Starting makes several hundred thousand objects and next to no garbage, and a page of jobs makes
-# 20,000. At Python's threshold of 700, collections would take a fifth of the time of either.
-OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class LazyGroup(click.Group):
@@ -33,6 +28,7 @@ class LazyGroup(click.Group):
         """Every command's name."""
         return sorted(COMMANDS)
 
+    @starting()
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """The command of this name. Where there is none, all are loaded, for click to suggest."""
         for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
@@ -46,19 +42,9 @@ def cli() -> None:
     """Find out whether a model gives away who was in its training data."""
 
 
-def _start_and_end_quickly() -> None:
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    # Or Python would take every imported object apart on leaving, for a fifth of a second.
-    atexit.register(gc.freeze)
-    # httpx would import its own command, with a syntax highlighter, but does without if it cannot.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-    # Pydantic would search every installed package for plugins, and show them what it validates.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
-
-
 def main() -> None:
     """Run the command, and print any error that rowleak raised on purpose as one line."""
-    _start_and_end_quickly()
+    start_and_end_quickly()
     try:
         cli(prog_name="rowleak")
     except (RowleakError, OSError) as error:

@@ -9,8 +9,9 @@ import click
 from rowleak.cli import options
 from rowleak.cli.connection import connect
 from rowleak.cli.options import READABLE, WRITABLE
+from rowleak.cli.reading import reader
 from rowleak.cli.terminal import show_json, show_table, wrote
-from rowleak.client.files import replacing
+from rowleak.saving import replacing
 from rowleak.schemas.artifacts import ArtifactRead, Kind
 from rowleak.schemas.endpoints import Protocol
 
@@ -39,7 +40,7 @@ def _group(kind: Kind) -> click.Group:
     @options.as_json
     def list_all(name: str | None, as_json: bool) -> None:
         """List every version, newest first."""
-        with connect() as client:
+        with reader() as client:
             (show_json if as_json else _show)(list(client.stored(kind, name=name)))
 
     @group.command()

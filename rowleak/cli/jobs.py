@@ -11,10 +11,11 @@ from rowleak.cli import options
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
 from rowleak.cli.options import WRITABLE
+from rowleak.cli.reading import reader
 from rowleak.cli.terminal import say, show_json, show_table, wrote
-from rowleak.client.files import format_of, replacing
 from rowleak.core.registry import AttackName
 from rowleak.core.thresholds import Risk
+from rowleak.saving import format_of, replacing
 from rowleak.schemas.jobs import Status
 
 
@@ -56,7 +57,7 @@ def jobs(context: click.Context, /, **arguments: Any) -> None:
 @filters
 def list_jobs(limit: int, as_json: bool, **query: Any) -> None:
     """List audits, newest first."""
-    with connect() as client:
+    with reader() as client:
         found = list(islice(client.jobs(**query), limit))
     if as_json:
         show_json(found)
@@ -77,7 +78,7 @@ def list_jobs(limit: int, as_json: bool, **query: Any) -> None:
 @options.as_json
 def show(job_id: str, as_json: bool) -> None:
     """Show an audit's result."""
-    with connect() as client:
+    with reader() as client:
         job = client.job(job_id)
     (show_json if as_json else show_job)(job)
 

@@ -3,9 +3,9 @@
 import click
 
 from rowleak.cli.opening import migrated_database, operator_settings
+from rowleak.cli.startup import starting
 from rowleak.cli.terminal import show_table
-from rowleak.core.options import build
-from rowleak.schemas.keys import DEFAULT_PROJECT, KeyCreate, Scope
+from rowleak.schemas.keys import DEFAULT_PROJECT, Scope
 
 
 @click.group()
@@ -30,8 +30,11 @@ def keys() -> None:
     show_default=True,
     help="The key sees only this project's files, jobs and schedules. A new name starts one.",
 )
+@starting()
 def create(name: str, scopes: tuple[str, ...], project: str) -> None:
     """Print a new key. It is shown only this once."""
+    from rowleak.core.options import build
+    from rowleak.schemas.key_requests import KeyCreate
     from rowleak.store import keys
 
     fields = build(KeyCreate, name=name, scopes=scopes, project=project)
@@ -43,6 +46,7 @@ def create(name: str, scopes: tuple[str, ...], project: str) -> None:
 
 
 @keys.command("list")
+@starting()
 def list_keys() -> None:
     """List the keys, apart from the owner's, which has every scope."""
     from rowleak.store import keys
@@ -60,6 +64,7 @@ def list_keys() -> None:
 
 @keys.command()
 @click.argument("key_id")
+@starting()
 def revoke(key_id: str) -> None:
     """End a key, and the browser sessions opened with it."""
     from rowleak.store import keys

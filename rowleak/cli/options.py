@@ -65,10 +65,10 @@ def in_flags(text: str) -> str:
     return rename_fields(text, FLAGS)
 
 
-# Each is passed under the name of its field in a job request.
-audit_options = combine(
-    *(_from_field(*field) for field in AuditOptions.model_json_schema()["properties"].items())
-)
+def audit_options(command: Command) -> Command:
+    """Add an option for each field of an audit, which is passed under that field's name."""
+    fields = AuditOptions.model_json_schema()["properties"]
+    return combine(*(_from_field(*field) for field in fields.items()))(command)
 
 
 def chosen(values: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import click
 from rowleak.cli import options
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
+from rowleak.cli.reading import reader
 from rowleak.cli.terminal import show_json, show_table
 from rowleak.cli.waiting import wait_or_cancel
 from rowleak.core.thresholds import Threshold
@@ -68,7 +69,7 @@ def change(schedule_id: str, no_webhook: bool, as_json: bool, **given: Any) -> N
 @options.as_json
 def list_schedules(as_json: bool) -> None:
     """List the schedules."""
-    with connect() as client:
+    with reader() as client:
         found = list(client.schedules())
     if as_json:
         show_json(found)
@@ -116,7 +117,7 @@ def delete(schedule_id: str) -> None:
 @options.as_json
 def alerts(schedule_id: str | None, limit: int, as_json: bool) -> None:
     """List the alerts, newest first, and how their webhooks fared."""
-    with connect() as client:
+    with reader() as client:
         found = list(islice(client.alerts(schedule_id=schedule_id), limit))
     if as_json:
         show_json(found)

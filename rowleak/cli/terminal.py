@@ -1,18 +1,20 @@
-"""Printing, such that a user's text can neither move the cursor nor pass for markup."""
+"""Printing, such that a user's text can neither move the cursor nor pass for markup.
+
+Rich is imported only where it is needed, as that takes longer than a listing's queries.
+"""
 
 import json
+import shutil
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 import click
 from pydantic import BaseModel
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 # Wide enough that output to a file or a pipe keeps each row on one line.
 PIPE_WIDTH = 250
+GAP = "   "
 
 
 def printable(text: str) -> str:
@@ -22,6 +24,9 @@ def printable(text: str) -> str:
 
 def say(text: str = "", *, style: str = "") -> None:
     """Print one paragraph."""
+    from rich.console import Console
+    from rich.text import Text
+
     console = Console()
     console.print(Text(printable(text), style=style), soft_wrap=not console.is_terminal)
 
@@ -33,13 +38,30 @@ def wrote(path: object) -> None:
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print rows under their headers."""
+    cells = [list(headers), *([printable(_cell(value)) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    head, *body = lines = [GAP.join(map(str.ljust, row, widths)) for row in cells]
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else PIPE_WIDTH
+    if len(head) <= room and all(map(str.isascii, lines)) and sys.stdout.encoding == "utf-8":
+        click.echo("\n".join([click.style(head, bold=True), "─" * len(head), *body]))
+    else:
+        _show_fitted(cells, room)
+
+
+def _show_fitted(cells: list[list[str]], width: int) -> None:
+    """The same table where cells must be folded, or a character may not be one column wide."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header in headers:
+    for header in cells[0]:
         # An id is of no use unless it can be copied whole.
         table.add_column(header, overflow="fold", no_wrap=header == "Id")
-    for row in rows:
-        table.add_row(*(Text(printable(_cell(value))) for value in row))
-    Console(width=None if Console().is_terminal else PIPE_WIDTH).print(table)
+    for row in cells[1:]:
+        table.add_row(*map(Text, row))
+    Console(width=width).print(table)
 
 
 def show_json(value: BaseModel | Sequence[BaseModel]) -> None:

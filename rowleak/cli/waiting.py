@@ -4,16 +4,19 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from rowleak.cli.terminal import printable
-from rowleak.client import Client
 from rowleak.errors import RowleakError, UnavailableError
 from rowleak.schemas.jobs import JobRead
 from rowleak.schemas.progress import seconds_left
 from rowleak.wording import time_left
+
+if TYPE_CHECKING:
+    from rowleak.client import Client
 
 REPEAT_SECONDS = 30
 
@@ -55,7 +58,7 @@ def own_progress_shown() -> Iterator[Callable[[str, float], None]]:
         )
 
 
-def wait_or_cancel(client: Client, job: JobRead) -> JobRead:
+def wait_or_cancel(client: "Client", job: JobRead) -> JobRead:
     """Follow a job to its end. Giving up cancels it, or it would run when a worker next starts."""
     stops = signal.SIGTERM, signal.SIGHUP
     # One that is ignored, as under nohup, stays so.

@@ -10,12 +10,12 @@ from urllib.parse import quote
 
 from rowleak.client import inputs
 from rowleak.client.connection import Connection, given, same_server
-from rowleak.client.files import Format
 from rowleak.client.inputs import TableLike
 from rowleak.client.result import AuditResult
 from rowleak.core.options import RepairOptions, build
 from rowleak.discovery import running_server
 from rowleak.errors import InputError, RowleakError, UnavailableError
+from rowleak.saving import Format
 from rowleak.schemas.artifacts import ArtifactRead, ArtifactVersion, Kind
 from rowleak.schemas.base import Page
 from rowleak.schemas.endpoints import EndpointCreate

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from rowleak.errors import STATUSES, InputError, RowleakError, UnavailableError
 from rowleak.hosts import tls_context
-from rowleak.schemas.base import Problem
+from rowleak.schemas.base import Problem, all_items
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -69,12 +69,11 @@ class Connection:
 
     def each(self, path: str, page: Any, **params: Any) -> Iterator[Any]:
         """Every item of a list, fetched page by page as they are needed."""
-        while True:
-            found = self.call("GET", path, page, params=given(params))
-            yield from found.items
-            if found.next_cursor is None:
-                return
-            params["cursor"] = found.next_cursor
+
+        def fetch(cursor: str | None) -> Any:
+            return self.call("GET", path, page, params=given(params) | given({"cursor": cursor}))
+
+        return all_items(fetch)
 
     @contextmanager
     def _stream(self, method: str, path: str, **arguments: Any) -> Iterator[httpx.Response]:

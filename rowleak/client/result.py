@@ -6,11 +6,11 @@ from enum import Enum
 from functools import cached_property
 from typing import TYPE_CHECKING, BinaryIO, Protocol, get_args
 
-from rowleak.client.files import Format, format_of, replacing
 from rowleak.core.registry import Access
 from rowleak.core.result import AttackResult, OverallVerdict, Repair, Result
 from rowleak.core.thresholds import SEVERITY, Risk, Threshold
 from rowleak.errors import InputError, NotFoundError
+from rowleak.saving import Format, format_of, replacing
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,10 +1,12 @@
 """Types that the wire schemas share."""
 
+from collections.abc import Callable, Iterator
 from typing import Annotated, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from rowleak.core.options import Request
+from rowleak.core.schema_config import SHARED
 
 Id = Annotated[str, StringConstraints(min_length=1, max_length=64, pattern=r"^[A-Za-z0-9_-]+$")]
 SecretName = Annotated[
@@ -18,7 +20,7 @@ Item = TypeVar("Item")
 class Reply(BaseModel):
     """What the service answers, usually read from a row of the database."""
 
-    model_config = ConfigDict(from_attributes=True, use_attribute_docstrings=True)
+    model_config = SHARED | ConfigDict(from_attributes=True)
 
 
 class PageQuery(Request):
@@ -34,6 +36,15 @@ class Page(Reply, Generic[Item]):
     items: list[Item]
     next_cursor: str | None = None
     """Null on the last page."""
+
+
+def all_items(page_at: Callable[[str | None], Page[Item]]) -> Iterator[Item]:
+    """Every item of a list. `page_at` fetches the page of a cursor, once that page is needed."""
+    page = page_at(None)
+    yield from page.items
+    while page.next_cursor is not None:
+        page = page_at(page.next_cursor)
+        yield from page.items
 
 
 class Problem(BaseModel):

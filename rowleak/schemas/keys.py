@@ -2,8 +2,6 @@
 
 from enum import StrEnum
 
-from rowleak.core.options import Name, Request
-
 # The project of the owner's key, and of any key that names none.
 DEFAULT_PROJECT = "default"
 
@@ -15,11 +13,3 @@ class Scope(StrEnum):
     SCORES = "scores"
     SUBMIT = "submit"
     ADMIN = "admin"
-
-
-class KeyCreate(Request):
-    """A new key."""
-
-    name: Name
-    scopes: set[Scope]
-    project: Name = DEFAULT_PROJECT

@@ -17,7 +17,8 @@ from rowleak.schemas.schedules import AlertQuery, AlertRead, Reason
 from rowleak.store import deliveries
 from rowleak.store.lookup import get, newest_first
 from rowleak.store.projects import confined
-from rowleak.store.tables import Alert, Job, Json, Schedule, utc_now
+from rowleak.store.rows import Json, utc_now
+from rowleak.store.tables import Alert, Job, Schedule
 
 
 def review(session: Session, job: Job) -> None:

@@ -14,7 +14,8 @@ from rowleak.schemas.jobs import ACTIVE, KIND_OF_ROLE, JobRequest, Role
 from rowleak.store.database import lock
 from rowleak.store.lookup import newest_first
 from rowleak.store.projects import project_of
-from rowleak.store.tables import Artifact, Job, Json, Repair, Schedule, VersionCounter
+from rowleak.store.rows import Json
+from rowleak.store.tables import Artifact, Job, Repair, Schedule, VersionCounter
 
 # A look at a table's columns is a job to workers, and to nobody else.
 LISTED = Job.kind != "columns"

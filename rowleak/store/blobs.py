@@ -9,11 +9,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
-
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
+from typing import Any, BinaryIO
 
 from rowleak.errors import InputError, MissingLibraryError, UnavailableError
 from rowleak.settings import Settings
@@ -30,14 +28,16 @@ class Blobs:
     """The file storage. `files` decides what goes in and out."""
 
     def __init__(self, settings: Settings) -> None:
-        url = settings.storage_url or str(settings.folder("files"))
-        try:
-            self._files, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
-        except ImportError as error:
-            raise MissingLibraryError("s3fs", purpose="S3 storage") from error
-        except ValueError as error:
-            raise InputError(f"ROWLEAK_STORAGE_URL: {error}", code="invalid_setting") from error
-        self._local = isinstance(self._files, LocalFileSystem)
+        if settings.storage_url is None:
+            self._root, self._local = str(settings.folder("files")), True
+        else:
+            self._files, self._root = _file_system(settings.storage_url)
+            self._local = "local" in self._files.protocol
+
+    @cached_property
+    def _files(self) -> Any:
+        """That of the home's own folder, which a command that only lists need not wait for."""
+        return _file_system("file://")[0]
 
     def put(self, source: BinaryIO, name: str) -> None:
         """Store a seekable stream, whole or not at all."""
@@ -111,8 +111,10 @@ class Blobs:
 
     def read_mark(self) -> str | None:
         """The id of the database that the storage belongs to."""
+        path = self._path(MARK_NAME)
         with _as_unavailable("did not answer"), suppress(FileNotFoundError):
-            return str(self._files.cat_file(self._path(MARK_NAME)).decode().strip())
+            mark: bytes = Path(path).read_bytes() if self._local else self._files.cat_file(path)
+            return mark.decode().strip()
         return None
 
     def write_mark(self, mark: str) -> None:
@@ -129,6 +131,18 @@ class Blobs:
 
     def _path(self, name: str) -> str:
         return f"{self._root.rstrip('/')}/{name}"
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    import fsspec
+
+    try:
+        files, root = fsspec.url_to_fs(url, use_listings_cache=False)
+    except ImportError as error:
+        raise MissingLibraryError("s3fs", purpose="S3 storage") from error
+    except ValueError as error:
+        raise InputError(f"ROWLEAK_STORAGE_URL: {error}", code="invalid_setting") from error
+    return files, root
 
 
 @contextmanager

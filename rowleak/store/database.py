@@ -19,7 +19,7 @@ from rowleak.errors import InputError, MissingLibraryError, UnavailableError
 from rowleak.settings import Settings
 from rowleak.store.disk import Reserve, disk_full
 from rowleak.store.projects import ProjectSession
-from rowleak.store.tables import utc_now
+from rowleak.store.rows import utc_now
 
 SQLITE_PATIENCE = "PRAGMA busy_timeout = 30000"
 SQLITE_SETUP = (

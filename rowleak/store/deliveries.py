@@ -7,7 +7,8 @@ from sqlalchemy.orm import Session
 
 from rowleak.errors import ConflictError
 from rowleak.store.lookup import get
-from rowleak.store.tables import Alert, Schedule, utc_now
+from rowleak.store.rows import utc_now
+from rowleak.store.tables import Alert, Schedule
 
 # Seconds from each attempt at delivery to the next: about three days in all.
 RETRY_DELAYS = (5, 30, 120, 600, 1800, 7200, 18_000, 36_000, 86_400, 86_400)

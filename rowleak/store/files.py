@@ -20,7 +20,8 @@ from rowleak.errors import UnavailableError
 from rowleak.store.artifacts import lock_catalogue
 from rowleak.store.blobs import Blobs
 from rowleak.store.database import Database
-from rowleak.store.tables import Artifact, LooseFile, StorageMark, new_id, utc_now
+from rowleak.store.rows import new_id, utc_now
+from rowleak.store.tables import Artifact, LooseFile, StorageMark
 
 # Longer than any upload takes to get from the storage into the database.
 UPLOAD_GRACE = timedelta(hours=6)

@@ -13,8 +13,9 @@ from rowleak.schemas.history import RecordAudit, RecordPage, RecordQuery, RiskPo
 from rowleak.schemas.jobs import JobQuery, Score
 from rowleak.store import jobs
 from rowleak.store.lookup import newest_first
+from rowleak.store.rows import Json
 from rowleak.store.scores import readable
-from rowleak.store.tables import Artifact, Job, Json, RecordRank, ScoreRow, ScoreSet
+from rowleak.store.tables import Artifact, Job, RecordRank, ScoreRow, ScoreSet
 
 # A table may give one id to many rows.
 MAX_ROWS_OF_ONE_ID = 100

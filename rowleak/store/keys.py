@@ -11,7 +11,8 @@ from sqlalchemy.orm import Session
 from rowleak.errors import NotFoundError
 from rowleak.schemas.keys import DEFAULT_PROJECT, Scope
 from rowleak.settings import new_key
-from rowleak.store.tables import ApiKey, BrowserSession, utc_now
+from rowleak.store.key_tables import ApiKey, BrowserSession
+from rowleak.store.rows import utc_now
 
 SESSION_LIFETIME = timedelta(hours=12)
 

@@ -20,7 +20,8 @@ from rowleak.store import alerts, jobs
 from rowleak.store.artifacts import LISTED
 from rowleak.store.database import shared_clock
 from rowleak.store.disk import DISK_FULL
-from rowleak.store.tables import Artifact, Job, Json, StoredResult
+from rowleak.store.rows import Json
+from rowleak.store.tables import Artifact, Job, StoredResult
 
 WORKER_LOST = Failure(code="worker_lost", message="The worker died or froze while running the job.")
 WAITING_FOR_ROOM = "waiting to try again, as a disk was full"

@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 
 from rowleak.errors import InputError, NotFoundError
 from rowleak.schemas.base import Page, PageQuery
-from rowleak.store.tables import Resource, UtcDateTime
+from rowleak.store.rows import Resource, UtcDateTime
 
 Row = TypeVar("Row", bound=Resource)
 Item = TypeVar("Item")

@@ -12,7 +12,7 @@ from sqlalchemy import Engine, event
 from sqlalchemy.orm import ORMExecuteState, Session, with_loader_criteria
 
 from rowleak.schemas.keys import DEFAULT_PROJECT
-from rowleak.store.tables import InProject
+from rowleak.store.rows import InProject
 
 
 class ProjectSession(Session):

@@ -7,7 +7,8 @@ version 0.1 can quote any cell, and its groups can be people.
 import re
 from typing import Any
 
-from rowleak.store.tables import Job, Json
+from rowleak.store.rows import Json
+from rowleak.store.tables import Job
 
 ERASED_ERROR = "The message was erased with the job's table, since it could have quoted it."
 # Text as `repr` writes it. A long one may have been cut short of its closing quote.

@@ -16,7 +16,8 @@ from rowleak.store import artifacts, files, jobs
 from rowleak.store.blobs import Blobs
 from rowleak.store.database import Database
 from rowleak.store.redaction import redact
-from rowleak.store.tables import Job, RecordRank, Repair, ScoreRow, ScoreSet, utc_now
+from rowleak.store.rows import utc_now
+from rowleak.store.tables import Job, RecordRank, Repair, ScoreRow, ScoreSet
 
 BATCH_ROWS = 50_000
 # On a full disk, a transaction's journal has to fit in the reserve, even with the longest ids.
@@ -55,6 +56,14 @@ def delete_artifact(database: Database, blobs: Blobs, kind: Kind, id: str) -> No
         redact_jobs(database)
         prune_scores(database, its_jobs)
         database.erase_journal()
+
+
+def prepare_to_serve(database: Database, blobs: Blobs) -> None:
+    """Refuse a storage that is another's, and clear what no reply may show of deleted tables."""
+    with database.reserve.released():
+        files.check_paired(database, blobs)
+        redact_jobs(database)
+    database.reserve.fill()
 
 
 def prune(database: Database, *, scores_before: datetime | None) -> None:

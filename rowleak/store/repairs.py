@@ -13,7 +13,8 @@ from rowleak.store import artifacts, lifecycle
 from rowleak.store.files import StoredFile
 from rowleak.store.lifecycle import Claim
 from rowleak.store.projects import confined
-from rowleak.store.tables import Job, Json, Repair
+from rowleak.store.rows import Json
+from rowleak.store.tables import Job, Repair
 
 
 def release(

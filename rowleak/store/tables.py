@@ -1,90 +1,25 @@
-"""The database's tables. A change here needs a migration."""
+"""The database's tables. A change here needs a migration.
 
-import uuid
-from datetime import UTC, datetime
-from typing import Any, ClassVar
+Whoever needs every table takes `Base` from here, where its metadata also has `key_tables`.
+"""
+
+from datetime import datetime
 
 from sqlalchemy import (
-    JSON,
     BigInteger,
-    DateTime,
-    Dialect,
-    Double,
     ForeignKey,
     Index,
-    MetaData,
     Text,
-    TypeDecorator,
     UniqueConstraint,
     func,
     select,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column, relationship
+from sqlalchemy.orm import Mapped, column_property, mapped_column, relationship
 
 from rowleak.schemas.progress import seconds_left
-
-Json = dict[str, Any]
-
-
-def new_id() -> str:
-    """A public id, which cannot be guessed."""
-    return uuid.uuid4().hex
-
-
-def utc_now() -> datetime:
-    """This machine's time."""
-    return datetime.now(UTC)
-
-
-class UtcDateTime(TypeDecorator[datetime]):
-    """SQLite drops time zones, so both databases hold plain UTC."""
-
-    impl = DateTime
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        if value is None or value.tzinfo is None:
-            return value
-        return value.astimezone(UTC).replace(tzinfo=None)
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.replace(tzinfo=UTC)
-
-
-class Base(DeclarativeBase):
-    """What every table derives from."""
-
-    metadata = MetaData(
-        naming_convention={
-            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-            "fk": "fk_%(table_name)s_%(column_0_name)s",
-            "pk": "pk_%(table_name)s",
-        }
-    )
-    type_annotation_map: ClassVar[dict[Any, Any]] = {
-        str: Text,
-        float: Double,
-        datetime: UtcDateTime,
-        Json: JSON(none_as_null=True),
-        list[str]: JSON,
-    }
-
-
-class Resource(Base):
-    """A row with a public id. Lists are ordered by `created_at`, then `number`."""
-
-    __abstract__ = True
-
-    number: Mapped[int] = mapped_column(primary_key=True, sort_order=-1)
-    id: Mapped[str] = mapped_column(unique=True, default=new_id, sort_order=-1)
-    created_at: Mapped[datetime] = mapped_column(default=utc_now, sort_order=-1)
-
-
-class InProject:
-    """A row that only its own project's keys can see. `projects` fills and enforces it."""
-
-    project: Mapped[str] = mapped_column()
+from rowleak.store import key_tables  # noqa: F401
+from rowleak.store.rows import Base as Base
+from rowleak.store.rows import InProject, Json, Resource, new_id
 
 
 class Artifact(InProject, Resource):
@@ -343,28 +278,6 @@ class SigningSecret(Base):
     __tablename__ = "signing_secrets"
 
     variable: Mapped[str] = mapped_column(primary_key=True)
-
-
-class ApiKey(Resource):
-    """A key, by its hash. It gives its holder `scopes` within `project`."""
-
-    __tablename__ = "api_keys"
-
-    name: Mapped[str]
-    digest: Mapped[str] = mapped_column(unique=True)
-    scopes: Mapped[list[str]]
-    project: Mapped[str]
-    revoked_at: Mapped[datetime | None]
-
-
-class BrowserSession(Base):
-    """A cookie, by its hash, that stands for a key."""
-
-    __tablename__ = "browser_sessions"
-
-    digest: Mapped[str] = mapped_column(primary_key=True)
-    key_digest: Mapped[str]
-    expires_at: Mapped[datetime]
 
 
 class Slot(Base):

@@ -133,13 +133,22 @@ def test_the_api_process_loads_no_attack_and_no_model_library(tmp_path):
     }
 
 
-@pytest.mark.parametrize(("command", "also"), [("jobs", ()), ("keys list", ("fastapi", "httpx"))])
+@pytest.mark.parametrize(
+    ("command", "also"),
+    [
+        ("jobs", ("rich",)),
+        ("models list", ("rich",)),
+        ("schedules list", ()),
+        ("keys list", ("rich", "rowleak.core.options", "rowleak.store.tables")),
+    ],
+)
 def test_a_listing_with_no_server_loads_only_what_it_needs(tmp_path, command, also):
-    new_backend(tmp_path).prepare()
+    submit(new_backend(tmp_path))
     code = f"from rowleak.cli import main; sys.argv[1:] = {command.split()}; main()"
     loaded = modules_loaded_by(code, tmp_path / "home")
-    assert "rowleak.store.tables" in loaded
+    assert "rowleak.store.database" in loaded
     assert not loaded & {"alembic", "celery", "jinja2", "numpy", "pyarrow", "pygments", *also}
+    assert not loaded & {"fastapi", "fsspec", "httpx", "psutil", "sqlalchemy.dialects.postgresql"}
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

@@ -11,7 +11,7 @@ from rowleak.schemas.jobs import JobRequest
 from rowleak.schemas.keys import Scope
 from rowleak.schemas.schedules import ScheduleCreate
 from rowleak.store import keys, removal, schedules
-from rowleak.store.tables import utc_now
+from rowleak.store.rows import utc_now
 from tests.api.web.browser import Browser, list_columns
 from tests.harness.fabricate import (
     COLUMNS,

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from rowleak.store import deliveries, signing
-from rowleak.store.tables import utc_now
+from rowleak.store.rows import utc_now
 from tests.api.web.browser import list_columns
 from tests.harness.fabricate import PREDICTED, finish, predicted, store
 

@@ -9,7 +9,8 @@ from sqlalchemy import update
 from standardwebhooks import Webhook
 
 from rowleak.errors import InputError
-from rowleak.store.tables import Schedule, utc_now
+from rowleak.store.rows import utc_now
+from rowleak.store.tables import Schedule
 from tests.harness import fabricate
 from tests.harness.processes import eventually
 from tests.harness.receiver import Receiver

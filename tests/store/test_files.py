@@ -11,7 +11,7 @@ from rowleak.cli.backup import storage
 from rowleak.errors import UnavailableError
 from rowleak.store import files, removal
 from rowleak.store.blobs import CHUNK_BYTES, MARK_NAME
-from rowleak.store.tables import utc_now
+from rowleak.store.rows import utc_now
 from tests.harness.fabricate import api_client, new_backend, store
 from tests.harness.servers import S3
 

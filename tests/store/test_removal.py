@@ -6,7 +6,8 @@ from sqlalchemy import func, select
 from rowleak.errors import ConflictError, NotFoundError
 from rowleak.schemas.schedules import ScheduleCreate
 from rowleak.store import jobs, removal, scores
-from rowleak.store.tables import RecordRank, ScoreRow, ScoreSet, StoredResult, utc_now
+from rowleak.store.rows import utc_now
+from rowleak.store.tables import RecordRank, ScoreRow, ScoreSet, StoredResult
 from rowleak.worker.scheduling.upkeep import prune
 from tests.harness.fabricate import PREDICTED, finish, predicted, store, submit
 

@@ -14,7 +14,7 @@ from rowleak.migrations import alembic_config, upgrade
 from rowleak.settings import Settings
 from rowleak.store import deliveries, files
 from rowleak.store.redaction import ERASED_ERROR
-from rowleak.store.tables import utc_now
+from rowleak.store.rows import utc_now
 from tests.harness.fabricate import api_client, finish, predicted, store, stored_bytes
 
 RELEASED = json.loads((Path(__file__).parent / "released" / "0.1.0.json").read_text())

@@ -7,7 +7,7 @@ from standardwebhooks import Webhook
 from rowleak.backend import Backend
 from rowleak.schemas.schedules import AlertQuery, ScheduleCreate
 from rowleak.store import alerts, deliveries
-from rowleak.store.tables import utc_now
+from rowleak.store.rows import utc_now
 from rowleak.worker.scheduling.webhooks import deliver_due
 from tests.harness.fabricate import PREDICTED, finish, predicted, store
 from tests.harness.receiver import Receiver

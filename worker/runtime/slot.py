@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rowleak.backend import Backend
 from rowleak.store import jobs, lifecycle, slots
-from rowleak.store.tables import new_id
+from rowleak.store.rows import new_id
 from rowleak.worker.runtime.cores import CoreShares
 from rowleak.worker.runtime.periodic import every, try_duty
 from rowleak.worker.runtime.runner import Runner

@@ -16,7 +16,7 @@ from celery import beat
 from rowleak.backend import Backend
 from rowleak.settings import Settings
 from rowleak.store import schedules
-from rowleak.store.tables import utc_now
+from rowleak.store.rows import utc_now
 from rowleak.worker.runtime.periodic import every, try_duty
 from rowleak.worker.scheduling.upkeep import prune, requeue_abandoned
 from rowleak.worker.scheduling.webhooks import deliver_due

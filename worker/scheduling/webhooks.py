@@ -13,7 +13,8 @@ from rowleak.backend import Backend
 from rowleak.errors import InputError, RowleakError, UnavailableError
 from rowleak.hosts import allowed_url
 from rowleak.store import deliveries, signing
-from rowleak.store.tables import Alert, Schedule, utc_now
+from rowleak.store.rows import utc_now
+from rowleak.store.tables import Alert, Schedule
 from rowleak.worker.outgoing import http_client, retry_after_seconds
 
 # The standard recommends 15 to 30.

@@ -1,0 +1,104 @@
+"""What the commands that only read ask: a server if there is one, and otherwise the store itself.
+
+Starting an API would take longer than all the rest of such a command. `StoreReader` calls the
+function that the route would call, in the project of the owner's key.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from rowleak.cli.opening import migrated_database
+from rowleak.cli.startup import starting
+from rowleak.core.options import Request, build
+from rowleak.discovery import running_server
+from rowleak.logs import configure_logging
+from rowleak.schemas.artifacts import ArtifactQuery, ArtifactRead, Kind
+from rowleak.schemas.base import Id, PageQuery, all_items
+from rowleak.schemas.jobs import JobQuery, JobRead
+from rowleak.schemas.keys import DEFAULT_PROJECT
+from rowleak.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from rowleak.client import Client
+    from rowleak.schemas.schedules import AlertRead, ScheduleRead
+
+
+@contextmanager
+def reader() -> Iterator["Client | StoreReader"]:
+    """`ROWLEAK_URL`, or this user's running server, or else the store that it would serve."""
+    settings = load_settings()
+    if url := settings.url or running_server(settings):
+        from rowleak.client import Client
+
+        with Client(url) as client:
+            yield client
+    else:
+        configure_logging(logging.ERROR)
+        with starting():
+            store = StoreReader(settings)
+        try:
+            yield store
+        finally:
+            store.database.engine.dispose()
+
+
+class JobPath(Request):
+    """The id in a job's URL."""
+
+    job_id: Id
+
+
+class StoreReader:
+    """Answers as the `Client` methods of the same names do."""
+
+    def __init__(self, settings: Settings) -> None:
+        from rowleak.store.blobs import Blobs
+        from rowleak.store.removal import prepare_to_serve
+
+        database = migrated_database(settings)
+        prepare_to_serve(database, Blobs(settings))
+        self.database = database.within(DEFAULT_PROJECT)
+
+    def job(self, id: str) -> JobRead:
+        """A job as it stands."""
+        from rowleak.store import jobs
+
+        with self.database.read() as session:
+            return jobs.read(session, build(JobPath, job_id=id).job_id)
+
+    def jobs(self, **filters: Any) -> Iterator[JobRead]:
+        """The jobs that match, newest first."""
+        from rowleak.store import jobs
+
+        return self._each(jobs.page, JobQuery, **filters)
+
+    def stored(self, kind: Kind, *, name: str | None = None) -> Iterator[ArtifactRead]:
+        """The datasets or the models, newest first."""
+        from rowleak.store import artifacts
+
+        return self._each(partial(artifacts.page, kind=kind), ArtifactQuery, name=name)
+
+    def schedules(self) -> Iterator["ScheduleRead"]:
+        """Every schedule, newest first."""
+        from rowleak.store import schedules
+
+        return self._each(schedules.page, PageQuery)
+
+    def alerts(self, *, schedule_id: str | None = None) -> Iterator["AlertRead"]:
+        """The alerts of one schedule or of all, newest first."""
+        from rowleak.schemas.schedules import AlertQuery
+        from rowleak.store import alerts
+
+        return self._each(alerts.page, AlertQuery, schedule_id=schedule_id)
+
+    def _each(
+        self, page: Callable[..., Any], query: type[PageQuery], **filters: Any
+    ) -> Iterator[Any]:
+        def fetch(cursor: str | None) -> Any:
+            with self.database.read() as session:
+                return page(session, query=build(query, **filters, cursor=cursor))
+
+        return all_items(fetch)
