@@ -125,8 +125,16 @@ def _check_objects(files: Sequence[File], *, twice: bool) -> None:
 def _check_guessed_encoding(
     files: Sequence[File], frame: pd.DataFrame, unknown: dict[str, Bools]
 ) -> None:
-    """A wrong code page turns the model's accented categories into others that it never saw."""
+    """A wrong code page turns the model's accented categories into others that it never saw.
+
+    In one of two files, it would also let members be told from the others by their spelling.
+    """
     guesses = [guess for file in files if (guess := file.guessed_encoding())]
+    if len(set(guesses)) > 1 and _spelt_apart(frame, files[0].rows, *guesses):
+        raise TableError(
+            f"The encoding is ambiguous: one file reads as {guesses[0]} and the other as "
+            f"{guesses[1]}, which spell the same bytes differently. {NAME_THE_ENCODING}"
+        )
     for name, rows in unknown.items() if guesses else ():
         absent = set(files[0].options.hints.categories(name)).difference(frame[name].unique())
         if not any("".join(map(str, texts)).isascii() for texts in (absent, frame[name][rows])):
@@ -134,6 +142,16 @@ def _check_guessed_encoding(
                 f"The encoding is ambiguous: read as {guesses[0]}, column {name!r} does not spell "
                 f"the model's categories. {NAME_THE_ENCODING}"
             )
+
+
+def _spelt_apart(frame: pd.DataFrame, first_rows: int, first: str, second: str) -> bool:
+    """Whether some cell has the same bytes in both files, and was read as two texts."""
+    for _, column in frame.select_dtypes("str").items():
+        texts = {one.encode(first, "replace"): one for one in column[:first_rows].dropna().unique()}
+        others = column[first_rows:].dropna().unique()
+        if any(texts.get(one.encode(second, "replace"), one) != one for one in others):
+            return True
+    return False
 
 
 def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[Column]]:

@@ -1,6 +1,7 @@
 """Cells as numbers, under each decimal mark that they allow."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from typing import Any
 
@@ -26,6 +27,15 @@ _NOTATION = {
     mark: rf"^[-+]?((\d*|[1-9]\d{{0,2}}({grouper}\d{{3}})+)([{mark}]\d*)?([eE][-+]?\d+)?|[iI]nf)$"
     for mark, grouper in _GROUPER.items()
 }
+# What stands in a number for an ASCII character, besides the digits of other scripts.
+_AS_ASCII = {
+    # The full-width forms, which East Asian keyboards type.
+    **{chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)},
+    # The typographic minus, and Arabic's marks for decimals and for thousands.
+    **{"\u2212": "-", "\u066b": ".", "\u066c": "'"},
+    # Invisible marks of direction, which right-to-left locales put beside a sign.
+    **dict.fromkeys("\u200e\u200f\u061c", ""),
+}
 # Arrow's cast goes on to the end after a failure, slowly, so a few cells are tried first.
 _PROBE = 8
 
@@ -34,7 +44,7 @@ def parse(cells: pa.Array, marks: Collection[str]) -> dict[str, Values]:
     """The values under each of `marks` that reads every cell. Missing values are NaN."""
     plain = _cast(cells)
     if plain is None:
-        cells = _tidy(cells)
+        cells = _tidy(_in_ascii(cells))
         plain = _cast(cells)
     if plain is None:
         plain = _booleans(cells)
@@ -64,6 +74,17 @@ def as_values(array: pa.Array) -> Values:
         array = array.cast(pa.float64(), safe=False)
     values: Values = array.to_numpy(zero_copy_only=False)
     return values
+
+
+def _in_ascii(cells: pa.Array) -> pa.Array:
+    """Digits and signs of any script as ASCII's. NFKC would also make 102 of ten squared."""
+    if _all(pc.string_is_ascii(cells)):
+        return cells
+    for character in set("".join(cells.drop_null().to_pylist())):
+        plain = _AS_ASCII.get(character, str(unicodedata.decimal(character, character)))
+        if plain != character:
+            cells = pc.replace_substring(cells, character, plain)
+    return cells
 
 
 def _tidy(cells: pa.Array) -> pa.Array:
@@ -97,19 +118,17 @@ def _booleans(cells: pa.Array) -> Values | None:
 
 
 def _localised(cells: pa.Array, mark: str) -> Values | None:
-    """Numbers with a decimal comma, grouped thousands or a typographic minus."""
+    """Numbers with a decimal comma or grouped thousands."""
     if mark == "," and not pc.any(pc.match_substring(cells, ".")).as_py():
         values = _cast(pc.replace_substring(cells, ",", "."))
         if values is not None:
             return values
     # Arrow compiles its pattern at each call, which a table of many text columns would feel.
-    first = (cell.replace("\u2212", "-") for cell in cells[:_PROBE].drop_null().to_pylist())
-    if not all(re.match(_NOTATION[mark], cell) for cell in first):
+    if not all(re.match(_NOTATION[mark], cell) for cell in cells[:_PROBE].drop_null().to_pylist()):
         return None
-    signed = pc.replace_substring(cells, "\u2212", "-")
-    if not _all(pc.match_substring_regex(signed, _NOTATION[mark])):
+    if not _all(pc.match_substring_regex(cells, _NOTATION[mark])):
         return None
-    ungrouped = pc.replace_substring_regex(signed, _GROUPER[mark], "")
+    ungrouped = pc.replace_substring_regex(cells, _GROUPER[mark], "")
     return _cast(pc.replace_substring(ungrouped, ",", "."))
 
 

@@ -17,6 +17,7 @@ FRAME = people()
 CLEAN = csv(FRAME)
 HEADER, *LINES = CLEAN.splitlines()
 GERMAN = csv(FRAME, sep=";", decimal=",")
+WIDE = {ord("0") + digit: 0xFF10 + digit for digit in range(10)}
 
 
 def lines(*parts):
@@ -49,6 +50,8 @@ SAVINGS = {
     "thousands apostrophes": grouped("'", ".", ";"),
     "windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac line ends": CLEAN.replace("\n", "\r"),
+    "old mac": CLEAN.replace("\n", "\r").encode("mac_roman"),
+    "full-width digits": csv(FRAME.assign(age=FRAME.age.astype(str).str.translate(WIDE))),
     "utf-16": csv(FRAME, sep="\t").encode("utf_16"),
     "utf-16 with no mark": CLEAN.encode("utf_16_le"),
     "big-endian utf-16": ("\ufeff" + CLEAN).encode("utf_16_be"),

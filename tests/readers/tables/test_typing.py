@@ -70,7 +70,7 @@ def test_case_is_matched_only_where_it_leaves_one_category(read):
 
 @pytest.mark.parametrize(
     ("word", "encoding"),
-    [("Москва", "cp1251"), ("서울", "cp949"), ("£5 or €7", "cp1252")],
+    [("Москва", "cp1251"), ("서울", "cp949"), ("£5 or €7", "cp1252"), ("Besançon", "mac_roman")],
 )
 def test_a_code_page_that_stands_out_is_found(read, word, encoding):
     text = ("x,y\n" + f"{word},0\nThe town of Oslo,1\n" * 20).encode(encoding)
@@ -78,11 +78,39 @@ def test_a_code_page_that_stands_out_is_found(read, word, encoding):
 
 
 @pytest.mark.parametrize(
+    ("word", "encoding"),
+    [
+        ("Łódź", "cp1250"),
+        ("München", "mac_roman"),
+        ("Eskişehir", "cp1254"),
+        ("東京都", "cp932"),
+        ("北京市", "gb18030"),
+        ("Crème", "utf_16_le"),
+    ],
+)
+def test_known_categories_and_columns_settle_the_code_page(read, word, encoding):
+    text = ("x,y\n" + "Oslo,1\n" * 2000 + f"{word},0\n").encode(encoding)
+    assert cells(read(text, hints=knowing(categories={"x": (word, "Oslo")})))[-1] == word
+    text = f"{word},y\n1,0\n".encode(encoding)
+    assert list(read(text, hints=knowing(names=(word,))).frame) == [word, "y"]
+
+
+def test_two_files_are_never_guessed_to_spell_one_value_in_two_ways(read):
+    many = ("x,y\n" + "Москва,0\nThe town of Oslo,1\n" * 20).encode("cp1251")
+    few = ("x,y\n" + "The town of Oslo,1\n" * 2000 + "Москва,0\nOslo,1\n" + "Oslo,1\n" * 99).encode(
+        "cp1251"
+    )
+    with pytest.raises(TableError, match="one file reads as cp1251 and the other as cp1252"):
+        read(many, few)
+    assert cells(read(many, few, encoding="cp1251")).count("Москва") == 21
+    assert cells(read(many, "x,y\nCrème,0\n".encode("cp1252")))[-1] == "Crème"
+
+
+@pytest.mark.parametrize(
     ("word", "encoding", "known"),
     [
-        ("Łódź", "cp1250", True),
-        ("München", "mac_roman", True),
-        ("Besançon", "mac_roman", False),
+        ("Łódź", "iso8859_2", True),
+        ("München", "cp850", True),
         ("東京都さいたま", "cp932", False),
     ],
 )
@@ -170,6 +198,29 @@ def test_a_column_in_one_file_alone_is_dropped_unless_the_model_takes_it(read):
 )
 def test_the_rest_of_the_file_shows_the_decimal_mark(read, text, expected):
     assert cells(read(text)) == [expected]
+
+
+@pytest.mark.parametrize("zero", ["\uff10", "\u0660", "\u06f0", "\u0966", "\u0e50"])
+@pytest.mark.parametrize("hints", [knowing(), knowing(numbers=frozenset({"x"}))])
+def test_digits_of_any_script_are_numbers(read, zero, hints):
+    digits = {ord("0") + digit: ord(zero) + digit for digit in range(10)}
+    text = 'x,y\n12,0\nNA,1\n"-1,234.5",0\n'.translate(digits) + "7,1\n"
+    assert cells(read(text, hints=hints)) == [12, None, -1234.5, 7]
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("\uff0d\uff11\uff0c\uff12\uff13\uff14\uff0e\uff15\u3000", -1234.5),
+        ("\uff11\uff25\uff0b\uff13", 1000),
+        ("\u061c-\u0661\u066c\u0662\u0663\u0664\u066b\u0665", -1234.5),
+        ("10\u00b2", "10\u00b2"),
+        ("\u2460", "\u2460"),
+        ("\uff11\u4e01\u76ee", "\uff11\u4e01\u76ee"),
+    ],
+)
+def test_signs_of_other_scripts_are_read_and_other_text_is_left_alone(read, cell, expected):
+    assert cells(read(f"x,y\n{cell},0\n")) == [expected]
 
 
 @pytest.mark.parametrize("text", ["x;y\n7;1\n1.234;0\n", "x\ty\n7\t1\n1,234\t0\n"])
