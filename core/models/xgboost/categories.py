@@ -1,7 +1,8 @@
 """The categories that XGBoost has recorded since 3.1, for a model trained on a data frame.
 
 For a pandas column it measures each text in characters and then stores that many bytes of UTF-8.
-Beyond ASCII the end of the list is therefore lost, though the codes are right.
+Beyond ASCII the end of the list is therefore lost, though the codes are right. XGBoost has no
+call that gives the lost texts back, so they are taken from the table.
 """
 
 from dataclasses import dataclass
@@ -12,6 +13,12 @@ import pandas as pd
 
 from rowleak.core.model import Label
 from rowleak.errors import MismatchError
+
+NOTE = (
+    "XGBoost kept only the start of a list of categories that go beyond ASCII. The rest came from "
+    "the table and, where the file does not show their order, are in that of astype('category'). "
+    "If they had another order at training, use prediction_columns."
+)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from rowleak.core.leaves.likeness import likeliest
 from rowleak.core.model import Description, Floats, Predictions
 from rowleak.core.models import cells
 from rowleak.core.models.boosters import BoosterModel, Categories, added_to
-from rowleak.core.models.xgboost.categories import recorded_categories
+from rowleak.core.models.xgboost.categories import NOTE, recorded_categories
 from rowleak.core.models.xgboost.leaves import RoutedTrees, SavedTrees
 from rowleak.core.models.xgboost.missing import codes_for_missing
 from rowleak.core.models.xgboost.nodes import TREES_SOLVED
@@ -76,6 +76,7 @@ class XGBoostModel(BoosterModel):
         notes: tuple[str, ...] = ()
         if self.wrapper is None:
             self._parameters, notes = training_parameters(self._whole, self._saved)
+        notes += (NOTE,) if self._cut else ()
         self.description = Description(
             format="xgboost", type="XGBoost Booster" if self.wrapper is None else name, notes=notes
         )

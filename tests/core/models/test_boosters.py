@@ -76,6 +76,8 @@ def test_xgboost_categories_beyond_ascii_are_refused_where_their_order_is_lost()
     assert_allclose(
         adapt(wrapper).predict(features).values, wrapper.predict_proba(usual), atol=1e-6
     )
+    # The record is the same if only the last two change places, so the assumption is stated.
+    assert "kept only the start of a list" in adapt(wrapper).description.notes[0]
     typed = features.astype({"town": pd.CategoricalDtype(towns)})
     with pytest.raises(MismatchError, match="did not record the categories of column 'town' whole"):
         adapt(extreme().fit(typed, labels > 9000)).predict(features)
