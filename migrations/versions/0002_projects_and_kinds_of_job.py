@@ -58,13 +58,14 @@ def _extend_jobs() -> None:
         "WHERE dataset_id NOT IN (SELECT id FROM artifacts) "
         "OR COALESCE(non_members_dataset_id, dataset_id) NOT IN (SELECT id FROM artifacts)"
     )
-    filters = ("model_id", "model_name", "schedule_id", "status", "risk")
     op.drop_index("ix_jobs_created_at_number")
-    for column in filters:
+    for column in ("model_id", "model_name", "schedule_id", "status", "risk"):
         op.drop_index(f"ix_jobs_{column}_created_at_number")
     _index("jobs", "project", "created_at", "number")
-    for column in (*filters, "kind", "subject"):
+    for column in ("kind", "status", "risk"):
         _index("jobs", column, "project", "created_at", "number")
+    for column in ("model_id", "model_name", "subject", "schedule_id"):
+        _index("jobs", column, "project", "created_at", "number", "status", "risk")
     _index("jobs", "preprocessor_id")
     _index("jobs", "redact_since")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from datetime import UTC, datetime
-from typing import Any, get_args
+from typing import Any
 
 from sqlalchemy import ColumnElement, Select, and_, func, select
 from sqlalchemy.orm import Session
@@ -25,12 +25,10 @@ from rowleak.schemas.jobs import (
 from rowleak.store import artifacts
 from rowleak.store.artifacts import LISTED
 from rowleak.store.database import shared_clock
-from rowleak.store.lookup import get, newest_first
+from rowleak.store.lookup import Rare, Unindexed, get, newest_first
 from rowleak.store.tables import Artifact, Job, StoredResult
 
-# Nearly all jobs have. Put this way, SQLite cannot prefer the status index to another filter's.
-SUCCEEDED = Job.status.not_in([status for status in get_args(Status) if status != "succeeded"])
-AUDITS = Job.kind.not_in(["repair", "columns"])
+SUCCEEDED, AUDITS = Unindexed(Job.status) == "succeeded", Unindexed(Job.kind) == "audit"
 MOST_TITLES, RECENT_JOBS = 200, 2000
 
 
@@ -136,20 +134,18 @@ def titles(session: Session) -> list[str]:
 
 def matching(query: JobQuery) -> Select[Job]:
     """Selects the jobs that pass the query's filters."""
-    equal = query.model_dump(
-        include={"model_id", "model_name", "schedule_id", "status", "risk"},
-        exclude_none=True,
-    )
-    statement = select(Job).where(LISTED)
-    if query.kind is not None:
-        # Nearly all are audits, so for those too the index of another filter is the better one.
-        statement = statement.where(Job.kind == "repair" if query.kind == "repair" else AUDITS)
+    named = query.model_dump(include={"model_id", "model_name", "schedule_id"}, exclude_none=True)
+    statement = select(Job).where(LISTED).filter_by(**named)
     if query.title is not None:
         statement = statement.where(_titled(query.title))
-    if query.status == "succeeded" and len(equal) > 1:
-        statement = statement.where(SUCCEEDED)
-        del equal["status"]
-    statement = statement.filter_by(**equal)
+    # Only the filter that is likely to pass the fewest jobs may use its index: a name before any
+    # of these, and of these the first. Nearly all jobs are audits, and nearly all succeed.
+    has_index = bool(named or query.title)
+    broad = [(Job.kind, query.kind), (Job.status, query.status), (Job.risk, query.risk)]
+    for column, value in sorted(broad, key=lambda pair: pair[1] in ("audit", "succeeded")):
+        if value is not None:
+            statement = statement.where((Unindexed(column) if has_index else column) == value)
+            has_index = True
     if query.since is not None:
         statement = statement.where(Job.created_at >= _in_utc(query.since))
     if query.until is not None:
@@ -160,7 +156,7 @@ def matching(query: JobQuery) -> Select[Job]:
 def _titled(title: str) -> ColumnElement[bool]:
     if parts := re.fullmatch(r"(.+) v([0-9]{1,9})", title):
         one_version = and_(Job.subject == parts[1], Job.subject_version == int(parts[2]))
-        return Job.subject.in_([parts[1], title]) & (one_version | (Job.subject == title))
+        return and_(Rare(Job.subject.in_([parts[1], title])), one_version | (Job.subject == title))
     return Job.subject == title
 
 

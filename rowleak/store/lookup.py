@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from sqlalchemy import ColumnElement, Select, literal, select, tuple_
+from sqlalchemy import ColumnElement, FunctionElement, Select, literal, select, tuple_
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.orm import Session
 
 from rowleak.errors import InputError, NotFoundError
@@ -23,6 +24,36 @@ Item = TypeVar("Item")
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 LARGEST_NUMBER = 2**31 - 1
+
+
+class _Hint(FunctionElement[Any]):
+    """An expression as it is, but with advice for SQLite's planner.
+
+    That has no statistics, so of two indexes it may take the one that matches most of the table.
+    """
+
+    inherit_cache = True
+    for_sqlite: ClassVar[str]
+
+
+class Unindexed(_Hint):
+    """A column whose own index is not to be used."""
+
+    inherit_cache = True
+    for_sqlite = "+{}"
+
+
+class Rare(_Hint):
+    """A condition whose index is worth using, even if the rows must then be sorted."""
+
+    inherit_cache = True
+    for_sqlite = "likelihood({}, 0.000001)"
+
+
+@compiles(_Hint)
+def _compile_hint(hint: _Hint, compiler: Any, **options: Any) -> str:
+    template = hint.for_sqlite if compiler.dialect.name == "sqlite" else "{}"
+    return template.format(compiler.process(hint.clauses, **options))
 
 
 def get(session: Session, table: type[Row], id: str, *among: ColumnElement[bool]) -> Row:

@@ -78,18 +78,15 @@ class Job(InProject, Resource):
     __table_args__ = (
         UniqueConstraint("schedule_id", "tick_at"),
         Index(None, "project", "created_at", "number"),
-        # One for each filter of the list.
+        # One for each filter of the list. Those on a name also hold the status and the risk, so
+        # that a model's many jobs are sifted without reading their rows.
         *(
-            Index(None, column, "project", "created_at", "number")
-            for column in (
-                "kind",
-                "model_id",
-                "model_name",
-                "subject",
-                "schedule_id",
-                "status",
-                "risk",
-            )
+            Index(None, one, "project", "created_at", "number")
+            for one in ("kind", "status", "risk")
+        ),
+        *(
+            Index(None, one, "project", "created_at", "number", "status", "risk")
+            for one in ("model_id", "model_name", "subject", "schedule_id")
         ),
         # A number is never used again, so the scores of a deleted job cannot gain a new owner.
         {"sqlite_autoincrement": True},
