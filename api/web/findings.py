@@ -24,7 +24,7 @@ class Finding:
 
     def measured(self, attack: str) -> bool:
         """Whether there were enough other rows to find whom this attack names at 1% mistakes."""
-        return self.result.attacks[attack].named_at_1pct_fpr is not None
+        return attack not in self.audit.not_measured
 
     @property
     def answer(self) -> str:

@@ -40,6 +40,9 @@ class RecordAudit(AuditPoint):
     """By attack, the rows that have this id."""
     named_by: list[str]
     """The attacks that call the record a member while wrongly naming at most 1% of the others."""
+    not_measured: list[str]
+    """The attacks of which that cannot be said either way, as there were too few non-members or
+    membership was unknown. An empty `named_by` says nothing of these."""
 
 
 class RecordPage(Page[RecordAudit]):

@@ -54,12 +54,14 @@ def record_audits(session: Session, query: RecordQuery) -> RecordPage:
         sets = session.scalars(select(ScoreSet).join(Job, readable()).where(Job.id == job.id)).all()
         result = Result.model_validate(job.result)
         scores = {score_set.attack: scores_in(score_set) for score_set in sets}
-        named_by = [
-            score_set.attack
-            for score_set in sets
-            if _names(session, score_set, result, scores[score_set.attack])
-        ]
-        return RecordAudit(**_audit_point(job), rows=result.rows, scores=scores, named_by=named_by)
+        named = {one.attack: _names(session, one, result, scores[one.attack]) for one in sets}
+        return RecordAudit(
+            **_audit_point(job),
+            rows=result.rows,
+            scores=scores,
+            named_by=[attack for attack, answer in named.items() if answer],
+            not_measured=[attack for attack, answer in named.items() if answer is None],
+        )
 
     # A twin's scores are about another model than the one that was released.
     about_the_model = _audits(query).where(Job.basis == "model")
@@ -84,18 +86,18 @@ def _has_ids(*which: ColumnElement[bool]) -> ColumnElement[bool]:
     return select(ScoreSet.number).where(readable(), in_set).exists()
 
 
-def _names(session: Session, score_set: ScoreSet, result: Result, rows: list[Score]) -> bool:
-    """Whether the attack names one of these rows, at a false positive rate of 1%."""
+def _names(session: Session, score_set: ScoreSet, result: Result, rows: list[Score]) -> bool | None:
+    """Whether the attack names one of these rows, at a false positive rate of 1%, if known."""
     named = result.attacks[score_set.attack].named_at_1pct_fpr
     if named is None or not rows:
-        return False
+        return None
     if result.people is None:
         return rows[0].rank <= named.members + named.non_members
     # Those counts are of people, and the stored scores of rows. So the 1% is taken of rows.
     others = select(ScoreRow.score).filter_by(set_number=score_set.number, member=False)
     allowed = int(FPR[TPR] * (result.rows - result.members))
     one_too_many = session.scalar(others.order_by(ScoreRow.rank).offset(allowed).limit(1))
-    return one_too_many is not None and rows[0].score > one_too_many
+    return None if one_too_many is None else rows[0].score > one_too_many
 
 
 def _tables(session: Session, which: ColumnElement[bool]) -> list[ArtifactVersion]:

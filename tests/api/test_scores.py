@@ -100,6 +100,13 @@ def test_a_look_up_takes_a_pasted_id_and_says_how_far_it_reached(backend, http):
     assert look_up("000900")["items"][0]["named_by"] == []
 
 
+@pytest.mark.parametrize(("rows", "not_measured"), [(1000, []), (100, ["error_sort"])])
+def test_a_look_up_tells_not_named_from_not_measured(backend, http, rows, not_measured):
+    finish(backend, submit(backend).id, predicted(rows, leak=0.5))
+    [audit] = http.get("/v1/history/record", params={"row_id": f"{rows - 1:06}"}).json()["items"]
+    assert (audit["named_by"], audit["not_measured"]) == ([], not_measured)
+
+
 def test_the_most_exposed_rows_are_members_and_their_ties_are_counted(backend):
     table = predicted(leak=0.5)
     table.loc[300:, "p"] = table["y"]
