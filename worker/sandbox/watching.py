@@ -19,7 +19,7 @@ from rowleak.worker.sandbox.host import OUT_OF_MEMORY
 
 
 class WatchedChild:
-    """Forks at once. The child closes `private`, by which it could reach other jobs."""
+    """A job's child, forked at once. It closes `private`, by which it could reach other jobs."""
 
     def __init__(self, folder: Path, private: Sequence[Connection | socket.socket]) -> None:
         exchange = Exchange(folder)
@@ -42,10 +42,12 @@ class WatchedChild:
 
     def is_over(self) -> bool:
         """Whether the child has ended, or must be ended for its size."""
+        if wait([self.sentinel], 0):
+            return True
         # A stopped process would hold its job until the time limit, with the heartbeat going.
         self._signal(signal.SIGCONT)
         self._too_large = _uses_more_than(self._limit_bytes, self._group)
-        return self._too_large or bool(wait([self.sentinel], 0))
+        return self._too_large
 
     def end(self) -> int:
         """Kill whatever is left, and return the exit code to report."""
