@@ -25,7 +25,7 @@ ROUTERS = {
 
 
 def create_app(backend: Backend) -> FastAPI:
-    """The API and the web pages. This kind of FastAPI serves /docs from a package's own files."""
+    """The API and the web pages, with a /docs that loads nothing from another host."""
     from fastapi_offline import FastAPIOffline
 
     from rowleak.api import web

@@ -35,7 +35,7 @@ class Authenticator:
         self._owner_digest = keys.digest(backend.settings.owner_key())
 
     def by_digest(self, key_digest: str) -> Caller:
-        """From the key's hash, which is what a browser session holds."""
+        """The caller, from their key's hash, which is what a browser session holds."""
         if secrets.compare_digest(key_digest, self._owner_digest):
             return Caller("owner", frozenset(Scope), DEFAULT_PROJECT)
         with self._database.read() as session:
@@ -45,7 +45,7 @@ class Authenticator:
         return Caller(key.id, frozenset(map(Scope, key.scopes)), key.project)
 
     def by_header(self, authorization: str) -> Caller:
-        """From the value of an Authorization header."""
+        """The caller, from the value of an Authorization header."""
         scheme, _, key = authorization.partition(" ")
         if scheme.lower() != "bearer" or not key.strip():
             raise AuthenticationError("Send a key in the header 'Authorization: Bearer KEY'.")

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Gate:
-    """Middleware, because FastAPI reads a request's body before it runs any dependency."""
+    """Guards every request. It is middleware, as FastAPI reads a body before any dependency."""
 
     def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:
         self._app, self._authenticator = app, authenticator

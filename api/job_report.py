@@ -17,7 +17,7 @@ POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-an
 def report_response(
     backend: Backend, caller: Caller, job_id: str, *, rows: bool = False
 ) -> HTMLResponse:
-    """With `rows`, which needs the scope `scores`, it names the most exposed training rows."""
+    """The report. With `rows`, which needs the scope `scores`, it names the most exposed rows."""
     if rows:
         caller.check(Scope.SCORES)
     exposed: Exposed | str = SCORES_ERASED if rows else ROWS_UNASKED

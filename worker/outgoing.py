@@ -11,7 +11,7 @@ from rowleak.hosts import tls_context
 
 
 def http_client(headers: Mapping[str, str]) -> httpx.AsyncClient:
-    """Follows no redirect, and uses no proxy or .netrc, so a request goes only where it is sent.
+    """A client whose requests go only where they are sent: no redirect, proxy or .netrc.
 
     It has no timeout, since a dripping reply puts off httpx's. Use `asyncio.timeout`.
     """

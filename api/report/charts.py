@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter, StrMethodFormatter
 
-from rowleak.api.report.svg import INK, MUTED, render
+from rowleak.api.report.svg import INK, MUTED, to_svg
 from rowleak.core.registry import ATTACKS
 from rowleak.core.result import Breakdown, Guarantee, Result
 
@@ -28,11 +28,11 @@ def draw_charts(result: Result, data: Data, breakdowns: Sequence[Breakdown]) -> 
     """Each chart for which there is data, as SVG, by its name in the template."""
     pictures: dict[str, Any] = {}
     if errors := data.get("errors"):
-        pictures["errors"] = render(partial(_errors, errors, result.rows), "Errors, sorted")
+        pictures["errors"] = to_svg(partial(_errors, errors, result.rows), "Errors, sorted")
     if scores := data.get("scores", {}).get(result.strongest_attack):
-        pictures["scores"] = render(partial(_scores, scores), "The strongest attack's scores")
+        pictures["scores"] = to_svg(partial(_scores, scores), "The strongest attack's scores")
     if curves := data.get("roc"):
-        pictures["roc"] = render(
+        pictures["roc"] = to_svg(
             partial(_roc, curves, result.guarantee), "ROC curves", size=(7.6, 2.8)
         )
     pictures["groups"] = []
@@ -40,7 +40,7 @@ def draw_charts(result: Result, data: Data, breakdowns: Sequence[Breakdown]) -> 
         longest = max(map(len, _labels(breakdown)))
         height = 0.85 + len(breakdown.groups) * max(0.3, 0.15 * len(result.attacks))
         pictures["groups"].append(
-            render(
+            to_svg(
                 partial(_groups, breakdown),
                 f"AUC by group, chart {number}",
                 size=(7.6, height),

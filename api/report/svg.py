@@ -39,14 +39,17 @@ STYLE: dict[Any, Any] = {
 DRAWING = threading.Lock()
 
 
-def render(
+def to_svg(
     draw: Callable[[Axes], None],
     description: str,
     *,
     size: tuple[float, float] = (3.7, 2.7),
     left: float = 0.64,
 ) -> Markup:
-    """Sizes are in inches. Margins are fixed, since fitting them means drawing everything twice."""
+    """What `draw` puts on a pair of axes, with its legend, as one SVG element.
+
+    Sizes are in inches. Margins are fixed, since fitting them means drawing everything twice.
+    """
     width, height = size
     text = io.StringIO()
     with (

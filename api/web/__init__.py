@@ -35,7 +35,7 @@ ROUTERS = (
 
 
 def install(app: FastAPI) -> None:
-    """Call this once the API's error handlers are in place."""
+    """Add the pages. Call this once the API's error handlers are in place."""
     failures.install(app)
     for router in ROUTERS:
         app.include_router(router, include_in_schema=False)

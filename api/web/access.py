@@ -49,7 +49,10 @@ def identify(request: Request) -> Visitor:
 
 
 def check_site(request: Request) -> None:
-    """Another port or subdomain shares our cookies and can plant one, but cannot fake this."""
+    """Refuse a form that the browser marks as coming from another origin.
+
+    Another port or subdomain shares our cookies and can plant one, but cannot fake this.
+    """
     if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         raise ForbiddenError(FORGED, code="forged_form")
 
@@ -61,7 +64,10 @@ def check_token(form: Fields, expected: str) -> None:
 
 
 def signed_in(*scopes: Scope, uploads: bool = False) -> list[Any]:
-    """A page's `dependencies`. With `uploads`, the route reads the form and checks its token."""
+    """A page's `dependencies`, which refuse a stranger, a missing scope and a forged form.
+
+    With `uploads`, the route itself reads the form and checks its token.
+    """
 
     async def check(request: Request) -> None:
         visitor = await run_in_threadpool(identify, request)
@@ -76,7 +82,7 @@ def signed_in(*scopes: Scope, uploads: bool = False) -> list[Any]:
 
 
 def set_cookie(request: Request, response: Response, name: str, value: str | None) -> None:
-    """None removes the cookie."""
+    """Set a cookie that scripts cannot read, or with None remove it."""
     # Behind a proxy that ends TLS, only the browser's Origin may tell that the page is https.
     https = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
     seconds = 0 if value is None else COOKIE_SECONDS
@@ -84,7 +90,7 @@ def set_cookie(request: Request, response: Response, name: str, value: str | Non
 
 
 def visitor_of(request: Request) -> Visitor:
-    """For routes that depend on `signed_in`."""
+    """Who is at the browser, for routes that depend on `signed_in`."""
     visitor: Visitor = request.state.visitor
     return visitor
 

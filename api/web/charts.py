@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from rowleak.api.report.svg import INK, MUTED, render
+from rowleak.api.report.svg import INK, MUTED, to_svg
 from rowleak.api.web.words import METRICS
 from rowleak.core.thresholds import CHANCE, SEVERITY
 from rowleak.schemas.history import RiskPoint
@@ -30,11 +30,11 @@ FONT = '<style>text { font-family: "Segoe UI", Roboto, Arial, sans-serif !import
 
 
 def draw(chart: str, points: Sequence[RiskPoint]) -> str:
-    """`chart` is "risk" or a metric. Every point has a verdict."""
+    """The SVG file of one chart: "risk" or a metric. Every point has a verdict."""
     if chart == "risk":
-        picture = render(partial(_levels, points), "Risk", size=(3.4, 2.5), left=0.95)
+        picture = to_svg(partial(_levels, points), "Risk", size=(3.4, 2.5), left=0.95)
     else:
-        picture = render(partial(_figures, chart, points), METRICS[chart], size=(3.4, 2.5))
+        picture = to_svg(partial(_figures, chart, points), METRICS[chart], size=(3.4, 2.5))
     return str(picture).replace("<svg ", OPENING, 1).replace("</svg>", FONT)
 
 

@@ -40,7 +40,7 @@ READING_OPTIONS = ("dataset_object", "members_object", "encoding")
 TRANSIENT = ("token", "once", "go")
 
 
-class Start(Schema):
+class StartingAudit(Schema):
     """The audit whose files and options a form starts from."""
 
     like: Id | None = None
@@ -49,7 +49,7 @@ class Start(Schema):
 def starting_fields(request: Request, backend: Backend) -> Fields:
     """The files in the address, with the options of the audit that it names as `like`."""
     files = filled(request.query_params, draft.ROLES)
-    like = validated(Start, filled(request.query_params, ["like"])).like
+    like = validated(StartingAudit, filled(request.query_params, ["like"])).like
     if like is None:
         return Fields(files)
     visitor_of(request).caller.check(Scope.READ)

@@ -26,7 +26,7 @@ from rowleak.schemas.jobs import KIND_OF_ROLE, Role
 OPTIONAL = ("preprocessor", "non_members_dataset")
 
 
-class Version(Schema):
+class NextVersion(Schema):
     """An upload, and the name whose next version it is."""
 
     id: Id
@@ -41,7 +41,7 @@ def show(
     error: Exception | None = None,
     followed: dict[Role, str] | None = None,
 ) -> Response:
-    """`section` is "audits" or "schedules".
+    """This step's page, in the `section` "audits" or "schedules".
 
     `followed` has the uploads to ask about, each with its own name, which a schedule follows.
     """
@@ -100,6 +100,6 @@ async def _take(backend: Backend, role: Role, posted: FormData) -> tuple[str, st
     # The answer names the upload that was asked about, since another may have been chosen since.
     id, _, name = form.get(f"{role}_version_of", "").partition(" ")
     if reference == f"id:{id}":
-        wanted = validated(Version, {"id": id, "name": name})
+        wanted = validated(NextVersion, {"id": id, "name": name})
         await run_in_threadpool(backend.make_version_of, kind, wanted.id, wanted.name)
     return reference, None

@@ -11,7 +11,7 @@ ABOUT_MEMBERSHIP = ("sides", "trained_on_members", "control")
 
 
 @dataclass(frozen=True)
-class Finding:
+class RecordFinding:
     """A look-up's answer from one audit."""
 
     audit: RecordAudit

@@ -13,7 +13,7 @@ from rowleak.errors import InputError, describe_invalid
 from rowleak.wording import FIELD_OR_QUOTED
 
 Fields = ImmutableMultiDict[str, str]
-Schema = TypeVar("Schema", bound=BaseModel)
+Validated = TypeVar("Validated", bound=BaseModel)
 # Room for a ticked box for each column in each list of columns.
 MAX_FIELDS = 2000
 # The field that a refusal is about, by its code. No form has both addresses.
@@ -55,7 +55,7 @@ def text_fields(form: FormData) -> Fields:
 
 
 def filled(form: Mapping[str, str], names: Collection[str]) -> dict[str, Any]:
-    """An empty box means that the field was left out."""
+    """Those of these fields that have a value: an empty box means that one was left out."""
     return {name: form[name] for name in names if form.get(name)}
 
 
@@ -72,7 +72,7 @@ def fields_named(message: str, form: Fields) -> list[str]:
     ]
 
 
-def validated(schema: type[Schema], values: Mapping[str, Any]) -> Schema:
+def validated(schema: type[Validated], values: Mapping[str, Any]) -> Validated:
     """The request, or a FieldError in the words of the form."""
     try:
         return schema.model_validate(values)

@@ -12,7 +12,7 @@ from fastapi import APIRouter, Request, Response
 
 from rowleak.api.auth import TheBackend
 from rowleak.api.web.access import SESSION_COOKIE, Posted, signed_in
-from rowleak.api.web.findings import Finding
+from rowleak.api.web.findings import RecordFinding
 from rowleak.api.web.forms import Fields, filled, validated
 from rowleak.api.web.rendering import PAGE_SIZE, link, redirect, render
 from rowleak.errors import InputError
@@ -47,7 +47,7 @@ def show_record(
     with backend.database.read() as session:
         page = history.record_audits(session, query)
         findings = [
-            Finding(audit, jobs.read(session, audit.job_id).require_result())
+            RecordFinding(audit, jobs.read(session, audit.job_id).require_result())
             for audit in page.items
         ]
     form = Fields({"row_id": row_id})

@@ -44,7 +44,7 @@ TEMPLATES.filters |= {"moment": words.moment, "reworded": words.in_labels}
 def render(
     request: Request, template: str, *, error: Exception | None = None, **context: Any
 ) -> HTMLResponse:
-    """With an `error`, the page leads with its message and answers with its status."""
+    """A page. With an `error`, it leads with the message and answers with that status."""
     problem = None if error is None else to_problem(error)
     # What a message is about, on this form. `earlier` is why the last attempt at it went wrong.
     messages = " ".join([problem.detail] if problem else context.setdefault("earlier", []))
@@ -67,7 +67,7 @@ def render(
 
 
 def redirect(target: str) -> RedirectResponse:
-    """Only ever to a page of this site."""
+    """Send the browser on, only ever to a page of this site."""
     return RedirectResponse(local_path(target), 303)
 
 
@@ -77,12 +77,12 @@ def local_path(target: str) -> str:
 
 
 def done(request: Request, path: str, notice: str) -> RedirectResponse:
-    """After an action. A key may be able to act, yet not to read the page that shows the effect."""
+    """After an action, go to the page that shows it, or to the start if the key may not read."""
     return redirect(link(path if visitor_of(request).may("read") else "/", done=notice))
 
 
 def started(request: Request, job_id: str) -> RedirectResponse:
-    """To a new job's page, if the key may read it."""
+    """Go to a new job's page, if the key may read it."""
     if visitor_of(request).may("read"):
         return redirect(f"/audits/{job_id}")
     return done(request, "/", "started")

@@ -14,7 +14,7 @@ import pandas as pd
 
 from rowleak.core.model import Floats, Ints, Label
 from rowleak.core.repair.budget import Budget
-from rowleak.core.repair.columns import Column, as_floats, find_columns
+from rowleak.core.repair.columns import BinnedColumn, as_floats, find_columns
 from rowleak.core.repair.grids import Grid, Planner
 from rowleak.core.repair.losses import Loss, find_classes, find_range
 
@@ -30,7 +30,7 @@ COLUMNS_FACTOR = 2.3
 
 
 @dataclass(frozen=True)
-class Tree:
+class GridTree:
     """A grid, and the value of each leaf for each output."""
 
     grid: Grid
@@ -42,11 +42,11 @@ class PrivateModel:
     """A trained model. All of it is public or follows from released sums."""
 
     mu: float
-    columns: Sequence[Column]
+    columns: Sequence[BinnedColumn]
     # Empty for a regressor.
     classes: tuple[Label, ...]
     start: Floats
-    trees: Sequence[Tree]
+    trees: Sequence[GridTree]
 
     def scores(self, features: pd.DataFrame) -> Floats:
         """A line for each output, with a column for each row."""
@@ -99,7 +99,7 @@ def train(
         values = rate * steps
         scores += values.take(leaves, axis=1)
         planner.learn(grid, values, weights)
-        trees.append(Tree(grid, values * min(1, (rounds - done) / (AVERAGED * rounds))))
+        trees.append(GridTree(grid, values * min(1, (rounds - done) / (AVERAGED * rounds))))
         progress((done + 1) / rounds)
     return PrivateModel(budget.mu, columns, loss.classes, loss.start, trees)
 
@@ -115,5 +115,5 @@ def _newton_steps(
     return steps, hessians + release.deviation / 3
 
 
-def _bins(columns: Sequence[Column], features: pd.DataFrame) -> list[Ints]:
+def _bins(columns: Sequence[BinnedColumn], features: pd.DataFrame) -> list[Ints]:
     return [column.bins(features[column.name]) for column in columns]

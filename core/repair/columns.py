@@ -23,7 +23,7 @@ FIRST_PASS = 0.35
 
 
 @dataclass(frozen=True)
-class Column:
+class BinnedColumn:
     """What the model knows of one input column. All of it is public or released."""
 
     name: str
@@ -45,7 +45,7 @@ def as_floats(cells: "pd.Series[Any]") -> Floats:
 
 def find_columns(
     features: pd.DataFrame, people: float, budget: Budget, share: float
-) -> list[Column]:
+) -> list[BinnedColumn]:
     """Spend about `share`, which is under half of what is left, on the bins of all columns.
 
     A column's type alone decides whether it holds numbers or categories.
@@ -54,10 +54,10 @@ def find_columns(
     numbers = [name for name, kind in kinds.items() if kind in "biuf"]
     texts = [name for name, kind in kinds.items() if kind not in "biufmM"]
     each = share / max(len(numbers) + TEXT_WEIGHT * len(texts), 1)
-    found = {name: Column(name, Categories((), np.zeros(0)), TIMES) for name in kinds}
+    found = {name: BinnedColumn(name, Categories((), np.zeros(0)), TIMES) for name in kinds}
     for name in numbers:
         histogram = find_histogram(as_floats(features[name]), people, budget, each, recounts=3)
-        found[name] = Column(name, histogram, "" if len(histogram.edges) else NO_NUMBERS)
+        found[name] = BinnedColumn(name, histogram, "" if len(histogram.edges) else NO_NUMBERS)
     if texts:
         search = Search([features[name] for name in texts])
         for_texts = max(TEXT_WEIGHT * each * len(texts), min(LEAST_FOR_TEXTS, budget.left / 2))
@@ -65,5 +65,5 @@ def find_columns(
         for name, listed in zip(
             texts, search.run(budget, (1 - FIRST_PASS) * for_texts), strict=True
         ):
-            found[name] = Column(name, listed, "" if listed.values else NO_CATEGORY)
+            found[name] = BinnedColumn(name, listed, "" if listed.values else NO_CATEGORY)
     return list(found.values())

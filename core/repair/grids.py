@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rowleak.core.model import Floats, Ints
-from rowleak.core.repair.columns import Column
+from rowleak.core.repair.columns import BinnedColumn
 from rowleak.core.repair.numbers import Histogram
 
 # These were chosen on five public tables together, where halving or doubling any one of them moves
@@ -53,7 +53,7 @@ class Planner:
     """Draws grids of about `leaves` leaves, and keeps what the trees so far say of each column."""
 
     def __init__(
-        self, columns: Sequence[Column], outputs: int, leaves: float, rng: np.random.Generator
+        self, columns: Sequence[BinnedColumn], outputs: int, leaves: float, rng: np.random.Generator
     ) -> None:
         self._axes = {
             position: _Axis(column, outputs)
@@ -96,7 +96,7 @@ class Planner:
 class _Axis:
     """One column: the share of people in each bin, and the trees' average effect there."""
 
-    def __init__(self, column: Column, outputs: int) -> None:
+    def __init__(self, column: BinnedColumn, outputs: int) -> None:
         counts = column.binning.counts
         self._ordered = isinstance(column.binning, Histogram)
         # Unlisted categories were not counted, so theirs is a guess.

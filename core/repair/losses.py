@@ -72,6 +72,7 @@ class CrossEntropy:
         self._listed = codes < len(classes)
 
     def derivatives(self, scores: Floats) -> Floats:
+        """Each row's gradients and hessians, weighted to a length of at most 1."""
         chances = probabilities(scores)
         hessians = HESSIAN_WEIGHT * chances * (1 - chances)
         if len(scores) == 1:
@@ -83,6 +84,7 @@ class CrossEntropy:
         return derivatives
 
     def step(self) -> float:
+        """Undoes the hessians' weight, with Friedman's factor for several classes."""
         outputs = len(self.start)
         return HESSIAN_WEIGHT * (1 if outputs == 1 else (outputs - 1) / outputs)
 
@@ -115,15 +117,18 @@ class SquaredError:
     corrections: int = 0
 
     def derivatives(self, scores: Floats) -> Floats:
+        """Each row's clipped residual and a constant hessian, of length at most 1 together."""
         gradients = (self.labels - scores).clip(-self.bound, self.bound) / self.bound
         hessians = np.full_like(gradients, SQUARED_HESSIAN_WEIGHT)
         derivatives: Floats = np.concatenate([gradients, hessians])
         return derivatives / float(np.hypot(1, SQUARED_HESSIAN_WEIGHT))
 
     def step(self) -> float:
+        """Undoes the hessians' weight and the residuals' scaling."""
         return SQUARED_HESSIAN_WEIGHT * self.bound
 
     def adapt(self, scores: Floats, done: float, budget: Budget) -> None:
+        """A few times in a training, move the bound by a noisy count of those whom it clips."""
         # Closer together at first, when the residuals shrink fastest.
         if done < ((self.corrections + 1) / (CORRECTIONS + 1)) ** 2:
             return

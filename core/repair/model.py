@@ -52,10 +52,12 @@ class RepairedModel(Model):
         )
 
     def matrix(self, features: pd.DataFrame) -> pd.DataFrame:
+        """The model's columns, in the types that it was trained on."""
         chosen = cells.select(features, self.inputs)
         return typed(chosen, numbers=self.inputs.numbers, categories=self._lists)
 
     def predict(self, features: pd.DataFrame) -> Predictions:
+        """LightGBM's own outputs, with categories coded by the file's lists."""
         frame = self.matrix(features)
         # The bin of an unlisted value is a code that no split has, and goes where the missing go.
         coded = {
@@ -69,6 +71,7 @@ class RepairedModel(Model):
         return Predictions("probabilities", _by_class(output), tuple(self.legend.classes))
 
     def blueprint(self) -> Any:
+        """The repair's learner at the same μ, for training references."""
         return (PrivateClassifier if self.legend.classes else PrivateRegressor)(self.legend.mu)
 
 

@@ -13,9 +13,9 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from rowleak.core.model import Floats, Ints, Label
-from rowleak.core.repair.boosting import PrivateModel, Tree
+from rowleak.core.repair.boosting import GridTree, PrivateModel
 from rowleak.core.repair.categories import Categories
-from rowleak.core.repair.columns import Column
+from rowleak.core.repair.columns import BinnedColumn
 from rowleak.core.repair.grids import Grid
 from rowleak.core.repair.guarantee import LEAST_MU, MOST_MU
 from rowleak.errors import ModelError
@@ -47,7 +47,7 @@ def write(model: PrivateModel) -> str:
     outputs = len(model.start)
     objectives = {0: "regression", 2: "binary sigmoid:1"}
     # The starting scores are a round of their own, of trees with one leaf.
-    rounds = [Tree(Grid({}), model.start[:, None]), *model.trees]
+    rounds = [GridTree(Grid({}), model.start[:, None]), *model.trees]
     blocks: list[str] = []
     for tree in rounds:
         splits = _Splits(model, tree.grid).fields()
@@ -102,7 +102,7 @@ def _plain_names(names: list[str]) -> list[str]:
     return list(plain)
 
 
-def _range(column: Column) -> str:
+def _range(column: BinnedColumn) -> str:
     if column.unused:
         return "none"
     if isinstance(column.binning, Categories):

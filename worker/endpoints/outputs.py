@@ -45,7 +45,10 @@ def batch_outputs(outputs: list[Any], rows: Ints, classes: Sequence[Label]) -> N
 
 
 def interpret(outputs: NDArray[Any], classes: tuple[Label, ...]) -> Predictions:
-    """Decided over the whole table: in one batch, probabilities of 0 and 1 look like labels."""
+    """Read all the rows' outputs as probabilities, labels or values.
+
+    It takes the whole table, since in one batch probabilities of 0 and 1 look like labels.
+    """
     if outputs.ndim == 2:
         return _probabilities(outputs, classes)
     if not classes:

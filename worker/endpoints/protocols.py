@@ -29,12 +29,15 @@ class Codec:
 
 
 def encode_mlflow(rows: pd.DataFrame, *_: object) -> list[Callable[[], Body]]:
-    """MLflow's scoring server takes a frame."""
+    """The rows as a frame, which is what MLflow's scoring server takes."""
     return [lambda: {"dataframe_split": {"columns": _names(rows), "data": _lists(rows)}}]
 
 
 def encode_kserve_v1(rows: pd.DataFrame, *_: object) -> list[Callable[[], Body]]:
-    """KServe makes a frame of objects of lists. Of bare rows it makes an array, of one type."""
+    """The rows as objects of lists, of which KServe makes a frame, and then bare.
+
+    Of bare rows it makes an array of one type, so rows with text are never sent that way.
+    """
 
     def named() -> Body:
         objects = _objects(_with_nulls(rows))
@@ -44,7 +47,7 @@ def encode_kserve_v1(rows: pd.DataFrame, *_: object) -> list[Callable[[], Body]]
 
 
 def encode_tf_serving(rows: pd.DataFrame, *_: object) -> list[Callable[[], Body]]:
-    """Objects feed a model with one input a column, and bare rows a model with one tensor."""
+    """The rows as objects, for a model with one input a column, and then bare, for one tensor."""
 
     def named() -> Body:
         return {"instances": _objects(_with_empty_texts(rows))}
@@ -55,8 +58,9 @@ def encode_tf_serving(rows: pd.DataFrame, *_: object) -> list[Callable[[], Body]
 def encode_kserve_v2(
     rows: pd.DataFrame, signature: Signature, classifier: bool
 ) -> list[Callable[[], Body]]:
-    """MLServer gives probabilities only if asked for `predict_proba`, which Triton does not know.
+    """The rows as tensors, in each form that some V2 server needs.
 
+    MLServer gives probabilities only if asked for `predict_proba`, which Triton does not know.
     KServe takes a missing value only as null, and Triton only as NaN.
     """
     outputs: list[Body] = [{"outputs": [{"name": "predict_proba"}]}, {}] if classifier else [{}]
@@ -67,7 +71,7 @@ def encode_kserve_v2(
 
 
 def decode_predictions(reply: Any) -> list[Any]:
-    """The reply of every protocol but V2."""
+    """The outputs in the reply of every protocol but V2."""
     outputs = reply.get("predictions") if isinstance(reply, dict) else reply
     if not isinstance(outputs, list):
         raise EndpointError("The reply has no list of `predictions`. Check the protocol and URL.")

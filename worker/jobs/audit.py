@@ -28,7 +28,7 @@ class AuditTask(BaseModel):
     extra_model_types: tuple[str, ...]
 
 
-class Findings(BaseModel):
+class AuditAnswer(BaseModel):
     """The child's answer. The scores of each attack in `scored` travel as a table."""
 
     result: Result
@@ -45,17 +45,17 @@ def run(attempt: "Attempt") -> bool:
     # A preprocessor would be published too, and nothing is proven of it.
     if record and "preprocessor" not in attempt.files:
         attempt.exchange.post(record)
-    found = collect_findings(attempt)
+    found = collect_audit(attempt)
     with attempt.backend.database.write() as session:
         return lifecycle.succeed(session, attempt.claim, result=found.result, charts=found.charts)
 
 
 def work(child: Child) -> None:
     """Audit the files, with the service's own record of the model if it made it."""
-    post_findings(child, examine_files(child, guarantee=child.exchange.peek(TrainingRecord)))
+    post_audit(child, examine_files(child, guarantee=child.exchange.peek(TrainingRecord)))
 
 
-def collect_findings(attempt: "Attempt") -> Findings:
+def collect_audit(attempt: "Attempt") -> AuditAnswer:
     """The worker's side of any job that ends in an audit: run the child, and store its scores."""
     settings, model = attempt.backend.settings, attempt.files.get("model")
     options = AuditOptions.model_validate(attempt.job.request, extra="ignore")
@@ -68,7 +68,7 @@ def collect_findings(attempt: "Attempt") -> Findings:
         )
     )
     if model is None or model.endpoint is None:
-        found = attempt.run_child(Findings)
+        found = attempt.run_child(AuditAnswer)
     elif "preprocessor" in attempt.files:
         raise InputError(
             "A preprocessor needs a model's file. An endpoint is sent rows as they are."
@@ -77,7 +77,9 @@ def collect_findings(attempt: "Attempt") -> Findings:
         # This brings in pandas, which a worker that audits only files never needs.
         from rowleak.worker.endpoints.relay import Relay
 
-        found = attempt.run_child(Findings, meanwhile=Relay(attempt, model.endpoint, options).serve)
+        found = attempt.run_child(
+            AuditAnswer, meanwhile=Relay(attempt, model.endpoint, options).serve
+        )
     attempt.store_scores(found.scored)
     return found
 
@@ -119,10 +121,10 @@ def examine_files(child: Child, **arguments: Any) -> Any:
     )
 
 
-def post_findings(child: Child, found: "Audit") -> None:
+def post_audit(child: Child, found: "Audit") -> None:
     """Hand a finished audit to the worker."""
     for attack, scores in found.scores.items():
         table = pa.Table.from_pandas(scores, preserve_index=False, nthreads=1)
         child.exchange.write_table(attack, table)
     fields = {"result": found.result, "charts": found.charts, "scored": list(found.scores)}
-    child.exchange.post(Findings.model_validate(fields))
+    child.exchange.post(AuditAnswer.model_validate(fields))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from rowleak.core.options import RepairOptions
-from rowleak.worker.jobs.audit import collect_findings, examine_files, post_findings
+from rowleak.worker.jobs.audit import collect_audit, examine_files, post_audit
 from rowleak.worker.sandbox.child import Child
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class RepairedFile(BaseModel):
-    """What the child posts beside its findings."""
+    """What the child posts beside its audit."""
 
     text: str
     # Of the rows that trained it.
@@ -26,7 +26,7 @@ class RepairedFile(BaseModel):
 def run(attempt: "Attempt") -> bool:
     """Store the model, its guarantee and its audit together."""
     attempt.exchange.post(RepairOptions.model_validate(attempt.job.request, extra="ignore"))
-    found = collect_findings(attempt)
+    found = collect_audit(attempt)
     file = attempt.exchange.read(RepairedFile)
     return attempt.backend.finish_repair(
         attempt.claim,
@@ -44,4 +44,4 @@ def work(child: Child) -> None:
     ceiling = child.exchange.read(RepairOptions)
     repaired = examine_files(child, work=repair, **ceiling.model_dump())
     child.exchange.post(RepairedFile(text=repaired.text, fingerprint=repaired.fingerprint))
-    post_findings(child, repaired.audit)
+    post_audit(child, repaired.audit)

@@ -15,7 +15,14 @@ from rowleak.store.lifecycle import Claim
 from rowleak.store.score_writer import write_scores
 from rowleak.store.tables import Job
 from rowleak.worker.runtime.heartbeat import Heartbeat
-from rowleak.worker.sandbox.exchange import CoreCount, Ending, Exchange, Message, Order, Progress
+from rowleak.worker.sandbox.exchange import (
+    ChildProgress,
+    CoreCount,
+    Ending,
+    Exchange,
+    Message,
+    Order,
+)
 from rowleak.worker.sandbox.host import Sandbox
 
 # The part of the progress bar that is the child's. Storing the scores takes the rest.
@@ -73,7 +80,7 @@ class Attempt:
 
         def tick() -> None:
             exchange.post(CoreCount(cores=self.cores()))
-            progress = exchange.peek(Progress) or Progress(stage="starting", done=0)
+            progress = exchange.peek(ChildProgress) or ChildProgress(stage="starting", done=0)
             self.report(progress.stage, CHILD_SHARE * progress.done)
             if timeout_seconds and time.monotonic() - self.started > timeout_seconds:
                 raise LimitError(f"This took more than {timeout_seconds:g} s.", code="timed_out")

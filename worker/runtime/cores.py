@@ -22,6 +22,6 @@ class CoreShares:
         self.busy = multiprocessing.RawArray(ctypes.c_bool, self.slots)
 
     def cores_for(self, index: int) -> int:
-        """The busy slots divide the cores, and together never use more than there are."""
+        """This slot's cores. The busy slots together never use more than there are."""
         busy = [slot for slot, flag in enumerate(self.busy[:]) if flag or slot == index]
         return len(range(busy.index(index), self._cores, len(busy)))

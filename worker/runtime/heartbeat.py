@@ -17,7 +17,7 @@ class StopRequestedError(Exception):
 
 
 class Heartbeat:
-    """Beats from a thread, so that it goes on through a long download or a slow write."""
+    """Keeps a claim alive, from a thread, so also through a long download or a slow write."""
 
     def __init__(self, backend: Backend, claim: Claim, *, stopping: Callable[[], bool]) -> None:
         self._database, self._claim, self._stopping = backend.database, claim, stopping

@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 
 
 def try_duty(duty: Callable[[], object]) -> None:
-    """A duty that fails is logged, and gets another chance at its next turn."""
+    """Do a duty. One that fails is logged, and gets another chance at its next turn."""
     try:
         duty()
     except Exception:

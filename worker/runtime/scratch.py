@@ -26,7 +26,7 @@ def scratch_folder(settings: Settings) -> Iterator[Path]:
 
 
 def prune_scratch(settings: Settings) -> None:
-    """A folder whose lock is free has no living owner."""
+    """Remove the folders that have no living owner, which are those whose lock is free."""
     for folder in settings.folder("scratch").iterdir():
         with suppress(BlockingIOError, FileNotFoundError):
             if folder.stat().st_mtime < time.time() - GRACE_SECONDS:

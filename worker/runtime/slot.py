@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Slot:
-    """Starts its recurring duties at once."""
+    """Runs the jobs that it is given. Making it starts its check-ins and sweeps."""
 
     def __init__(
         self,

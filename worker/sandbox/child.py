@@ -16,7 +16,7 @@ from rowleak.logs import causes, describe_exception
 from rowleak.readers.limits import Limits
 from rowleak.schemas.base import Failure
 from rowleak.worker.sandbox.confinement import confine, end_alike
-from rowleak.worker.sandbox.exchange import CoreCount, Ending, Exchange, Order, Progress
+from rowleak.worker.sandbox.exchange import ChildProgress, CoreCount, Ending, Exchange, Order
 from rowleak.worker.sandbox.host import NO_SPACE, OUT_OF_MEMORY
 
 
@@ -47,11 +47,11 @@ class Child:
 
     def progress(self, stage: str, done: float) -> None:
         """Tell the worker how far the work has come, from 0 to 1."""
-        self.exchange.post(Progress(stage=stage, done=done))
+        self.exchange.post(ChildProgress(stage=stage, done=done))
 
 
 def carry_out(order: Order, exchange: Exchange, work: Callable[[Child], None]) -> int:
-    """Returns the exit code, which alone can tell of a lack of memory or of room to write."""
+    """Do the work, confined. Only the exit code returned can tell of a lack of memory or disk."""
     try:
         exchange.post(_ending(order, exchange, work))
     except Exception as error:

@@ -23,7 +23,7 @@ class Order(BaseModel):
     max_memory_bytes: int
 
 
-class Progress(BaseModel):
+class ChildProgress(BaseModel):
     """How far the child has come."""
 
     stage: str

@@ -35,7 +35,7 @@ class Sandbox:
         self._command = [sys.executable, "-P", "-m", "rowleak.worker.sandbox.zygote"]
 
     def become_zygote(self) -> NoReturn:
-        """For a supervised part. Starting a new program leaves every credential behind."""
+        """Turn this supervised part into the zygote, a new program that holds no credential."""
         os.setsid()
         os.dup2(self._inbox.fileno(), 0)
         os.execve(sys.executable, self._command, _environment())

@@ -22,7 +22,7 @@ class Deployment(BaseModel):
     inputs: Inputs
 
 
-class Reply(BaseModel):
+class EndpointReply(BaseModel):
     """An endpoint's predictions, less the numbers, which travel as an array."""
 
     kind: Literal["probabilities", "labels", "values"]
@@ -41,10 +41,11 @@ class RemoteModel(Model):
         self.inputs = deployment.inputs
 
     def predict(self, features: pd.DataFrame) -> Predictions:
+        """The endpoint's outputs. The worker's time limit ends a wait that has no reply."""
         self._exchange.write_table("features", pa.Table.from_pandas(features, preserve_index=True))
-        while (reply := self._exchange.peek(Reply)) is None:
+        while (reply := self._exchange.peek(EndpointReply)) is None:
             time.sleep(POLL_SECONDS)
-        self._exchange.withdraw(Reply)
+        self._exchange.withdraw(EndpointReply)
         self.description = replace(self.description, notes=reply.notes)
         values = np.load(self._exchange.folder / "predictions.npy")
         return Predictions(reply.kind, values, reply.classes)
@@ -53,4 +54,6 @@ class RemoteModel(Model):
 def answer(exchange: Exchange, predictions: Predictions, notes: list[str]) -> None:
     """The worker's side: hand the child what the endpoint said."""
     np.save(exchange.folder / "predictions.npy", predictions.values)
-    exchange.post(Reply(kind=predictions.kind, classes=predictions.classes, notes=tuple(notes)))
+    exchange.post(
+        EndpointReply(kind=predictions.kind, classes=predictions.classes, notes=tuple(notes))
+    )

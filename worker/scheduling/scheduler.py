@@ -45,7 +45,7 @@ def _start_audit(backend: Backend, schedule_id: str, now: datetime) -> None:
 
 
 class DatabaseScheduler(beat.Scheduler):  # type: ignore[misc]
-    """Keeps nothing in memory, so a restart or a second scheduler changes nothing."""
+    """Starts the audits that are due. It keeps no state, so a restart or a second is harmless."""
 
     def __init__(self, backend: Backend, alive_file: Path | None, **arguments: Any) -> None:
         self._backend, self._alive_file = backend, alive_file
@@ -55,7 +55,7 @@ class DatabaseScheduler(beat.Scheduler):  # type: ignore[misc]
         """Leaves out Celery's own entries, which tend a result backend."""
 
     def tick(self) -> float:
-        """Called by beat, which then sleeps for the seconds returned."""
+        """Start what is due, and return the seconds for which beat should sleep."""
         # Cron names whole minutes. The ticks between them make up for one that failed.
         next_minute = time.time() // 60 * 60 + 60
         try_duty(self._tick)
