@@ -2,11 +2,13 @@
 
 import re
 from datetime import UTC, datetime
+from typing import get_args
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
 from rowleak.core.registry import ATTACKS
+from rowleak.schemas.jobs import JobKind
 from rowleak.wording import ROLES, rename_fields
 
 LABELS = {
@@ -58,7 +60,7 @@ EXPECTED = {
         "give the name of a variable that starts with ROWLEAK_SECRET_",
     ),
 }
-KINDS = {"audit": "Audit", "repair": "Repair"}
+KINDS = {kind: kind.capitalize() for kind in get_args(JobKind)}
 AUDITS = {"before": "before the repair", "after": "after the repair", "twin": "on a twin"}
 PROTOCOLS = {
     "mlflow": "MLflow",
@@ -99,7 +101,7 @@ NOTICES = {
     "tested": "A test alert is on its way. The list below shows how it fares.",
     "resent": "The alert will be sent again.",
     "started": "The audit has started.",
-    "cancelled": "The audit was cancelled.",
+    "cancelled": "The job was cancelled.",
     "audit_deleted": "The audit, its result and its scores were deleted.",
     "model_deleted": "The model was deleted.",
     "dataset_deleted": "The table was deleted.",

@@ -11,6 +11,7 @@ from rowleak.api.web import audits, charts, records
 from rowleak.core import audit
 from rowleak.core.result import Check
 from rowleak.schemas.history import RiskPoint
+from rowleak.schemas.jobs import RepairRequest
 from rowleak.store import artifacts, jobs, lifecycle
 from tests.harness import fabricate
 
@@ -37,6 +38,12 @@ def test_progress_is_shown_until_the_audit_is_cancelled(browser, backend, job):
     assert "Cancelled before it finished" in page.text
     assert page.root.find(".//noscript") is None
     assert browser.get(f"/audits/{job.id}/progress").json()["finished"]
+
+
+def test_a_cancelled_repair_is_not_called_an_audit(browser, backend, table, model):
+    job = backend.submit(RepairRequest(dataset_id=table.id, model_id=model.id, **fabricate.COLUMNS))
+    page = browser.open(f"/audits/{job.id}").press("Cancel the repair")
+    assert "The job was cancelled. Repair churn v1" in page.text
 
 
 def test_cancelling_too_late_shows_the_result(browser, backend, job):
