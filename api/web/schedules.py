@@ -46,7 +46,7 @@ def show_schedule(
         raised = alerts.page(session, query)
         waiting = _not_yet_audited(session, schedule)
     context = {"schedule": schedule, "files": files, "runs": runs.items, "waiting": waiting}
-    return render(request, "schedule.html", alerts=raised, **context)
+    return render(request, "schedule.html", error=None, alerts=raised, **context)
 
 
 def _not_yet_audited(session: Session, schedule: ScheduleRead) -> list[ArtifactRead]:
