@@ -172,7 +172,8 @@ class Client:
             last_answer = time.monotonic()
             if job.finished:
                 return job
-            if job.status == "running" or self._has_worker():
+            # Also of a running job, which stays so if its worker dies and there is no other.
+            if last_answer - last_worker > WORKER_PATIENCE_SECONDS / 20 and self._has_worker():
                 last_worker = last_answer
             elif last_answer - last_worker > WORKER_PATIENCE_SECONDS:
                 raise UnavailableError(

@@ -111,12 +111,13 @@ def given(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_error(response: httpx.Response) -> RowleakError:
-    if response.headers.get("content-type") != "application/problem+json":
-        # It came from a proxy, or from some other program.
+    try:
+        problem = Problem.model_validate_json(response.content)
+    except ValidationError:
+        # It came from a proxy or some other program, which may have problem documents of its own.
         kind = UnavailableError if response.is_server_error else RowleakError
         return kind(
             f"{response.url.host} answered {response.status_code}, and not as rowleak does."
         )
-    problem = Problem.model_validate_json(response.content)
     kinds = {status: kind for kind, status in STATUSES.items()}
     return kinds.get(problem.status, RowleakError)(problem.detail, code=problem.code)

@@ -56,14 +56,24 @@ def test_a_private_authority_is_trusted_once_it_is_named(tmp_path, monkeypatch):
             Client(f"https://{receiver.host}", "key").cancel("id")
 
 
-def test_waiting_ends_when_no_worker_is_alive(tmp_path, monkeypatch):
+def test_a_gateway_s_own_problem_document_is_an_outage():
+    with Receiver() as gateway:
+        gateway.status, gateway.reply_headers = 503, {"Content-Type": "application/problem+json"}
+        with pytest.raises(UnavailableError, match="answered 503"):
+            Client(f"http://{gateway.host}", "key").cancel("id")
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_waiting_ends_when_no_worker_is_alive(tmp_path, monkeypatch, started):
     monkeypatch.setattr(client_module, "WORKER_PATIENCE_SECONDS", 0)
     service = Service(tmp_path)
-    fabricate.new_backend(tmp_path)
+    backend = fabricate.new_backend(tmp_path)
     try:
         service.add("api", "api", "--port", service.port)
         eventually(lambda: "rowleak is at" in service.logs())
         job = service.client.start_audit(None, fabricate.predicted(), **OPTIONS)
+        if started:
+            assert fabricate.claim(backend, job.id)
         with pytest.raises(UnavailableError, match="No worker has been alive"):
             service.client.wait(job.id, on_progress=print)
     finally:
