@@ -153,6 +153,8 @@ def _facts(sources: dict[Role, Any]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class _Outputs:
+    """The `Outputs` of an audit that ran in this process."""
+
     found: Audit
     facts: dict[str, str]
     model_text: str = ""

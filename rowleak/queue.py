@@ -67,7 +67,7 @@ class Queue:
             return False
         try:
             with self.celery.pool.acquire(block=True, timeout=2) as connection:
-                _connect(connection)
+                connection.ensure_connection(max_retries=0)
                 self.celery.send_task(RUN_JOB, args=[job_id], connection=connection)
         # Kombu lets each transport's own errors through.
         except Exception as error:
@@ -89,7 +89,7 @@ class Queue:
         """Whether the broker answers now."""
         try:
             with self.celery.connection_for_write() as connection:
-                _connect(connection)
+                connection.ensure_connection(max_retries=0)
                 connection.default_channel.queue_declare(self.celery.conf.task_default_queue)
         except Exception:
             return False
@@ -102,10 +102,6 @@ class Queue:
                 channel = connection.default_channel
                 channel.session.execute(delete(channel.message_cls).filter_by(visible=False))
                 channel.session.commit()
-
-
-def _connect(connection: Any) -> None:
-    connection.ensure_connection(max_retries=0)
 
 
 def _broker(settings: Settings) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Saving reports, scores and models. They can name people, so only their owner may read them."""
+"""Saving reports, scores, models and backups, which can name people, for their owner alone."""
 
 import os
 import tempfile
@@ -31,4 +31,6 @@ def replacing(destination: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         draft.touch(mode=0o600)
         with draft.open("wb") as file:
             yield file
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(target)

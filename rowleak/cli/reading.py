@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from rowleak.cli.connection import connect
 from rowleak.cli.opening import migrated_database
 from rowleak.cli.startup import starting
 from rowleak.core.options import Request, build
@@ -30,10 +31,8 @@ if TYPE_CHECKING:
 def reader() -> Iterator["Client | StoreReader"]:
     """`ROWLEAK_URL`, or this user's running server, or else the store that it would serve."""
     settings = load_settings()
-    if url := settings.url or running_server(settings):
-        from rowleak.client import Client
-
-        with Client(url) as client:
+    if settings.url or running_server(settings):
+        with connect() as client:
             yield client
     else:
         configure_logging(logging.ERROR)

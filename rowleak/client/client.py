@@ -118,13 +118,13 @@ class Client:
     def upload_dataset(
         self, table: TableLike, *, name: str | None = None, one_off: bool = False
     ) -> ArtifactRead:
-        """With `one_off`, the upload takes another name if a schedule follows this one."""
+        """Store a table. With `one_off`, it takes another name if a schedule follows this one."""
         return self._upload("dataset", table, name, one_off)
 
     def upload_model(
         self, model: Any, *, name: str | None = None, one_off: bool = False
     ) -> ArtifactRead:
-        """A fitted estimator, a model's file, or an MLflow model's folder."""
+        """Store a fitted estimator, a model's file, or an MLflow model's folder."""
         return self._upload("model", model, name, one_off)
 
     def register_endpoint(self, **fields: Any) -> ArtifactRead:
@@ -273,6 +273,8 @@ class Client:
 
 @dataclass(frozen=True)
 class _JobOutputs:
+    """The `Outputs` of a job, fetched from its server when they are asked for."""
+
     client: Client
     id: str
     model_id: str | None

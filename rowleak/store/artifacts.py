@@ -11,8 +11,8 @@ from rowleak.errors import ConflictError, NotFoundError
 from rowleak.schemas.artifacts import ArtifactQuery, ArtifactRead, Kind
 from rowleak.schemas.base import Page
 from rowleak.schemas.jobs import ACTIVE, KIND_OF_ROLE, JobRequest, Role
+from rowleak.store import lookup
 from rowleak.store.database import lock
-from rowleak.store.lookup import newest_first
 from rowleak.store.projects import project_of
 from rowleak.store.rows import Json
 from rowleak.store.tables import Artifact, Job, Repair, Schedule, VersionCounter
@@ -91,10 +91,7 @@ def unfollowed_name(session: Session, kind: Kind, name: str) -> str:
 
 def get(session: Session, kind: Kind, id: str) -> Artifact:
     """One version, by its id."""
-    artifact = session.scalar(select(Artifact).where(Artifact.kind == kind, Artifact.id == id))
-    if artifact is None:
-        raise NotFoundError(f"There is no {kind} with the id {id!r}.")
-    return artifact
+    return lookup.get(session, Artifact, id, Artifact.kind == kind, noun=kind)
 
 
 def latest(session: Session, kind: Kind, name: str) -> Artifact:
@@ -122,7 +119,7 @@ def page(session: Session, kind: Kind, query: ArtifactQuery) -> Page[ArtifactRea
     statement = select(Artifact).where(Artifact.kind == kind)
     if query.name is not None:
         statement = statement.where(Artifact.name == query.name)
-    return newest_first(session, Artifact, statement, query, ArtifactRead.model_validate)
+    return lookup.newest_first(session, Artifact, statement, query, ArtifactRead.model_validate)
 
 
 def used_by(artifact: Artifact) -> ColumnElement[bool]:

@@ -5,7 +5,6 @@ copied again, so the two always agree. Nothing here migrates: a backup comes bef
 """
 
 import hashlib
-import os
 import shutil
 import sqlite3
 import tarfile
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import IO, BinaryIO, cast
 
 from rowleak.errors import ConflictError, InputError, UnavailableError
+from rowleak.saving import replacing
 from rowleak.settings import Settings
 from rowleak.store.blobs import Blobs
 from rowleak.store.database import Database
@@ -27,18 +27,16 @@ def back_up(settings: Settings, target: Path) -> set[str]:
     database, blobs = _sqlite_file(settings), Blobs(settings)
     if not database.exists():
         raise InputError(f"There is no database at {database}, so there is nothing to back up.")
-    with tempfile.TemporaryDirectory(prefix=".rowleak-", dir=target.parent) as folder:
-        draft, snapshot = Path(folder, "backup.tar"), Path(folder, DATABASE)
-        draft.touch(mode=0o600)
-        with draft.open("wb") as file:
-            with tarfile.open(fileobj=file, mode="w") as archive:
-                lost = _add_files(archive, database, blobs, snapshot)
-                _add(archive, snapshot, DATABASE)
-                if settings.owner_key_path.exists():
-                    _add(archive, settings.owner_key_path, OWNER_KEY)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+    with (
+        tempfile.TemporaryDirectory(prefix=".rowleak-", dir=target.parent) as folder,
+        replacing(target) as file,
+        tarfile.open(fileobj=file, mode="w") as archive,
+    ):
+        snapshot = Path(folder, DATABASE)
+        lost = _add_files(archive, database, blobs, snapshot)
+        _add(archive, snapshot, DATABASE)
+        if settings.owner_key_path.exists():
+            _add(archive, settings.owner_key_path, OWNER_KEY)
     return lost
 
 

@@ -56,11 +56,13 @@ def _compile_hint(hint: _Hint, compiler: Any, **options: Any) -> str:
     return template.format(compiler.process(hint.clauses, **options))
 
 
-def get(session: Session, table: type[Row], id: str, *among: ColumnElement[bool]) -> Row:
-    """The row with this public id, or a NotFoundError."""
+def get(
+    session: Session, table: type[Row], id: str, *among: ColumnElement[bool], noun: str = ""
+) -> Row:
+    """The row with this public id, or a NotFoundError that calls it `noun` or by its class."""
     row = session.scalar(select(table).where(table.id == id, *among))
     if row is None:
-        raise NotFoundError(f"There is no {table.__name__.lower()} with the id {id!r}.")
+        raise NotFoundError(f"There is no {noun or table.__name__.lower()} with the id {id!r}.")
     return row
 
 

@@ -36,6 +36,7 @@ class _Redactor:
         }
 
     def rewrite(self, value: Any, *, prose: bool = False) -> Any:
+        """A copy with its groups numbered, and with nothing quoted in its prose but columns."""
         if isinstance(value, str) and prose:
             return QUOTED.sub(self._blank, value)
         if isinstance(value, list):

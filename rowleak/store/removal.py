@@ -69,7 +69,9 @@ def prepare_to_serve(database: Database, blobs: Blobs) -> None:
 def prune(database: Database, *, scores_before: datetime | None) -> None:
     """Expire old scores, if a time is given, and finish any erasing that was cut short."""
     if scores_before is not None:
-        expire_scores(database, finished_before=scores_before)
+        with database.write() as session:
+            old = update(Job).where(Job.scores_available, Job.finished_at < scores_before)
+            session.execute(old.values(scores_available=False))
     redact_jobs(database)
     prune_scores(database)
     database.erase_journal()
@@ -87,13 +89,6 @@ def redact_jobs(database: Database) -> None:
                 job.redact_since = None
         if len(batch) < BATCH_JOBS:
             return
-
-
-def expire_scores(database: Database, *, finished_before: datetime) -> None:
-    """Hide the scores of the jobs that ended before this time."""
-    with database.write() as session:
-        old = update(Job).where(Job.scores_available, Job.finished_at < finished_before)
-        session.execute(old.values(scores_available=False))
 
 
 def prune_scores(database: Database, *among: ColumnElement[bool]) -> int:
