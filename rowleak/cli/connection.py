@@ -20,11 +20,12 @@ def connect(*, with_worker: bool = False) -> Iterator["Client"]:
     settings = load_settings()
     with ExitStack() as stack:
         url, key = settings.url or running_server(settings), None
+        own_worker = with_worker and url is None
         if url is None:
             url, key = _start_embedded(settings, stack, with_worker), settings.owner_key()
         from rowleak.client import Client
 
-        yield stack.enter_context(Client(url, key))
+        yield stack.enter_context(Client(url, key, own_worker=own_worker))
 
 
 def _start_embedded(settings: Settings, stack: ExitStack, with_worker: bool) -> str:

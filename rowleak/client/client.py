@@ -32,9 +32,15 @@ WORKER_PATIENCE_SECONDS = 180
 
 
 class Client:
-    """By default, talks to `ROWLEAK_URL`, or else to the `rowleak serve` of this user."""
+    """By default, talks to `ROWLEAK_URL`, or else to the `rowleak serve` of this user.
 
-    def __init__(self, url: str | None = None, api_key: str | None = None) -> None:
+    `own_worker` says that this process runs the jobs itself, with a worker that no server counts.
+    """
+
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, own_worker: bool = False
+    ) -> None:
+        self._own_worker = own_worker
         settings = load_settings()
         own = running_server(settings)
         url = url or settings.url or own
@@ -172,8 +178,7 @@ class Client:
             last_answer = time.monotonic()
             if job.finished:
                 return job
-            # Also of a running job, which stays so if its worker dies and there is no other.
-            if last_answer - last_worker > WORKER_PATIENCE_SECONDS / 20 and self._has_worker():
+            if last_answer - last_worker > WORKER_PATIENCE_SECONDS / 20 and self._has_worker(job):
                 last_worker = last_answer
             elif last_answer - last_worker > WORKER_PATIENCE_SECONDS:
                 raise UnavailableError(
@@ -263,7 +268,10 @@ class Client:
                 data={"name": name, "one_off": one_off},
             )
 
-    def _has_worker(self) -> bool:
+    def _has_worker(self, job: JobRead) -> bool:
+        # Otherwise "running" proves nothing: a job stays so if the only worker dies.
+        if self._own_worker and job.status == "running":
+            return True
         try:
             self._server.send("GET", "/readyz")
         except RowleakError as error:

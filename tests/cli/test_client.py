@@ -4,6 +4,8 @@ import pytest
 import trustme
 
 from rowleak import Client
+from rowleak.api.app import create_api_on_demand
+from rowleak.cli.http import in_background
 from rowleak.client import client as client_module
 from rowleak.errors import InputError, RowleakError, UnavailableError
 from tests.harness import fabricate
@@ -78,3 +80,13 @@ def test_waiting_ends_when_no_worker_is_alive(tmp_path, monkeypatch, started):
             service.client.wait(job.id, on_progress=print)
     finally:
         service.kill()
+
+
+def test_a_command_waits_for_its_own_worker_however_long_the_job_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(client_module, "WORKER_PATIENCE_SECONDS", 0)
+    backend = fabricate.new_backend(tmp_path)
+    job = fabricate.submit(backend)
+    fabricate.claim(backend, job.id)
+    with in_background(create_api_on_demand(backend)) as url:
+        client = Client(url, backend.settings.owner_key(), own_worker=True)
+        assert client.wait(job.id, on_progress=lambda now: client.cancel(now.id)).finished
