@@ -115,7 +115,7 @@ class ScikitModel(Model):
         if position in known.numbers:
             if column.dtype == np.float32:
                 return column
-            return pd.Series(cells.as_numbers(column), index=column.index)
+            return pd.Series(cells.as_numbers(column), index=column.index, copy=False)
         if missing is None or missing == "":
             return cells.as_categories(column, (), missing=missing)
         return column

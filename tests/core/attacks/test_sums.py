@@ -201,3 +201,10 @@ def test_says_why_it_does_not_apply():
         sums(evidence, Context())
     with pytest.raises(NotApplicableError, match="Supply the model's file"):
         sums(replace(evidence, model=None), Context())
+
+
+def test_equations_that_come_in_pieces_give_the_same_scores(monkeypatch):
+    evidence = evidence_for(linear.LogisticRegression(), wide())
+    whole = sums(evidence, Context()).scores
+    monkeypatch.setattr("rowleak.core.models.sklearn.parts.moments.CELLS_AT_A_TIME", 1000)
+    np.testing.assert_allclose(sums(evidence, Context()).scores, whole, atol=1e-9)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from rowleak.core.models.sklearn.parts.moments import dense, products, scaled, table_of
+from rowleak.core.models.sklearn.parts.moments import column_groups, dense, products, scaled, table_of
 from rowleak.core.parts import Part, Site, Totals
 
 
@@ -48,7 +48,8 @@ def _stationarity(
         free = np.flatnonzero(weights) if bounded else np.arange(len(weights))
         pull = (objective.l2 * weights + objective.l1 * np.sign(weights))[free]
         totals = pull * (rows if objective.against_mean else 1)
-        yield Totals(scaled(table[:, free], residual), totals, error)
+        for some in column_groups(table, len(free)):
+            yield Totals(scaled(table[:, free[some]], residual), totals[some], error)
     if fitted.fit_intercept:
         totals = np.zeros(len(coefficients))
         if hasattr(fitted, "intercept_scaling") and getattr(fitted, "solver", "") in (

@@ -16,6 +16,8 @@ from rowleak.core.parts import Part, Site, StoredValues, TooLargeError, Totals
 Sums = Iterator[Totals]
 # 200 MB for each working copy. The attack could solve under half the columns of such a table.
 MOST_CELLS = 25_000_000
+# 16 MB. Whoever reads the terms copies them several times over, so they are handed on in pieces.
+CELLS_AT_A_TIME = 2_000_000
 
 
 def scaled(table: Any, by_row: Any) -> Any:
@@ -39,6 +41,14 @@ def dense(table: Any) -> Any:
     if np.prod(table.shape) > MOST_CELLS:
         raise TooLargeError
     return table.toarray() if sparse.issparse(table) else table
+
+
+def column_groups(table: Any, count: int) -> list[slice]:
+    """`count` of the table's columns, in groups that are small enough to copy freely."""
+    if sparse.issparse(table):
+        return [slice(None)]
+    step = max(1, CELLS_AT_A_TIME // len(table))
+    return [slice(start, start + step) for start in range(0, count, step)]
 
 
 def _zero(terms: Any, errors: Any = 0.0) -> Totals:
