@@ -1,9 +1,9 @@
 """The estimators of scikit-learn whose fitted state is known, inner helpers and all."""
 
-from rowleak.core.models.sklearn.parts import linear, moments, stored
+from rowleak.core.models.sklearn.parts import linear, predictors, selectors, stored, transformers
 
 # By class name, so that no module is imported for a class that the file does not use.
-KNOWN = linear.KNOWN | moments.KNOWN | stored.KNOWN
+KNOWN = linear.KNOWN | predictors.KNOWN | selectors.KNOWN | stored.KNOWN | transformers.KNOWN
 # Those that learn nothing, or only which columns to keep, or draw their numbers at random.
 KEEP_NOTHING = {
     *("AdditiveChi2Sampler", "Binarizer", "FeatureHasher", "GaussianRandomProjection"),

@@ -16,7 +16,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from rowleak.core.models.sklearn.parts.moments import column_groups, dense, products, scaled, table_of
+from rowleak.core.models.sklearn.parts.moments import (
+    column_groups,
+    dense,
+    products,
+    scaled,
+    table_of,
+)
 from rowleak.core.parts import Part, Site, Totals
 
 

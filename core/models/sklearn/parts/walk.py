@@ -1,25 +1,21 @@
 """Visits every fitted object inside an estimator, with the table as each one received it."""
 
-import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import _safe_indexing
 
 from rowleak.core.contents.flatten import Estimator, flatten, state_of
 from rowleak.core.models import LIBRARIES, library_model, library_module
 from rowleak.core.models.sklearn import steps
+from rowleak.core.models.sklearn.parts import meta
 from rowleak.core.models.sklearn.parts.known import KEEP_NOTHING, KNOWN, NETWORKS
+from rowleak.core.models.sklearn.parts.meta import Opener, output_of
 from rowleak.core.models.sklearn.trees.readers import reads_leaves
 from rowleak.core.parts import Received, Site
-
-# The share of the rows that are in a bootstrap sample as large as they are: 1 - 1/e.
-BOOTSTRAP_SHARE = 0.632
 
 
 def sites(site: Site, above: tuple[int, ...] = ()) -> Iterator[Site]:
@@ -100,32 +96,17 @@ def own_package(fitted: Any) -> ModuleType | None:
     return library if library and library.__name__ != __package__ else None
 
 
-def _opener(fitted: Any) -> Callable[[Site], Iterator[Site]] | None:
+def _opener(fitted: Any) -> Opener | None:
     if reads_leaves(fitted):
         return None
     if hasattr(fitted, "fit_resample") and not hasattr(fitted, "steps"):
-        return _sampler if type(fitted).__module__.startswith("imblearn.") else None
+        return meta.sampler_sites if type(fitted).__module__.startswith("imblearn.") else None
     if steps.unwrap(fitted) is not fitted:
         return _unwrapped
     kinds = (
         kind.__name__ for kind in type(fitted).__mro__ if kind.__module__.startswith("sklearn.")
     )
     return next((_OPENERS[kind] for kind in kinds if kind in _OPENERS), None)
-
-
-def _then(call: Callable[[Any], Any], received: Received | None) -> Received | None:
-    """What a call makes of the table. It gets a copy, since a step may write to its input."""
-
-    def made() -> Any:
-        assert received is not None
-        with steps.one_thread():
-            return call(received().copy())
-
-    return received and cache(made)
-
-
-def _only(columns: Any, received: Received | None) -> Received | None:
-    return received and (lambda: _safe_indexing(received(), columns, axis=1))
 
 
 def _unwrapped(site: Site) -> Iterator[Site]:
@@ -139,7 +120,7 @@ def _pipeline(site: Site) -> Iterator[Site]:
     for name, step in first:
         yield site.inner(step, name, predicts=False)
         if hasattr(step, "transform"):
-            received = _then(step.transform, site.received)
+            received = output_of(step.transform, site.received)
             cross_fitted = site.cross_fitted or _is_cross_fitted(step)
             site = replace(site, received=received, cross_fitted=cross_fitted)
         elif hasattr(step, "fit_resample"):
@@ -153,154 +134,5 @@ def _is_cross_fitted(step: Any) -> bool:
     return bool(names & {"TargetEncoder", "LeaveOneOutEncoder", "CatBoostEncoder"})
 
 
-def _columns(site: Site) -> Iterator[Site]:
-    for name, step, columns in site.fitted.transformers_:
-        # A transformer that was given no columns was never fitted.
-        if site.fitted._transformer_to_input_indices[name]:
-            only = _only(columns, site.received)
-            yield site.inner(step, name, received=only and cache(only))
-
-
-def _union(site: Site) -> Iterator[Site]:
-    return (site.inner(step, name) for name, step in site.fitted.transformer_list)
-
-
-def _member(site: Site, member: Any, name: str, **changes: Any) -> Site:
-    """A member whose fold lacked a class numbers the classes differently."""
-    agrees = len(getattr(member, "classes_", ())) == len(getattr(site.fitted, "classes_", ()))
-    return site.inner(member, name, **{"labels": site.labels if agrees else None} | changes)
-
-
-def _calibrated(site: Site) -> Iterator[Site]:
-    folds = site.fitted.calibrated_classifiers_
-    held_out = 1 / len(folds)
-    for fold in folds:
-        yield _member(site, fold.estimator, "estimator", share=site.share * (1 - held_out or 1))
-        scores = _then(partial(_scores, fold.estimator), site.received)
-        # Two classes share one calibrator, which is for the second.
-        first = len(site.fitted.classes_) == 2
-        for column, calibrator in enumerate(fold.calibrators):
-            yield site.inner(
-                calibrator,
-                "calibrator",
-                received=_only([column], scores),
-                labels=_is_class(site, column + first),
-                share=site.share * held_out,
-                predicts=False,
-            )
-
-
-def _scores(estimator: Any, table: Any) -> Any:
-    if hasattr(estimator, "decision_function"):
-        scores = estimator.decision_function(table)
-        return scores.reshape(len(scores), -1)
-    scores = estimator.predict_proba(table)
-    return scores[:, 1:] if scores.shape[1] == 2 else scores
-
-
-def _is_class(site: Site, position: int) -> Any:
-    return None if site.labels is None else (site.labels == position).astype(np.intp)
-
-
-def _committee(site: Site) -> Iterator[Site]:
-    for name, member in site.fitted.named_estimators_.items():
-        yield _member(site, member, name)
-    # A stack's last model was fitted on the answers of models that were then thrown away.
-    yield site.inner(getattr(site.fitted, "final_estimator_", None), "final", received=None)
-
-
-def _one_against_rest(site: Site) -> Iterator[Site]:
-    members = site.fitted.estimators_
-    for label, member in enumerate(members, start=len(site.fitted.classes_) - len(members)):
-        yield site.inner(member, "estimator", labels=_is_class(site, label))
-
-
-def _relabelled(site: Site) -> Iterator[Site]:
-    """Members that each got labels, weights or a choice of rows that the file does not record."""
-    for member in steps.members(site.fitted):
-        yield site.inner(member, "estimator", labels=None, resampled=True)
-
-
-def _bag(site: Site) -> Iterator[Site]:
-    bag = site.fitted
-    for member, columns in zip(bag.estimators_, bag.estimators_features_, strict=True):
-        received, share = _only(columns, site.received), site.share * BOOTSTRAP_SHARE
-        inner = _member(site, member, "estimator", received=received, share=share)
-        # A tree's totals cannot be read without knowing how the bag drew its rows.
-        last = steps.split(member)[1]
-        yield replace(inner, labels=None) if reads_leaves(last) or library_model(last) else inner
-
-
-def _transformed_target(site: Site) -> Iterator[Site]:
-    transformer, labels = site.fitted.transformer_, site.labels
-    if labels is not None:
-        column = labels[:, None]
-        yield site.inner(transformer, "transformer", received=lambda: column, predicts=False)
-        with steps.one_thread():
-            labels = np.ravel(transformer.transform(column.copy()))
-    else:
-        yield site.inner(transformer, "transformer", received=None, predicts=False)
-    yield site.inner(site.fitted.regressor_, "regressor", labels=labels)
-
-
-def _selector(site: Site) -> Iterator[Site]:
-    selector, received = site.fitted, site.received
-    if hasattr(selector, "ranking_"):
-        received = _then(selector.transform, received)
-    yield site.inner(
-        getattr(selector, "estimator_", selector.estimator), "estimator", received=received
-    )
-
-
-def _gaussian_process(site: Site) -> Iterator[Site]:
-    yield site.inner(site.fitted.base_estimator_, "estimator")
-
-
-def _iterative_imputer(site: Site) -> Iterator[Site]:
-    """Each round's models of one column are much alike, so the last round stands for them all."""
-    imputer = site.fitted
-    yield site.inner(imputer.initial_imputer_, "initial")
-    filled = _then(imputer.transform, site.received)
-    for step in {step.feat_idx: step for step in imputer.imputation_sequence_}.values():
-        labels = filled and np.asarray(filled())[:, step.feat_idx]
-        received = None if reads_leaves(step.estimator) else _only(step.neighbor_feat_idx, filled)
-        yield site.inner(
-            step.estimator, "estimator", received=received, labels=labels, resampled=True
-        )
-
-
-def _sampler(site: Site) -> Iterator[Site]:
-    """imbalanced-learn's samplers keep the models with which they found neighbours."""
-    for name, inner in vars(site.fitted).items():
-        if name.endswith("_") and hasattr(inner, "fit") and steps.is_fitted(inner):
-            received, kept = site.received, inner
-            numeric = getattr(site.fitted, "continuous_features_", None)
-            if numeric is not None and hasattr(inner, "_fit_X"):
-                # SMOTENC's own coding of the categories follows the numbers.
-                kept = copy.copy(inner)
-                received, kept._fit_X = _only(numeric, received), inner._fit_X[:, : len(numeric)]
-            elif numeric is not None:
-                received = _only(site.fitted.categorical_features_, received)
-            yield site.inner(kept, name, received=received, labels=None, resampled=True)
-
-
 # By the name of a class of scikit-learn's, or of one of its bases.
-_OPENERS: dict[str, Callable[[Site], Iterator[Site]]] = {
-    "Pipeline": _pipeline,
-    "ColumnTransformer": _columns,
-    "FeatureUnion": _union,
-    "CalibratedClassifierCV": _calibrated,
-    "_BaseHeterogeneousEnsemble": _committee,
-    "OneVsRestClassifier": _one_against_rest,
-    "OneVsOneClassifier": _relabelled,
-    "OutputCodeClassifier": _relabelled,
-    "BaseWeightBoosting": _relabelled,
-    "SelfTrainingClassifier": _relabelled,
-    "BaggingClassifier": _bag,
-    "BaggingRegressor": _bag,
-    "TransformedTargetRegressor": _transformed_target,
-    "SelectFromModel": _selector,
-    "RFE": _selector,
-    "GaussianProcessClassifier": _gaussian_process,
-    "IterativeImputer": _iterative_imputer,
-}
+_OPENERS: dict[str, Opener] = {"Pipeline": _pipeline, **meta.OPENERS}
