@@ -27,7 +27,7 @@ class Vector:
 
 
 @dataclass(frozen=True)
-class Grid:
+class Matrix:
     """Values in rows and columns: an array, a sparse matrix or a frame."""
 
     values: Any
@@ -48,7 +48,7 @@ class Opaque:
     size: int
 
 
-Piece = Vector | Grid | Estimator | Opaque
+Piece = Vector | Matrix | Estimator | Opaque
 
 
 def flatten(content: Mapping[str, Any]) -> list[Piece]:
@@ -92,11 +92,11 @@ def _is_code(value: Any) -> bool:
 def _opened(value: Any, name: Hashable) -> Iterator[tuple[Hashable, Any]]:
     """What is directly inside a container or an object, by name."""
     if isinstance(value, pd.DataFrame | pd.Series):
-        yield name, Grid(value) if isinstance(value, pd.DataFrame) else _listed(value)
+        yield name, Matrix(value) if isinstance(value, pd.DataFrame) else _listed(value)
         if not isinstance(value.index, pd.RangeIndex):
             yield value.index.name, value.index.tolist()
     elif sparse.issparse(value):
-        yield name, Grid(value)
+        yield name, Matrix(value)
     elif isinstance(value, np.ndarray):
         yield from _array(value, name)
     elif isinstance(value, Mapping):
@@ -131,7 +131,7 @@ def _array(array: Any, name: Hashable) -> Iterator[tuple[Hashable, Any]]:
     if array.dtype.names:
         yield from ((field, array[field]) for field in array.dtype.names)
     elif sum(side > 1 for side in array.shape) > 1:
-        yield name, Grid(np.asarray(array).reshape(-1, array.shape[-1]))
+        yield name, Matrix(np.asarray(array).reshape(-1, array.shape[-1]))
     else:
         yield name, _listed(pd.Series(np.asarray(array).ravel(), name=name))
 
@@ -157,7 +157,7 @@ def _sequence(items: list[Any], name: Hashable) -> Iterator[tuple[Hashable, Any]
     rest = [item for item in items if not _is_cell(item)]
     yield name, Vector(pd.Series(cells, name=name))
     if len(rest) > 1 and all(map(_is_record, rest)) and len(set(map(len, rest))) == 1:
-        yield name, Grid(pd.DataFrame(rest))
+        yield name, Matrix(pd.DataFrame(rest))
     else:
         yield from ((name, item) for item in rest)
 

@@ -11,7 +11,8 @@ from scipy.spatial import KDTree
 from rowleak.core.model import Floats, Ints
 from rowleak.core.parts import Received, StoredValues
 
-# Rows are compared by this many random projections, in units of each column's spread.
+# Rows are compared by this many random projections, in units of each column's spread. Two
+# different rows then come within the tolerance with a chance of about its eighth power.
 DIMENSIONS = 8
 # Relative to a column's largest value. It allows for a round trip through single precision.
 ROW_TOLERANCE = 1e-6

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from rowleak.core.attack import Evidence
-from rowleak.core.contents.flatten import Grid, Opaque, Vector, flatten
+from rowleak.core.contents.flatten import Matrix, Opaque, Vector, flatten
 from rowleak.core.contents.matching import Cells, Points, numbers
 from rowleak.core.parts import Part, StoredRows, StoredValues, Totals
 
@@ -23,7 +23,8 @@ from rowleak.core.parts import Part, StoredRows, StoredValues, Totals
 SHORTEST_LIST = 10
 # The most pairs of a list and a column that are compared for one part: a few seconds' work.
 MOST_COMPARISONS = 20_000
-# A statistic of the training rows is within this many standard errors of the table's.
+# A statistic of the training rows is within this many standard errors of the table's, but for
+# one time in a million.
 STANDARD_ERRORS = 5
 
 
@@ -90,7 +91,7 @@ class _Search:
         """Takes the piece as rows or statistics if it is, and otherwise yields its lists."""
         if isinstance(piece, Opaque):
             self.unread += piece.size
-        elif isinstance(piece, Grid) and not self._take_rows(piece.values):
+        elif isinstance(piece, Matrix) and not self._take_rows(piece.values):
             grid = piece.values
             if sparse.issparse(grid) or grid.shape[1] > MOST_COMPARISONS // len(self._columns):
                 self.unread += int(grid.size)

@@ -12,6 +12,7 @@ from rowleak.core.contents.matching import column_of
 from rowleak.core.leaves.description import Ensemble
 from rowleak.core.model import Floats, Inputs, Label, LeafReader, Model, Predictions
 from rowleak.core.models import cells
+from rowleak.core.models.inputs import by_position
 from rowleak.core.parts import Part, Received, StoredValues
 from rowleak.errors import MismatchError
 
@@ -114,30 +115,15 @@ class BoosterModel(Model):
         )
 
     def _inputs(self, names: Sequence[str] | None, *, unsure: frozenset[int]) -> Inputs:
-        texts = {
-            position
-            for position, categories in self.categories.items()
-            if any(isinstance(category, str) for category in categories)
-        }
-        numbers = set(range(self.count)) - texts - unsure
-        if names is None:
-            return Inputs(count=self.count, all_numbers=len(numbers) == self.count)
-        return Inputs(
-            names=tuple(names),
-            count=self.count,
-            numbers=frozenset(names[position] for position in numbers),
-            texts=frozenset(names[position] for position in texts),
-            all_numbers=len(numbers) == self.count,
-            categories={names[p]: tuple(values) for p, values in self.categories.items()},
-        )
+        numbers = set(range(self.count)) - unsure
+        return by_position(names, self.count, numbers=numbers, categories=self.categories)
 
-    def _probabilities(self, output: Any) -> Predictions:
+    def _probabilities(self, output: Any, classes: Any = None) -> Predictions:
+        """Without `classes`, the user coded the labels as 0..k-1 before training."""
         values = np.asarray(output, dtype=np.float64)
         if values.ndim == 1:
             values = np.column_stack([1 - values, values])
-        classes = getattr(self.wrapper, "classes_", None)
-        if classes is not None and type(self.wrapper).__module__.startswith("lightgbm"):
+        if classes is not None:
             return Predictions("probabilities", values, tuple(classes.tolist()))
-        # XGBoost's wrapper too takes only 0..k-1, so its user coded the labels beforehand.
         positions = tuple(range(values.shape[1]))
         return Predictions("probabilities", values, positions, classes_named=False)

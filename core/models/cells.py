@@ -16,6 +16,8 @@ T = TypeVar("T")
 _TRUTH = {"true": 1.0, "false": 0.0}
 _DATES = (date, np.datetime64)
 ISO_DATE = r"\d{4}-\d\d-\d\d"
+# What str() makes of a blank cell, for an encoder or a library that takes only text.
+BLANK_TEXTS = ("nan", "", "None", "<NA>")
 ENCODE_FIRST = "If the column was encoded before training, give the encoder as preprocessor."
 
 
@@ -47,6 +49,11 @@ def select(features: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
             "List them in feature_columns, in the order used for training."
         )
     return features
+
+
+def not_fitted(name: str) -> ModelError:
+    """The error for an estimator that was saved before it was trained."""
+    return ModelError(f"This {name} is not fitted. Fit it before saving it.")
 
 
 def several_outputs(name: str) -> ModelError:

@@ -14,9 +14,6 @@ from rowleak.core.names import match_columns
 from rowleak.core.parts import Part, StoredValues
 from rowleak.errors import ModelError
 
-# What a blank cell was to an encoder: missing, or text made from that.
-_BLANKS = ("nan", "None", "", "<NA>")
-
 
 class Coded(Wrapper):
     """`encoders` are LabelEncoders or dicts of codes, by column."""
@@ -48,7 +45,9 @@ class Coded(Wrapper):
         for name, column in self._columns(features).items():
             codes, categories = self._codes[name], _categories(self._codes[name])
             places = cells.as_known_codes(features[column], categories)
-            blank = next((codes[one] for one in codes if pd.isna(one) or one in _BLANKS), np.nan)
+            blank = next(
+                (codes[one] for one in codes if pd.isna(one) or one in cells.BLANK_TEXTS), np.nan
+            )
             numbers = np.array([*(codes[one] for one in categories), blank], dtype=np.float64)
             coded[column] = numbers[np.nan_to_num(places, nan=-1).astype(np.intp)]
         return coded

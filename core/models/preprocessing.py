@@ -12,6 +12,7 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils.validation import check_is_fitted
 
 from rowleak.core.model import Model
+from rowleak.core.models import cells
 from rowleak.core.models.coded import Coded
 from rowleak.core.models.sklearn.model import ScikitModel
 from rowleak.core.models.transformed import Transformed
@@ -97,7 +98,7 @@ def _after(step: Any, model: Model, column: str | None = None) -> Model:
         try:
             check_is_fitted(step)
         except NotFittedError:
-            raise ModelError(f"This {name} is not fitted. Fit it before saving it.") from None
+            raise cells.not_fitted(name) from None
     transformed = Transformed(model, step, column)
     estimator = getattr(model, "estimator", None) or getattr(model, "wrapper", None)
     if transformed.replaced or model.inputs.names or not isinstance(estimator, BaseEstimator):

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 
-class Record:
+class StateOnly:
     """Has the name, the module and the attributes of the object that was saved, and no methods."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
@@ -15,8 +15,8 @@ class Record:
 
 
 @cache
-def record_type(module: str, name: str) -> type[Record]:
+def record_type(module: str, name: str) -> type[StateOnly]:
     """The class that takes the place of a library's own."""
     # By this a result is told from the other things in a file.
     marks = {"predict": None} if "Results" in name else {}
-    return type(name, (Record,), {"__module__": module, **marks})
+    return type(name, (StateOnly,), {"__module__": module, **marks})

@@ -16,6 +16,7 @@ UNSEEN = -1
 # else another coding, such as 1/2 against 0/1. Past this share of the rows it is the coding.
 RARE = 0.02
 # How many standard errors better another pairing must fit before the usual one is doubted.
+# Chance gives that less than once in a million.
 CONVINCING = 5.0
 # A label is recorded only where it is plainly a class and not a person: one of a few, each with as
 # many rows as a group needs to be named.

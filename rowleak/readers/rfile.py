@@ -138,6 +138,7 @@ class _Converter:
                     yield self.convert(node)
 
     def convert(self, node: "RObject") -> RValue:
+        """A vector or a list with its attributes. Code and environments become empty values."""
         node = node.referenced_object or node
         self.converted.add(id(node))
         kind = node.info.type.name
@@ -155,6 +156,7 @@ class _Converter:
         return RValue(value, self.pairs(node.attributes))
 
     def pairs(self, node: "RObject | None") -> dict[str, RValue]:
+        """The tagged items of a pairlist, which is how R stores attributes and workspaces."""
         found = {}
         while node is not None and node.info.type.name == "LIST":
             if node.tag is not None:
@@ -164,6 +166,7 @@ class _Converter:
         return found
 
     def text(self, node: "RObject") -> str | None:
+        """A string in the encoding that R marked it with, or else in the file's. None for NA."""
         if node.value is None:
             return None
         if node.info.gp & _UTF8:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from rowleak.core.models.sklearn.columns import Columns, Sources
+from rowleak.core.models.sklearn.columns import InputKinds, Sources
 
 
-def follow(step: Any, sources: Sources, columns: Columns) -> Sources:
+def follow(step: Any, sources: Sources, columns: InputKinds) -> Sources:
     """Its categories are texts or whole numbers, and every other column is a number."""
     words = {*step.get_cat_feature_indices(), *step.get_text_feature_indices()}
     for position, source in enumerate(sources):

@@ -27,8 +27,6 @@ _TRAINING = """
     model_size_reg model_shrink_rate model_shrink_mode langevin diffusion_temperature
     ignored_features class_weights
 """
-# CatBoost refuses a blank category, so it was given a text for one: these are what str() makes.
-_BLANKS = ("nan", "", "None", "<NA>")
 
 
 class CatBoostModel(Model):
@@ -37,7 +35,7 @@ class CatBoostModel(Model):
     def __init__(self, obj: Any) -> None:
         name = type(obj).__name__
         if not obj.is_fitted():
-            raise ModelError(f"This {name} is not fitted. Fit it before saving it.")
+            raise cells.not_fitted(name)
         self.wrapper = obj
         self._settings = obj.get_all_params() if "params" in obj.get_metadata() else {}
         self._loss = self._settings.get("loss_function", "").partition(":")[0]
@@ -99,7 +97,8 @@ class CatBoostModel(Model):
         if position not in self.categorical:
             return cells.as_numbers(column)
         codes, distinct = pd.factorize(column)
-        spellings = [*map(_spellings, distinct), _BLANKS]
+        # CatBoost refuses a blank category, so it was given a text for one.
+        spellings = [*map(_spellings, distinct), cells.BLANK_TEXTS]
         # Only where the model lists every category can a text be known to be none of them.
         lists = self._lists(position)
         cased = [_cases(texts[0]) if lists else set() for texts in spellings]

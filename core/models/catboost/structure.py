@@ -99,18 +99,18 @@ class Structure:
 
     def knows(self, position: int, hashes: list[int]) -> Bools | None:
         """Which hashes a column had at training, or None if the model keeps no list of them."""
-        feature = next(one for one in self.categories if one["flat_feature_index"] == position)
+        alone = [self._category(position)["feature_index"]]
         for table in self.tables:
-            if [one.get("cat_feature_index") for one in table.elements] == [
-                feature["feature_index"]
-            ]:
+            if [one.get("cat_feature_index") for one in table.elements] == alone:
                 return np.isin(combined([hashes]), table.keys)
         return None
 
     def splits_on(self, position: int) -> set[int]:
         """The hashes of a one-hot column that some split asks about."""
-        feature = next(one for one in self.categories if one["flat_feature_index"] == position)
-        return {value % 2**32 for value in feature.get("values", ())}
+        return {value % 2**32 for value in self._category(position).get("values", ())}
+
+    def _category(self, position: int) -> Json:
+        return next(one for one in self.categories if one["flat_feature_index"] == position)
 
 
 def _count_table(name: Json, data: Json) -> CountTable:

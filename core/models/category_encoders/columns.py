@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from rowleak.core.models.sklearn.columns import Columns, Sources
+from rowleak.core.models.sklearn.columns import InputKinds, Sources
 
 
-def follow(step: Any, sources: Sources, columns: Columns) -> Sources:
+def follow(step: Any, sources: Sources, columns: InputKinds) -> Sources:
     """Record the encoded columns' categories. Returns the sources of the encoder's output."""
     source_of = dict(zip(step.feature_names_in_, sources, strict=False))
     for name, categories in categories_of(step).items():

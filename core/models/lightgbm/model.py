@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from rowleak.core.leaves.description import Ensemble
 from rowleak.core.model import Description, Predictions
+from rowleak.core.models import cells
 from rowleak.core.models.boosters import BoosterModel, Categories, added_to
 from rowleak.core.models.lightgbm.categories import place_categories
 from rowleak.core.models.lightgbm.leaves import read_lightgbm
@@ -63,7 +64,7 @@ class LightGBMModel(BoosterModel):
         self.wrapper = None if isinstance(obj, lightgbm.Booster) else obj
         source = obj if self.wrapper is None else obj._Booster
         if source is None:
-            raise ModelError(f"This {name} is not fitted. Fit it before saving it.")
+            raise cells.not_fitted(name)
         self.added = added_to(vars(source), own=_ATTRIBUTES)
         # The text ends at the best iteration, and records every parameter under one name.
         text = source.model_to_string()
@@ -106,7 +107,7 @@ class LightGBMModel(BoosterModel):
     def predict(self, features: pd.DataFrame) -> Predictions:
         output = self.booster.predict(self.matrix(features), num_threads=1)
         if self._classifies:
-            return self._probabilities(output)
+            return self._probabilities(output, getattr(self.wrapper, "classes_", None))
         return Predictions("values", np.asarray(output, dtype=np.float64))
 
     def read_leaves(self, matrix: Any, labels: Any, most_trees: int) -> Ensemble:

@@ -9,15 +9,7 @@ import pandas as pd
 
 from rowleak.core.leaves.description import Borders
 from rowleak.core.leaves.plain import RoutedTree, read_routed
-from rowleak.core.model import (
-    Description,
-    Floats,
-    Inputs,
-    Ints,
-    LeafReader,
-    Model,
-    Predictions,
-)
+from rowleak.core.model import Description, Floats, Inputs, Ints, LeafReader, Model, Predictions
 from rowleak.core.models import cells
 from rowleak.core.parts import Part, StoredValues
 
@@ -46,7 +38,7 @@ class Split:
 
 
 @dataclass(frozen=True)
-class Tree:
+class RpartTree:
     """Arrays have one entry for each node. The children of node number k are 2k and 2k + 1."""
 
     numbers: Ints
@@ -103,7 +95,7 @@ class RpartModel(Model):
 
     def __init__(
         self,
-        tree: Tree,
+        tree: RpartTree,
         *,
         names: Sequence[str],
         levels: Mapping[str, tuple[str, ...]],

@@ -20,7 +20,7 @@ Sources = list[int | None]
 
 
 @dataclass
-class Columns:
+class InputKinds:
     """What is known of the inputs, by position."""
 
     numbers: set[int] = field(default_factory=set)
@@ -36,9 +36,9 @@ class Columns:
     dropped: set[int] = field(default_factory=set)
 
 
-def trace(estimator: Any, count: int) -> Columns:
+def trace(estimator: Any, count: int) -> InputKinds:
     """What the estimator expects of each of its `count` input columns."""
-    columns = Columns()
+    columns = InputKinds()
     _follow(estimator, list(range(count)), columns)
     first = first_step(estimator)
     if isinstance(first, ColumnTransformer):
@@ -66,7 +66,7 @@ def _is_identity(step: Any) -> bool:
     return step is None or step == "passthrough"
 
 
-def _follow(step: Any, sources: Sources, columns: Columns) -> Sources:
+def _follow(step: Any, sources: Sources, columns: InputKinds) -> Sources:
     """Record what a step shows. Returns the sources of its output, empty once all are lost."""
     step = unwrap(step)
     if _is_identity(step):
@@ -114,7 +114,7 @@ def _is_from(step: Any, *modules: str) -> bool:
     return type(step).__module__.startswith(modules)
 
 
-def _record_categories(source: int | None, categories: list[Any], columns: Columns) -> None:
+def _record_categories(source: int | None, categories: list[Any], columns: InputKinds) -> None:
     if source is None:
         return
     if any(category is None for category in categories):
@@ -124,7 +124,7 @@ def _record_categories(source: int | None, categories: list[Any], columns: Colum
     columns.categories[source] = [category for category in categories if not pd.isna(category)]
 
 
-def _record_booster(booster: BoosterModel, sources: Sources, columns: Columns) -> None:
+def _record_booster(booster: BoosterModel, sources: Sources, columns: InputKinds) -> None:
     for position, source in enumerate(sources):
         if source is not None and position in booster.categories:
             columns.categories[source] = list(booster.categories[position])
@@ -142,7 +142,7 @@ def _branches(step: ColumnTransformer) -> list[tuple[str, Any, list[int]]]:
     ]
 
 
-def _follow_branches(step: ColumnTransformer, sources: Sources, columns: Columns) -> Sources:
+def _follow_branches(step: ColumnTransformer, sources: Sources, columns: InputKinds) -> Sources:
     if len(sources) != step.n_features_in_:
         return []
     output: Sources = [None] * max(span.stop for span in step.output_indices_.values())
@@ -154,7 +154,7 @@ def _follow_branches(step: ColumnTransformer, sources: Sources, columns: Columns
     return output
 
 
-def _follow_imputer(step: SimpleImputer, sources: Sources, columns: Columns) -> Sources:
+def _follow_imputer(step: SimpleImputer, sources: Sources, columns: InputKinds) -> Sources:
     known = [source for source in sources if source is not None]
     if step.statistics_.dtype != object and step.strategy != "constant":
         columns.numbers.update(known)

@@ -10,10 +10,11 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from rowleak.core.model import Description, Inputs, Label, LeafReader, Model, Predictions
+from rowleak.core.model import Description, Label, LeafReader, Model, Predictions
 from rowleak.core.models import cells, margins
+from rowleak.core.models.inputs import by_position
 from rowleak.core.models.sklearn import steps
-from rowleak.core.models.sklearn.columns import Columns, first_step, is_vectorizer, trace
+from rowleak.core.models.sklearn.columns import InputKinds, first_step, is_vectorizer, trace
 from rowleak.core.models.sklearn.parts import leaves_of, parts_of
 from rowleak.core.parts import Part, Site
 from rowleak.errors import ModelError
@@ -28,8 +29,15 @@ class ScikitModel(Model):
         self._classes = _classes(self.estimator)
         self._method = _finest_method(self.estimator) if self._classes else "predict"
         self._names, count = _signature(self.estimator)
-        self._columns = trace(self.estimator, count) if count else Columns()
-        self.inputs = _inputs(self._names, count, self._columns)
+        self._columns = known = trace(self.estimator, count) if count else InputKinds()
+        self.inputs = by_position(
+            self._names,
+            count,
+            numbers=known.numbers,
+            texts=known.texts,
+            categories=known.categories,
+            dropped=known.dropped,
+        )
         self.description = Description(
             format="scikit-learn",
             type=type(steps.split(self.estimator)[1]).__name__,
@@ -52,7 +60,7 @@ class ScikitModel(Model):
         return Predictions("labels", chosen.astype(np.float64), self._classes)
 
     def matrix(self, features: pd.DataFrame) -> Any:
-        return self._cast(cells.select(features, self.inputs))
+        return self._cast(self._select(features))
 
     def blueprint(self) -> Any:
         if not isinstance(self.estimator, BaseEstimator):
@@ -73,8 +81,13 @@ class ScikitModel(Model):
     def _site(self, features: pd.DataFrame, labels: Any) -> Site:
         return Site(self.estimator, "", cache(lambda: self.matrix(features)), labels)
 
-    def _run(self, call: Any, features: pd.DataFrame) -> Any:
+    def _select(self, features: pd.DataFrame) -> pd.DataFrame:
+        """The inputs under the estimator's own names, which a preprocessor may spell otherwise."""
         frame = cells.select(features, self.inputs)
+        return frame.set_axis(list(self.inputs.names or frame.columns), axis=1)
+
+    def _run(self, call: Any, features: pd.DataFrame) -> Any:
+        frame = self._select(features)
         self._check_categories(frame)
         with steps.one_thread():
             try:
@@ -144,7 +157,7 @@ def _check_usable(estimator: Any) -> None:
         try:
             check_is_fitted(estimator)
         except NotFittedError:
-            raise ModelError(f"This {name} is not fitted. Fit it before saving it.") from None
+            raise cells.not_fitted(name) from None
 
 
 def _classes(estimator: Any) -> tuple[Label, ...]:
@@ -184,23 +197,3 @@ def _signature(estimator: Any) -> tuple[list[str] | None, int | None]:
             return [str(name) for name in names], len(names)
     counts = (getattr(holder, "n_features_in_", None) for holder in holders)
     return None, next((int(count) for count in counts if count), None)
-
-
-def _inputs(names: list[str] | None, count: int | None, columns: Columns) -> Inputs:
-    texts = columns.texts | {
-        position
-        for position, categories in columns.categories.items()
-        if any(isinstance(category, str) for category in categories)
-    }
-    numbers = columns.numbers - texts
-    if names is None:
-        return Inputs(count=count, all_numbers=len(numbers) == count)
-    used = tuple(name for p, name in enumerate(names) if p not in columns.dropped)
-    return Inputs(
-        names=used,
-        count=len(used),
-        numbers=frozenset(names[position] for position in numbers),
-        texts=frozenset(names[position] for position in texts),
-        all_numbers=len(numbers) == len(used),
-        categories={names[p]: tuple(values) for p, values in columns.categories.items()},
-    )

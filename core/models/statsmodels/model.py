@@ -1,7 +1,7 @@
 """The result of an OLS, WLS, Logit, Probit, Poisson or GLM fit.
 
-Each is a generalised linear model, and only attributes are read. So a `Record` from a file, which
-has no methods, serves as well as the real object.
+Each is a generalised linear model, and only attributes are read. So a `StateOnly` from a file,
+which has no methods, serves as well as the real object.
 """
 
 import re
@@ -15,7 +15,7 @@ from statsmodels.genmod import families
 
 from rowleak.core.model import Description, Floats, Inputs, Model, Predictions
 from rowleak.core.models import cells
-from rowleak.core.models.records import Record
+from rowleak.core.models.records import StateOnly
 from rowleak.core.models.statsmodels.kept import describe, kept_beside
 from rowleak.core.models.statsmodels.learner import GLMLearner
 from rowleak.core.parts import Part, Received
@@ -43,7 +43,7 @@ class StatsmodelsModel(Model):
             raise ModelError(f"A statsmodels {name} cannot be audited. {_SUPPORTED}")
         self._data = fitted.data
         self._formula = getattr(self._data, "formula", None)
-        if self._formula is not None and isinstance(self._data, Record):
+        if self._formula is not None and isinstance(self._data, StateOnly):
             raise ModelError(
                 "This statsmodels model was fitted from a formula, which is code. If you trust the "
                 "file, audit it on your own machine with rowleak audit --trust-code, or "
@@ -144,7 +144,7 @@ class StatsmodelsModel(Model):
 
 def _rebuilt(family: Any) -> Any:
     """The real family with the names and the numbers of a recorded one."""
-    if not isinstance(family, Record):
+    if not isinstance(family, StateOnly):
         return family
     state = vars(family)
     link_state = vars(state["_link"])

@@ -6,6 +6,7 @@ import numpy as np
 
 from rowleak.core.model import Floats
 
+# Each candidate costs a pass of the table through the trees, and a table seldom has two codes.
 MOST_CODES = 4
 
 

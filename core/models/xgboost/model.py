@@ -46,7 +46,7 @@ class XGBoostModel(BoosterModel):
         self.wrapper = None if isinstance(obj, xgboost.Booster) else obj
         source = obj if self.wrapper is None else getattr(obj, "_Booster", None)
         if source is None or not _is_trained(source):
-            raise ModelError(f"This {name} is not fitted. Fit it before saving it.")
+            raise cells.not_fitted(name)
         self.added = added_to(vars(source) | source.attributes(), own=_ATTRIBUTES)
         self._whole = source.copy()
         self._whole.set_param({"nthread": 1, "device": "cpu"})

@@ -16,6 +16,8 @@ from rowleak.core.model import Floats, Ints
 TREES_SOLVED = 30
 # A split whose figures are further off than this was constrained. Rounding leaves about 1e-7.
 OBEYED = 1e-4
+# A judgement: a few figures may be off by rounding alone, and a constraint that binds moves more.
+STRAY_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class Shrinkage:
             l1, off = l1 * (l1 > 1e-4), np.abs(errors((l1, l2)))
         rates = [rate for nodes in trees if (rate := nodes.rate(l2)) > 0]
         rate = np.median(rates) if rates else capped.shrunk_cap / capped.cap
-        constrained = bool(np.count_nonzero(off > 1e6 * OBEYED) > 0.02 * len(off))
+        constrained = bool(np.count_nonzero(off > 1e6 * OBEYED) > STRAY_SHARE * len(off))
         return replace(
             capped, rate=float(rate), l1=float(l1), l2=float(l2), constrained=constrained
         )

@@ -1,6 +1,7 @@
 """Read a model file, whose format is recognised by its content."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,7 @@ def load_model(
     model = read_model(source)
     if preprocessor is None:
         return model
-    steps = load_preprocessor(
-        preprocessor, scratch=scratch, limits=limits, extra_types=extra_types, trust_code=trust_code
-    )
+    steps = read_preprocessor(replace(source, path=Path(preprocessor), object_name=None))
     return with_preprocessor(model, steps)
 
 

@@ -1,20 +1,25 @@
-"""The formats that can be read. A new one is a module with `recognises` and `read`, listed here."""
+"""The formats that can be read. Each is a module here with `recognises` and `read`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from rowleak.core.model import Model
+from rowleak.core.models import LIBRARIES
 from rowleak.core.models.bundles import require_no_name
 from rowleak.errors import InputError, ModelError
 from rowleak.readers.archives import check_zip, decompress
-from rowleak.readers.models import catboost, lightgbm, mlflow, onnx, pickles, rpart, skops, xgboost
-from rowleak.readers.models.source import Source
+from rowleak.readers.models import mlflow, onnx, pickles, rpart, skops
+from rowleak.readers.models.source import ZIP, Source
 
 # Formats that can hold several models, and those that hold one.
 _CONTAINERS = (rpart, pickles, skops)
-_SINGLE = (lightgbm, xgboost, catboost, onnx)
+# A library's own format is read by the module of its name, if it has one.
+_OF_LIBRARIES = filter(find_spec, (f"{__package__}.{library}" for library in LIBRARIES))
+_SINGLE = (*map(import_module, _OF_LIBRARIES), onnx)
 _SUPPORTED = (
     "Supply a pickle, joblib or skops file, a LightGBM, XGBoost, CatBoost or ONNX file, a zipped "
     "MLflow model folder, or an rpart tree (.rds or .RData). For any other model, use "
@@ -70,7 +75,7 @@ def _as_model_errors() -> Iterator[None]:
 def _unpacked(source: Source) -> Source:
     plain = decompress(source.path, scratch=source.scratch, limits=source.limits)
     source = replace(source, path=plain)
-    if source.starts_with(rb"PK\x03\x04"):
+    if source.starts_with(ZIP):
         check_zip(plain, limits=source.limits)
     return source
 

@@ -13,21 +13,17 @@ from typing import Any
 import pandas as pd
 
 from rowleak.core.model import Model
+from rowleak.core.models import LIBRARIES
 from rowleak.core.models.bundles import choose
 from rowleak.core.names import by_safe_name
 from rowleak.errors import InputError, ModelError
 from rowleak.readers.models.source import Source, damage_reported, described
 from rowleak.readers.tables import Hints, read_table
 
-# For each flavour: the key that names its file, the key of its version, and its library.
-_FLAVOURS = {
-    "sklearn": ("pickled_model", "sklearn_version", "scikit-learn"),
-    "lightgbm": ("data", "lgb_version", "lightgbm"),
-    "xgboost": ("data", "xgb_version", "xgboost"),
-    "onnx": ("data", "onnx_version", "onnx"),
-    "catboost": ("data", "catboost_version", "catboost"),
-    "statsmodels": ("data", "statsmodels_version", "statsmodels"),
-}
+# MLflow calls each flavour after its library.
+_FLAVOURS = ["sklearn", "onnx", *(library for library, model in LIBRARIES.items() if model)]
+# Where the key of the library's version is not `<flavour>_version`.
+_VERSION_KEYS = {"lightgbm": "lgb_version", "xgboost": "xgb_version"}
 # What MLflow and macOS write into every such folder. None of it comes from the training rows.
 _ROUTINE_FILES = (
     "MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "constraints.txt",
@@ -35,19 +31,16 @@ _ROUTINE_FILES = (
 )  # fmt: skip
 
 
-def _manifests(archive: zipfile.ZipFile) -> dict[str, PurePosixPath]:
+def _manifests(names: list[str]) -> dict[str, PurePosixPath]:
     """Each model's MLmodel file, by its folder. MLflow keeps a spare copy under metadata/."""
-    paths = {path for path in map(PurePosixPath, archive.namelist()) if path.name == "MLmodel"}
+    paths = {path for path in map(PurePosixPath, names) if path.name == "MLmodel"}
     spares = {path.parent / "metadata" / "MLmodel" for path in paths}
     return {str(path.parent): path for path in sorted(paths - spares)}
 
 
 def recognises(source: Source) -> bool:
     """A zip archive with an MLmodel file at any depth."""
-    if not source.starts_with(rb"PK\x03\x04"):
-        return False
-    with zipfile.ZipFile(source.path) as archive:
-        return bool(_manifests(archive))
+    return bool(_manifests(source.zipped_names()))
 
 
 def read(source: Source, read_file: Callable[[Source], Model]) -> Model:
@@ -56,10 +49,13 @@ def read(source: Source, read_file: Callable[[Source], Model]) -> Model:
 
     with damage_reported("MLflow"), zipfile.ZipFile(source.path) as archive:
         members = {PurePosixPath(name): name for name in archive.namelist() if name[-1] != "/"}
-        path = choose(_manifests(archive), source.object_name)
+        path = choose(_manifests(archive.namelist()), source.object_name)
         manifest = yaml.safe_load(archive.read(members[path]))
         name = _flavour(manifest["flavors"])
-        file_key, version_key, library = _FLAVOURS[name]
+        file_key, library = (
+            ("pickled_model", "scikit-learn") if name == "sklearn" else ("data", name)
+        )
+        version_key = _VERSION_KEYS.get(name, f"{name}_version")
         flavour = manifest["flavors"][name]
         saved = path.parent / flavour[file_key]
         if saved not in members:

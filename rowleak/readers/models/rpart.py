@@ -7,7 +7,7 @@ import numpy as np
 
 from rowleak.core.model import Model
 from rowleak.core.models.bundles import are_row_numbers, choose
-from rowleak.core.models.rpart.model import RpartModel, Split, Tree
+from rowleak.core.models.rpart.model import RpartModel, RpartTree, Split
 from rowleak.core.names import by_safe_name
 from rowleak.core.parts import Part
 from rowleak.errors import ModelError
@@ -97,7 +97,7 @@ def _column(term: str) -> str:
     return re.sub(r"^(?:as\.)?(?:factor|ordered)\(([^(),]+)\)$", r"\1", term).strip("`")
 
 
-def _tree(parts: dict[str, RValue], names: list[str]) -> Tree:
+def _tree(parts: dict[str, RValue], names: list[str]) -> RpartTree:
     frame = parts["frame"].named()
     counts = np.asarray(frame["n"].value, dtype=np.float64)
     unweighted = np.array_equal(counts, frame["wt"].value)
@@ -111,7 +111,7 @@ def _tree(parts: dict[str, RValue], names: list[str]) -> Tree:
     # R abbreviates the row names 1 to n, which a tree of one split or none has, as NA and n.
     if numbers[0] is np.ma.masked:
         numbers = list(range(1, len(counts) + 1))
-    return Tree(
+    return RpartTree(
         numbers=np.array([int(number) for number in numbers]),
         counts=counts,
         splits=_splits(parts, names, with_surrogates=surrogates > 0) if len(counts) > 1 else [[]],

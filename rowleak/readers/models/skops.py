@@ -27,10 +27,7 @@ _NONE = {"__loader__": "JsonNode", "__module__": "builtins", "__class__": "str",
 
 def recognises(source: Source) -> bool:
     """A skops file is a zip archive with a schema in it."""
-    if not source.starts_with(rb"PK\x03\x04"):
-        return False
-    with zipfile.ZipFile(source.path) as archive:
-        return _SCHEMA in archive.namelist()
+    return _SCHEMA in source.zipped_names()
 
 
 def read(source: Source) -> Model:

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from rowleak.errors import MissingLibraryError, ModelError, RowleakError
 from rowleak.readers.archives import head
 from rowleak.readers.limits import Limits
 
+ZIP = rb"PK\x03\x04"
 # Where the name to install is not the name to import.
 _PACKAGES = {"imblearn": "imbalanced-learn"}
 
@@ -33,6 +35,13 @@ class Source:
     def starts_with(self, pattern: bytes) -> bool:
         """Whether the file's first bytes match a regular expression."""
         return re.match(pattern, head(self.path, 256), re.DOTALL) is not None
+
+    def zipped_names(self) -> list[str]:
+        """The names of the files in a zip archive, or none if this is not one."""
+        if not self.starts_with(ZIP):
+            return []
+        with zipfile.ZipFile(self.path) as archive:
+            return archive.namelist()
 
 
 class BrokenLibraryError(MissingLibraryError):

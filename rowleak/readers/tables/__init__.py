@@ -17,7 +17,7 @@ from rowleak.core.names import missing_inputs
 from rowleak.core.prepare.members import MEMBER, NON_MEMBER
 from rowleak.errors import InputError, TableError
 from rowleak.readers.limits import Limits
-from rowleak.readers.tables.columns import Column
+from rowleak.readers.tables.columns import FileColumn
 from rowleak.readers.tables.decoding import NAME_THE_ENCODING
 from rowleak.readers.tables.files import File
 from rowleak.readers.tables.numbers import Values
@@ -146,7 +146,7 @@ def _check_guessed_encoding(
 
 def _spelt_apart(frame: pd.DataFrame, first_rows: int, first: str, second: str) -> bool:
     """Whether some cell has the same bytes in both files, and was read as two texts."""
-    for _, column in frame.select_dtypes("str").items():
+    for column in (column for _, column in frame.items() if column.dtype == "str"):
         texts = {one.encode(first, "replace"): one for one in column[:first_rows].dropna().unique()}
         others = column[first_rows:].dropna().unique()
         if any(texts.get(one.encode(second, "replace"), one) != one for one in others):
@@ -154,7 +154,7 @@ def _spelt_apart(frame: pd.DataFrame, first_rows: int, first: str, second: str) 
     return False
 
 
-def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[Column]]:
+def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[FileColumn]]:
     """Drop any column that a file lacks: its gaps would give membership away."""
     named = [file.by_name() for file in files]
     shared = set(named[0]).intersection(*named)
@@ -168,7 +168,7 @@ def _shared_columns(files: list[File], hints: Hints) -> dict[str, list[Column]]:
     return {name: [one[name] for one in named] for name in named[0] if name in shared}
 
 
-def _join_numbers(parts: list[Column]) -> Values:
+def _join_numbers(parts: list[FileColumn]) -> Values:
     """Join a column's batches, and let go of them."""
     return np.concatenate([batch for one in parts for batch in one.readings.popitem()[1]])
 

@@ -1,7 +1,7 @@
 """One file's columns, typed batch by batch so that the text of numbers is never all in memory."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +11,7 @@ from rowleak.core.models.cells import ENCODE_FIRST, ISO_DATE
 from rowleak.errors import TableError, row_name
 from rowleak.readers.tables import numbers
 from rowleak.readers.tables.numbers import MARKS, Values
-from rowleak.readers.tables.types import CELLS, TEXT, Batch, Hints
+from rowleak.readers.tables.types import CELLS, TEXT, Hints
 
 DATES_NEED_PARQUET = (
     "If the model took timestamps there, save the table as Parquet, which records their unit."
@@ -19,7 +19,7 @@ DATES_NEED_PARQUET = (
 
 
 @dataclass
-class Column:
+class FileColumn:
     """One column of one file, as far as it has been read."""
 
     name: str
@@ -67,7 +67,7 @@ class Column:
         return parsed
 
 
-def settle_decimal_mark(columns: Collection[Column], mark: str | None, hints: Hints) -> None:
+def settle_decimal_mark(columns: Collection[FileColumn], mark: str | None, hints: Hints) -> None:
     """Leave each column with one reading or none, given the file's mark if that is known."""
     for column in columns:
         if len(column.readings) > 1:
@@ -80,7 +80,7 @@ def settle_decimal_mark(columns: Collection[Column], mark: str | None, hints: Hi
             column.readings = {}
 
 
-def shown_mark(columns: Collection[Column], *, by_fractions: bool = True) -> str | None:
+def shown_mark(columns: Collection[FileColumn], *, by_fractions: bool = True) -> str | None:
     """Columns that read in only one way tell how to read the rest."""
     marks = {
         mark
@@ -95,7 +95,7 @@ def _has_fractions(values: Values) -> bool:
     return bool((np.abs(np.modf(values)[0]) > 0).any())
 
 
-def _refuse_ambiguous(column: Column, hints: Hints) -> None:
+def _refuse_ambiguous(column: FileColumn, hints: Hints) -> None:
     if hints.may_use(column.name):
         raise TableError(
             f"Column {column.name!r} is ambiguous from {row_name(column.ambiguous_row or 0)}: its "
@@ -104,13 +104,3 @@ def _refuse_ambiguous(column: Column, hints: Hints) -> None:
             "points, or as xlsx or Parquet."
         )
     column.readings = {}
-
-
-def read_again(columns: Mapping[int, Column], batches: Callable[[], Iterator[Batch]]) -> None:
-    """Fetch the text of columns that began as numbers, by their place in a batch."""
-    arrays: dict[int, list[pa.Array]] = {at: [] for at in columns}
-    for batch in batches() if columns else ():
-        for at, kept in arrays.items():
-            kept.append(batch[at])
-    for at, column in columns.items():
-        column.readings, column.arrays = {}, arrays[at]

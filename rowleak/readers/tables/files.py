@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from rowleak.core.names import MOST_LISTED, no_such_column, summarise
 from rowleak.errors import TableError
 from rowleak.readers.tables import layout
-from rowleak.readers.tables.columns import Column, read_again, settle_decimal_mark, shown_mark
+from rowleak.readers.tables.columns import FileColumn, settle_decimal_mark, shown_mark
 from rowleak.readers.tables.decoding import NAME_THE_ENCODING
 from rowleak.readers.tables.formats import open_table
 from rowleak.readers.tables.header import is_index, name_columns
@@ -36,7 +37,7 @@ class File:
         self.date_types = {name: kind for name, kind in dated.items() if hints.keeps_dates(name)}
         # By their place in the file.
         self.columns = {
-            at: Column(name, "text" if name in self.date_types else hints.kind(name))
+            at: FileColumn(name, "text" if name in self.date_types else hints.kind(name))
             for at, name in enumerate(self.names)
             if not is_index(name, hints)
         }
@@ -46,7 +47,7 @@ class File:
         self.shown_mark: str | None = None
         self.decimal_mark: str | None = None
 
-    def by_name(self) -> dict[str, Column]:
+    def by_name(self) -> dict[str, FileColumn]:
         """The columns that are still kept."""
         return {column.name: column for column in self.columns.values()}
 
@@ -89,12 +90,14 @@ class File:
 
     def read_as_text(self, names: set[str]) -> None:
         """Go back for the text of those columns that were first read as numbers."""
-        wanted = {
-            at: column
-            for at, column in self.columns.items()
-            if column.name in names and column.arrays is None
+        kept: dict[int, list[pa.Array]] = {
+            at: [] for at, one in self.columns.items() if one.name in names and one.arrays is None
         }
-        read_again(wanted, self._batches)
+        for batch in self._batches() if kept else ():
+            for at, arrays in kept.items():
+                arrays.append(batch[at])
+        for at, arrays in kept.items():
+            self.columns[at].readings, self.columns[at].arrays = {}, arrays
 
     def reading(self) -> dict[str, Any]:
         """What the result records about how this file was read."""

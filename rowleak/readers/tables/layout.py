@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rowleak.errors import TableError, row_name
-from rowleak.readers.tables.columns import Column
+from rowleak.readers.tables.columns import FileColumn
 from rowleak.readers.tables.header import NUMBER
 from rowleak.readers.tables.numbers import MISSING
 from rowleak.readers.tables.types import CELLS, Batch
@@ -33,7 +33,7 @@ def records_only(batch: Batch, header: Sequence[str]) -> Batch:
 
 
 def check_edges(
-    columns: Mapping[int, Column], first: Batch, last: Batch, label: str | None
+    columns: Mapping[int, FileColumn], first: Batch, last: Batch, label: str | None
 ) -> None:
     """Refuse a table whose first or last row is not a record."""
     rows = next(iter(columns.values())).rows
@@ -92,7 +92,7 @@ def _words_among_numbers(batch: Batch, edge: int) -> bool:
     return sum(all(NUMBER.fullmatch(_text(array[row])) for row in rows) for array in worded) > 1
 
 
-def _says_total(columns: Mapping[int, Column], last: Batch) -> bool:
+def _says_total(columns: Mapping[int, FileColumn], last: Batch) -> bool:
     """The last row starts with a word such as Total, which no other row has there."""
     at = next((at for at, array in enumerate(last) if _text(array[-1])), 0)
     if not TOTAL.fullmatch(_text(last[at][-1])):
@@ -103,7 +103,7 @@ def _says_total(columns: Mapping[int, Column], last: Batch) -> bool:
     return bool(sum(pc.equal(one, last[at][-1]).true_count for one in cells) == 1)
 
 
-def _sums_up(columns: Sequence[Column]) -> bool:
+def _sums_up(columns: Sequence[FileColumn]) -> bool:
     """In most columns of numbers, the last value is the sum of the others."""
     votes = []
     for parts in (parts for column in columns for parts in column.readings.values()):

@@ -46,6 +46,7 @@ class _Sheet:
     header_at: int
 
     def batches(self) -> Iterator[Batch]:
+        """The rows below the header."""
         rows = islice(_rows(self.cells), self.header_at + 1, None)
         while group := list(islice(rows, batch_rows(len(self.header)))):
             yield [from_python(values, strings=CELLS) for values in zip(*group, strict=True)]

@@ -230,3 +230,12 @@ def test_whatever_else_is_saved_with_a_preprocessor_is_audited_too():
         attacks=["error_sort", "stored_rows"],
     ).result
     assert result.attacks["stored_rows"].auc > 0.99
+
+
+def test_a_scaler_may_spell_a_column_otherwise_than_the_model():
+    spelt = ROWS[NUMBERS].rename(columns={"age": "Age"})
+    step = StandardScaler().fit(spelt[["Age"]])
+    scaled = ROWS[NUMBERS].assign(age=step.transform(spelt[["Age"]])[:, 0])
+    tree = DecisionTreeClassifier(random_state=0).fit(scaled, LABELS)
+    model = with_preprocessor(adapt(tree), step)
+    assert_allclose(model.predict(spelt).values, tree.predict_proba(scaled))

@@ -58,15 +58,12 @@ def _stationarity(
             yield Totals(scaled(table[:, free[some]], residual), totals[some], error)
     if fitted.fit_intercept:
         totals = np.zeros(len(coefficients))
-        if hasattr(fitted, "intercept_scaling") and getattr(fitted, "solver", "") in (
-            "",
-            "liblinear",
-        ):
+        solver = getattr(fitted, "solver", "liblinear")
+        if solver == "liblinear" and hasattr(fitted, "intercept_scaling"):
             # liblinear penalises the intercept too.
             intercepts = fitted.intercept_ / fitted.intercept_scaling
-            totals += (
-                objective.l2 * intercepts + objective.l1 * np.sign(intercepts)
-            ) / fitted.intercept_scaling
+            pull = objective.l2 * intercepts + objective.l1 * np.sign(intercepts)
+            totals += pull / fitted.intercept_scaling
         yield Totals(residuals, totals, error)
     if hasattr(fitted, "coefs_paths_"):
         yield from _fold_paths(site, rows)

@@ -38,12 +38,8 @@ def _support_vectors(site: Site) -> Part:
     if site.labels is not None:
         if hasattr(fitted, "classes_"):
             more["labels"] = np.repeat(np.arange(len(fitted.n_support_)), fitted.n_support_)
-        if (
-            site.share == 1
-            and not site.resampled
-            and not site.cross_fitted
-            and fitted.fit_status_ == 0
-        ):
+        as_trained = site.share == 1 and not site.resampled and not site.cross_fitted
+        if as_trained and fitted.fit_status_ == 0:
             more["would_keep"] = partial(_inside_margin, site)
     part = _rows("support_vectors_", site, complete=False, **more)
     return replace(part, trained_on=fitted.shape_fit_[0])

@@ -1,0 +1,31 @@
+"""What a model takes, from what its library records about each column by position."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from rowleak.core.model import Inputs, Label
+
+
+def by_position(
+    names: Sequence[str] | None,
+    count: int | None,
+    *,
+    numbers: Collection[int],
+    texts: Collection[int] = (),
+    categories: Mapping[int, Sequence[Label]],
+    dropped: Collection[int] = (),
+) -> Inputs:
+    """The inputs, less those `dropped`. A column with any text among its categories is text."""
+    worded = (at for at, known in categories.items() if any(isinstance(one, str) for one in known))
+    texts = {*texts, *worded}
+    numbers = set(numbers) - texts
+    if names is None:
+        return Inputs(count=count, all_numbers=len(numbers) == count)
+    used = tuple(name for at, name in enumerate(names) if at not in dropped)
+    return Inputs(
+        names=used,
+        count=len(used),
+        numbers=frozenset(names[at] for at in numbers),
+        texts=frozenset(names[at] for at in texts),
+        all_numbers=len(numbers) == len(used),
+        categories={names[at]: tuple(known) for at, known in categories.items()},
+    )
