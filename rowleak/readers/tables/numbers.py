@@ -44,7 +44,7 @@ def parse(cells: pa.Array, marks: Collection[str]) -> dict[str, Values]:
     """The values under each of `marks` that reads every cell. Missing values are NaN."""
     plain = _cast(cells)
     if plain is None:
-        cells = _tidy(_in_ascii(cells))
+        cells = _minus_first(_tidy(_in_ascii(cells)))
         plain = _cast(cells)
     if plain is None:
         plain = _booleans(cells)
@@ -90,6 +90,13 @@ def _in_ascii(cells: pa.Array) -> pa.Array:
 def _tidy(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+
+
+def _minus_first(cells: pa.Array) -> pa.Array:
+    """Accounts write -5 as (5), and SAP writes it as 5-."""
+    if not pc.any(pc.or_(pc.ends_with(cells, ")"), pc.ends_with(cells, "-"))).as_py():
+        return cells
+    return pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
 
 
 def _cast(cells: pa.Array) -> Values | None:

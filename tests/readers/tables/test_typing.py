@@ -193,6 +193,11 @@ def test_a_column_in_one_file_alone_is_dropped_unless_the_model_takes_it(read):
         ("x\ty\n1.234\t0\n", 1.234),
         ('x,z,y\n"1,2",0.5,0\n', "1,2"),
         ("x,y\n0x1F,0\n", "0x1F"),
+        ('x,y\n"(1,234.5)",0\n', -1234.5),
+        ("x;y\n1.234,5-;0\n", -1234.5),
+        ("x,y\n(-5),0\n", "(-5)"),
+        ("x,y\n(none),0\n", "(none)"),
+        ("x,y\n5-9,0\n", "5-9"),
         ("x,y\n\u22121.5,0\n", -1.5),
     ],
 )
