@@ -93,10 +93,10 @@ def _tidy(cells: pa.Array) -> pa.Array:
 
 
 def _minus_first(cells: pa.Array) -> pa.Array:
-    """Accounts write -5 as (5), and SAP writes it as 5-."""
+    """Accounts write -5 as (5), and SAP writes it as 5-. A price of "5,-" is not negative."""
     if not pc.any(pc.or_(pc.ends_with(cells, ")"), pc.ends_with(cells, "-"))).as_py():
         return cells
-    return pc.replace_substring_regex(cells, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+    return pc.replace_substring_regex(cells, r"^\((.*\d)\)$|^(.*\d)-$", r"-\1\2")
 
 
 def _cast(cells: pa.Array) -> Values | None:

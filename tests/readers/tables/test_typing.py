@@ -198,6 +198,7 @@ def test_a_column_in_one_file_alone_is_dropped_unless_the_model_takes_it(read):
         ("x,y\n(-5),0\n", "(-5)"),
         ("x,y\n(none),0\n", "(none)"),
         ("x,y\n5-9,0\n", "5-9"),
+        ("x;y\n5,-;0\n", "5,-"),
         ("x,y\n\u22121.5,0\n", -1.5),
     ],
 )
