@@ -11,6 +11,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from rowleak.core.refit import refit_of
+
 # Above this, scikit-learn stops early by default, and its time in Python no longer matters.
 MOST_ROWS = 10_000
 
@@ -64,7 +66,7 @@ class ByLightGBM(BaseEstimator):  # type: ignore[misc]
         own, classes = self.estimator, len(np.unique(y)) * is_classifier(self.estimator)
         # LightGBM scales a softmax's hessians by this.
         scale = classes / (classes - 1) if classes > 2 else 1
-        return (LGBMClassifier if classes else LGBMRegressor)(
+        same = (LGBMClassifier if classes else LGBMRegressor)(
             n_estimators=own.max_iter,
             learning_rate=own.learning_rate * scale,
             num_leaves=own.max_leaf_nodes,
@@ -80,3 +82,4 @@ class ByLightGBM(BaseEstimator):  # type: ignore[misc]
             n_jobs=1,
             verbosity=-1,
         )
+        return refit_of(same).quickest_recipe(same)

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.ensemble._forest import BaseForest
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+from sklearn.tree import BaseDecisionTree
 
 from rowleak.core import refit
 from rowleak.core.models.sklearn import imitation
+from rowleak.core.models.sklearn.even_forest import EvenForest
 from rowleak.core.models.sklearn.imitation import ByLightGBM
 from rowleak.core.refit import Settings, Shape, setting
 
@@ -53,16 +56,15 @@ class ScikitRefit(refit.Refit):
             quicker = refit.refit_of(last).quickest_recipe(last)
             return copy.copy(estimator).set_params(steps=[*before, (name, quicker)])
         if type(estimator).__module__ == "sklearn.ensemble._forest":
-            trees = estimator.n_estimators
-            return clone(estimator).set_params(
-                n_estimators=max(trees // 2, min(trees, FEWEST_TREES))
-            )
+            trees = max(estimator.n_estimators // 2, min(estimator.n_estimators, FEWEST_TREES))
+            smaller = clone(estimator).set_params(n_estimators=trees)
+            return smaller if getattr(smaller, "class_weight", None) else EvenForest(smaller)
         return ByLightGBM(estimator) if ByLightGBM.can_imitate(estimator) else estimator
 
     def quickest_form(self, estimator: Any, matrix: Any) -> Any:
         # Trees make this array at every call, which takes as long as growing one.
         if (
-            type(estimator).__module__ in ("sklearn.tree._classes", "sklearn.ensemble._forest")
+            isinstance(estimator, BaseDecisionTree | BaseForest | EvenForest)
             and isinstance(matrix, pd.DataFrame)
             and all(kind == np.float64 for kind in matrix.dtypes)
         ):

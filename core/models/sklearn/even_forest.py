@@ -1,0 +1,82 @@
+"""A reference forest that needs fewer trees, since every row is drawn equally often.
+
+Much of a small forest's noise is in how many of its trees happened to draw a row. Here each row's
+numbers of draws are the same quantiles of the bootstrap's, in an order of its own. No tree is kept
+apart from its nodes, as making an estimator for each takes longer than growing it on a small table.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.stats import poisson
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import check_array
+
+from rowleak.core.model import Floats
+
+
+class EvenForest(BaseEstimator):  # type: ignore[misc]
+    """Grows the trees of `estimator`, a random forest or extra trees with no class weights."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """As any estimator's."""
+        forest, X = self.estimator, _as_trees_take(X, "csc")
+        if is_classifier(forest):
+            self.classes_, y = np.unique(y, return_inverse=True)
+        random = np.random.RandomState(forest.random_state)
+        tree = self._tree(random)
+        plain = not sparse.issparse(X) and bool(np.isfinite(X).all())
+        self.trees_ = [
+            tree.fit(X, y, sample_weight=draws, check_input=not plain).tree_
+            for draws in self._draws(len(y))
+        ]
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """As any estimator's."""
+        if is_classifier(self.estimator):
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self._mean(X)[:, 0]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """As any classifier's."""
+        mean = self._mean(X)
+        return mean if mean.shape[1] == len(self.classes_) else np.hstack([1 - mean, mean])
+
+    def _tree(self, random: np.random.RandomState) -> Any:
+        forest = self.estimator
+        settings = {name: getattr(forest, name) for name in forest.estimator_params}
+        settings |= {"splitter": forest.estimator.splitter, "random_state": random}
+        if forest.criterion == "gini" and len(self.classes_) == 2 and not forest.ccp_alpha:
+            # With two classes, Gini is twice the squared error, and a regressor checks less.
+            halved = forest.min_impurity_decrease / 2
+            settings |= {"criterion": "squared_error", "min_impurity_decrease": halved}
+            return DecisionTreeRegressor(**settings)
+        return type(forest.estimator)(**settings)
+
+    def _draws(self, rows: int) -> Any:
+        """For each tree, how often it draws each row."""
+        forest, trees = self.estimator, self.estimator.n_estimators
+        if not forest.bootstrap:
+            return [None] * trees
+        drawn = forest.max_samples or 1.0
+        share = drawn if isinstance(drawn, float) else drawn / rows
+        rng = np.random.default_rng(forest.random_state)
+        # Each row's quantiles are shifted at random, so that its draws are right on average.
+        steps, shifts = poisson.cdf(np.arange(20), share), rng.random(rows)
+        places = np.arange(trees, dtype=np.min_scalar_type(trees))
+        places = rng.permuted(np.tile(places, (rows, 1)), axis=1).T
+        return (np.searchsorted(steps, (place + shifts) / trees) for place in places)
+
+    def _mean(self, X: Any) -> Floats:
+        X = _as_trees_take(X, "csr")
+        return np.asarray(sum(tree.predict(X) for tree in self.trees_) / len(self.trees_))
+
+
+def _as_trees_take(X: Any, layout: str) -> Any:
+    return check_array(X, accept_sparse=layout, dtype=np.float32, ensure_all_finite="allow-nan")
