@@ -14,10 +14,6 @@ from rowleak.core.models import library_module
 
 Settings = dict[str, Any]
 
-# A reference booster takes fewer and longer steps: at most so many times longer, up to this
-# learning rate, and no fewer than so many. Within these, references are as strong.
-LONGEST_STRIDE, HIGHEST_RATE, FEWEST_ROUNDS = 2.5, 0.25, 40
-
 
 @dataclass(frozen=True)
 class Shape:
@@ -78,12 +74,6 @@ def refit_seconds(estimator: Any, shape: Shape) -> float:
     if not hasattr(estimator, "get_params"):
         return 0.0
     return float(refit_of(estimator).seconds(estimator, shape))
-
-
-def fewer_rounds(rounds: int, rate: float) -> int:
-    """The rounds of a reference booster, whose learning rate rises to make up for them."""
-    stride = min(LONGEST_STRIDE, HIGHEST_RATE / rate)
-    return min(rounds, max(round(rounds / stride), FEWEST_ROUNDS))
 
 
 def those_it_has(estimator: Any, wanted: Settings) -> Settings:

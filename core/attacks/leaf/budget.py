@@ -8,7 +8,7 @@ USEFUL_SOLVING_SECONDS = 30.0
 LEAST_SOLVING_SECONDS = 10.0
 # Ten rounds of a booster show about half the advantage that a hundred do.
 LEAST_TREES = 10
-# The dense factor takes 8 bytes times the square of its side.
+# The dense factor takes 4 bytes times the square of its side.
 LARGEST_SIDE = 10_000
 MOST_ENTRIES = 12_000_000
 # Rows times trees whose messages are kept for later sweeps, at about 40 bytes each.

@@ -12,7 +12,7 @@ from scipy.special import expit
 from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.model import Bools
 
-# On the benchmark, twice as wide or twice as long gains under 0.001 of AUC.
+# On the benchmark, twice as wide, twice as long or a second network gains under 0.001 of AUC.
 WIDTHS, MOST_STEPS, LARGEST_BATCH = (32, 16), 600, 256
 # The same rows come back for every shadow, and more passes would learn them by heart.
 MOST_PASSES = 16

@@ -14,8 +14,8 @@ from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.attacks.reference.network import train_network
 from rowleak.core.model import Bools, Floats, Ints
 
-# Half as many examples lose about 0.002 of TPR on the benchmark. The networks are averaged.
-MOST_EXAMPLES, NETWORKS = 40_000, 2
+# Half as many examples lose about 0.002 of TPR on the benchmark.
+MOST_EXAMPLES = 40_000
 
 
 def examples(references: References, most: int, rng: np.random.Generator) -> tuple[Singles, Bools]:
@@ -38,12 +38,10 @@ def learn_log_ratios(
     compared, members = examples(references, MOST_EXAMPLES, rng)
     centre, scale = compared.mean(axis=0), compared.std(axis=0) + 1e-4
     low, high = compared.min(axis=0), compared.max(axis=0)
-    standard = (compared - centre) / scale
-    networks = [train_network(standard, members, rng) for _ in range(NETWORKS)]
+    network = train_network((compared - centre) / scale, members, rng)
 
     def log_ratios(rows: Ints) -> Floats:
         seen = (references.against_target(target, rows).clip(low, high) - centre) / scale
-        log_odds = np.mean([network(seen) for network in networks], axis=0, dtype=np.float64)
-        return np.asarray(log_odds - logit(members.mean()))
+        return np.asarray(network(seen) - logit(members.mean()), dtype=np.float64)
 
     return log_ratios

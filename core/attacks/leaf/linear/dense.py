@@ -1,53 +1,89 @@
-"""The two steps of cubic cost, cut into tiles that threads share.
+"""A large symmetric matrix and its Cholesky factor, in strips that threads share.
 
-A threaded BLAS would round differently on each number of cores, and so change the scores. The tiles
-are the same on any number.
+A threaded BLAS would round differently on each number of cores, and so change the scores. The
+strips are the same on any number.
 """
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
 
+import numpy as np
 from scipy import linalg
 
 from rowleak.core.attack import Cores
 from rowleak.core.model import Floats
 
-TILE = 256
+STRIP = 256
 # Each has buffers of its own, which count towards the job's memory limit.
 MOST_THREADS = 8
 
 
-def add_square(lower: Floats, block: Floats, cores: Cores) -> None:
-    """Adds `block.T @ block` to the lower triangle."""
+class Lower:
+    """The lower triangle. Each strip holds some rows, up to the end of their diagonal block."""
 
-    def add(start: int) -> None:
-        columns = slice(start, start + TILE)
-        lower[start:, columns] += (block[:, columns].T @ block[:, start:]).T
+    def __init__(self, side: int, cores: Cores) -> None:
+        self._cores = cores
+        self._spans = [slice(top, min(top + STRIP, side)) for top in range(0, side, STRIP)]
+        self._strips = [np.zeros((span.stop - span.start, span.stop)) for span in self._spans]
 
-    share(add, range(0, len(lower), TILE), cores)
+    def add(self, block: Floats, *, top: int, left: int) -> None:
+        """Adds the block at that place, except what lies to the right of the strips."""
+        for span, strip in zip(self._spans, self._strips, strict=True):
+            part = block[max(span.start - top, 0) : max(span.stop - top, 0)]
+            place = strip[max(top - span.start, 0) :, left:][: len(part), : part.shape[1]]
+            place += part[:, : place.shape[1]]
+
+    def add_square(self, block: Floats) -> None:
+        """Adds `block.T @ block` at the top left."""
+
+        def add(top: int) -> None:
+            self.add(block[:, top : top + STRIP].T @ block[:, : top + STRIP], top=top, left=0)
+
+        self.share(add, range(0, block.shape[1], STRIP))
+
+    def factorise(self) -> None:
+        """Adds the identity, and replaces the sum with its Cholesky factor."""
+
+        def finish(span: slice, strip: Floats, above: list[Future[Floats]]) -> Floats:
+            for columns, future in zip(self._spans, above, strict=False):
+                done, before = future.result(), slice(columns.start)
+                rest = strip[:, columns] - strip[:, before] @ done[:, before].T
+                strip[:, columns] = _divide(done[:, columns], rest.T).T
+            before = strip[:, : span.start]
+            # The relative part keeps rounding from making the matrix indefinite.
+            corner = strip[:, span] + np.diag(1 + 1e-12 * strip[:, span].diagonal())
+            strip[:, span] = np.linalg.cholesky(corner - before @ before.T)
+            return strip
+
+        # Each strip follows just behind the one above it, so no thread waits for long.
+        with self._threads() as threads:
+            futures: list[Future[Floats]] = []
+            for span, strip in zip(self._spans, self._strips, strict=True):
+                futures.append(threads.submit(finish, span, strip, futures.copy()))
+            futures[-1].result()
+
+    def solve(self, targets: Floats) -> Floats:
+        """Once it is factorised, the solution for a vector or for each column."""
+        found, pairs = targets.copy(), list(zip(self._spans, self._strips, strict=True))
+        for span, strip in pairs:
+            known = strip[:, : span.start] @ found[: span.start]
+            found[span] = _divide(strip[:, span], found[span] - known)
+        for span, strip in reversed(pairs):
+            found[span] = _divide(strip[:, span], found[span], transposed=True)
+            found[: span.start] -= strip[:, : span.start].T @ found[span]
+        return found
+
+    def share(self, work: Callable[[int], None], starts: Iterable[int]) -> None:
+        """Calls `work` on each start, in threads. The calls must write to different places."""
+        with self._threads() as threads:
+            # The lowest rows are the longest, and go first.
+            list(threads.map(work, sorted(starts, reverse=True)))
+
+    def _threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(min(self._cores(), MOST_THREADS))
 
 
-def factorise(lower: Floats, cores: Cores) -> None:
-    """Replaces the lower triangle with its Cholesky factor."""
-
-    def remainder(rows: slice, columns: slice) -> Floats:
-        done = lower[:, : columns.start]
-        return lower[rows, columns] - (done[columns] @ done[rows].T).T
-
-    def solve(columns: slice, corner: Floats, start: int) -> None:
-        rows = slice(start, start + 2 * TILE)
-        left = remainder(rows, columns)
-        lower[rows, columns] = linalg.blas.dtrsm(1.0, corner, left, side=1, lower=1, trans_a=1)
-
-    for start in range(0, len(lower), TILE):
-        columns = slice(start, start + TILE)
-        corner = linalg.cholesky(remainder(columns, columns), lower=True, check_finite=False)
-        lower[columns, columns] = corner
-        share(partial(solve, columns, corner), range(start + TILE, len(lower), 2 * TILE), cores)
-
-
-def share(work: Callable[[int], None], starts: Iterable[int], cores: Cores) -> None:
-    """Calls `work` on each start, in threads. The calls must write to different places."""
-    with ThreadPoolExecutor(min(cores(), MOST_THREADS)) as threads:
-        list(threads.map(work, starts))
+def _divide(lower: Floats, targets: Floats, *, transposed: bool = False) -> Floats:
+    return np.asarray(
+        linalg.solve_triangular(lower, targets, int(transposed), lower=True, check_finite=False)
+    )

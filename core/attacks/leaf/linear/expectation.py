@@ -15,7 +15,7 @@ from scipy.special import expit
 from rowleak.core.attack import Context
 from rowleak.core.attacks.leaf.linear import gaussian
 from rowleak.core.attacks.leaf.linear.equations import Equations
-from rowleak.core.attacks.leaf.linear.noise import Noise
+from rowleak.core.attacks.leaf.linear.noise import SLIGHT, Noise
 from rowleak.core.attacks.leaf.linear.unknowns import Posterior, Unknowns, Weighting
 from rowleak.core.attacks.leaf.linear.weighting import best_weighting
 from rowleak.core.model import Floats
@@ -78,13 +78,14 @@ def propagate(
     while sweeps < MOST_SWEEPS and not settled:
         matrix = equations.matrix if free.all() else equations.matrix[:, free]
         cost = gaussian.seconds(matrix)
+        # The first sweep settles most unknowns, after which the long equations cost little.
+        opening = not sweeps and seconds > FEW_SWEEPS * cost and noise.is_slight()
         if sweeps and spent + cost > seconds:
             break
         spent += cost
         totals = equations.totals - equations.matrix @ np.where(free, 0, means)
-        system = gaussian.Conditioned(
-            matrix, totals, noise.variances(), variances[free], rng, context.cores
-        )
+        heard = np.where(opening and gaussian.can_wait(matrix), np.inf, noise.variances())
+        system = gaussian.Conditioned(matrix, totals, heard, variances[free], rng, context.cores)
         cavity = system.cavity(means[free])
         misfit = noise.update(cavity)
         errors = cavity.variances * (misfit if misfit > MISFIT else 1)
@@ -99,7 +100,7 @@ def propagate(
             fitted = means.copy()
             fitted[free] = cavity.fitted
             # Weights leave the equations exact, which tells them from absent members.
-            may_weigh = weighted or (weighted is None and min(noise.by_family().values()) < 1e-5)
+            may_weigh = weighted or (weighted is None and min(noise.by_family().values()) < SLIGHT)
             weighting = best_weighting(
                 plain, unknowns, seen, seen_variances, fitted=fitted if may_weigh else None
             )
@@ -111,7 +112,7 @@ def propagate(
             seen[free], seen_variances[free] = _refined(
                 system, cavity, believe, stand_ins=(means[free], variances[free]), doubt=doubt[free]
             )
-        # Its square array must be gone before the next one is made.
+        # Its factor must be gone before the next one is made.
         del system
         doubted = seen_variances + doubt
         earlier, belief = belief, unknowns.posterior(weighting, seen, doubted)

@@ -8,11 +8,13 @@ from scipy import sparse
 
 from rowleak.core.attack import Cores
 from rowleak.core.attacks.leaf.linear import gram
-from rowleak.core.model import Floats
+from rowleak.core.model import Bools, Floats
 
 # Variances come from this many draws, to within about a sixth. A large table gets fewer.
 PROBES = 64
 MOST_DRAWN = 2_000_000
+# With so many exact equations for each unknown, one sweep settles most of them.
+SURPLUS = 1.25
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Cavity:
 class Conditioned:
     """For `matrix @ x = totals` with that noise variance, and x believed to have those variances.
 
-    All the work is in the variances. Given them, a cavity for other means costs next to nothing.
+    An equation with infinite noise is left out. All the work is in the variances. Given them, a
+    cavity for other means costs next to nothing.
     """
 
     def __init__(
@@ -51,11 +54,13 @@ class Conditioned:
         self._scaled = scaled = sparse.csc_array(matrix, copy=True)
         scaled.data *= np.repeat(self._spreads, np.diff(scaled.indptr))
         scaled.data *= self._weights[scaled.indices]
+        scaled.eliminate_zeros()
         self._tall = len(variances) <= len(totals)
         self._solve = gram.solver(scaled.tocsr() if self._tall else scaled.T, cores)
         probes = int(np.clip(MOST_DRAWN // len(variances), 16, PROBES))
         draws = rng.standard_normal((len(variances), probes))
-        shifts, residuals = self._fit(scaled @ draws + rng.standard_normal((len(totals), probes)))
+        errors = rng.standard_normal((len(totals), probes)) * np.isfinite(noise)[:, None]
+        shifts, residuals = self._fit(scaled @ draws + errors)
         # Of each made-up truth, the part that the equations recover and the part that they miss.
         self._recovered = np.maximum((shifts**2).mean(axis=1), 1e-12)
         self._missed = np.maximum(((draws - shifts) ** 2).mean(axis=1), 1e-12)
@@ -80,6 +85,12 @@ class Conditioned:
             return shifts, targets - self._scaled @ shifts
         residuals = self._solve(targets)
         return self._scaled.T @ residuals, residuals
+
+
+def can_wait(matrix: Any) -> Bools:
+    """The equations that are long enough to be costly, if the others outnumber the unknowns."""
+    long = gram.are_full(np.bincount(matrix.indices, minlength=matrix.shape[0]), matrix.shape[1])
+    return long & (np.sum(~long) > SURPLUS * matrix.shape[1])
 
 
 def seconds(matrix: Any) -> float:

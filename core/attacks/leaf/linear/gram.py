@@ -1,4 +1,4 @@
-"""Solves with `rows.T @ rows + I` for a sparse `rows`, holding one square array.
+"""Solves with `rows.T @ rows + I` for a sparse `rows`, holding half of one square array.
 
 Forming the product is most of the work. A few large leaves hold most of the entries, so the
 fullest rows and columns are multiplied as dense blocks and only the rest as sparse ones.
@@ -8,10 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from rowleak.core.attack import Cores
-from rowleak.core.attacks.leaf.linear import dense
+from rowleak.core.attacks.leaf.linear.dense import Lower
 from rowleak.core.model import Bools, Floats, Ints
 
 BLOCK, NARROW = 512, 64
@@ -29,20 +28,17 @@ def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
     """
     full_rows, order, full_columns, _ = _plan(rows)
     rows = rows[:, order]
-    side = len(order)
-    # Only the lower triangle is filled in, and only it is read.
-    gram = np.zeros((side, side), order="F")
+    gram = Lower(len(order), cores)
     if full_rows.any():
-        _add_dense(gram, rows[full_rows], cores)
+        _add_dense(gram, rows[full_rows])
         rows = rows[~full_rows]
+    rest = rows[:, full_columns:]
     if full_columns:
-        _add_full_columns(gram, rows[:, :full_columns], rows[:, full_columns:], cores)
-    _add_sparse(gram[full_columns:, full_columns:], rows[:, full_columns:], cores)
-    # The relative part keeps rounding from making the matrix indefinite.
-    np.fill_diagonal(gram, gram.diagonal() * (1 + 1e-12) + 1)
-    dense.factorise(gram, cores)
-    factor, restore = (gram, True), np.argsort(order)
-    return lambda targets: linalg.cho_solve(factor, targets[order], check_finite=False)[restore]
+        _add_full_columns(gram, rows[:, :full_columns], rest)
+    _add_sparse(gram, rest, after=full_columns)
+    gram.factorise()
+    restore = np.argsort(order)
+    return lambda targets: gram.solve(targets[order])[restore]
 
 
 def seconds(rows: Any) -> float:
@@ -50,11 +46,16 @@ def seconds(rows: Any) -> float:
     return float(_plan(rows)[3] + DENSE_BY_DENSE * rows.shape[1] ** 3 / 6)
 
 
+def are_full(sizes: Any, side: int) -> Bools:
+    """Whether rows with so many entries are multiplied sooner as dense ones."""
+    return np.asarray(sizes > side * (DENSE_BY_DENSE / SPARSE_BY_SPARSE) ** 0.5)
+
+
 def _plan(rows: Any) -> tuple[Bools, Ints, int, float]:
     """Which rows to make dense, the columns from the fullest, how many of those, and the cost."""
     side = rows.shape[1]
     sizes = np.diff(rows.indptr).astype(np.float64)
-    full_rows = SPARSE_BY_SPARSE * sizes**2 > DENSE_BY_DENSE * side**2
+    full_rows = are_full(sizes, side)
     if np.median(sizes) * 2 > sizes.max():
         # Rows that are all alike are unknowns, and it is their columns that differ.
         full_rows[:] = False
@@ -71,30 +72,29 @@ def _plan(rows: Any) -> tuple[Bools, Ints, int, float]:
     return full_rows, order, int(costs.argmin()), float(cost)
 
 
-def _add_dense(gram: Floats, rows: Any, cores: Cores) -> None:
-    step = DENSE_CELLS // len(gram)
+def _add_dense(gram: Lower, rows: Any) -> None:
+    step = DENSE_CELLS // rows.shape[1]
     for start in range(0, rows.shape[0], step):
-        dense.add_square(gram, rows[start : start + step].toarray(), cores)
+        gram.add_square(rows[start : start + step].toarray())
 
 
-def _add_full_columns(gram: Floats, full: Any, rest: Any, cores: Cores) -> None:
-    width = full.shape[1]
-    _add_dense(gram[:width, :width], full, cores)
-    full, rest = full.tocsc(), rest.tocsr()
+def _add_full_columns(gram: Lower, full: Any, rest: Any) -> None:
+    _add_dense(gram, full)
+    full = full.tocsc()
 
     def add(start: int) -> None:
         # The table is read once, in order, and the narrow result stays in the cache.
         block = full[:, start : start + NARROW].toarray(order="C")
-        gram[width:, start : start + block.shape[1]] += rest.T @ block
+        gram.add(rest.T @ block, top=full.shape[1], left=start)
 
-    dense.share(add, range(0, width, NARROW), cores)
+    gram.share(add, range(0, full.shape[1], NARROW))
 
 
-def _add_sparse(gram: Floats, rows: Any, cores: Cores) -> None:
+def _add_sparse(gram: Lower, rows: Any, *, after: int) -> None:
     columns = rows.T.tocsr()
 
     def add(start: int) -> None:
-        product = columns[start : start + BLOCK] @ rows[:, start:]
-        gram[start:, start : start + BLOCK] += product.toarray().T
+        product = columns[start : start + BLOCK] @ rows[:, : start + BLOCK]
+        gram.add(product.toarray(), top=after + start, left=after)
 
-    dense.share(add, range(0, len(gram), BLOCK), cores)
+    gram.share(add, range(0, rows.shape[1], BLOCK))

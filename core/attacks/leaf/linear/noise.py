@@ -13,6 +13,8 @@ from rowleak.core.model import Floats
 
 # For equations of length one, on which membership itself puts a variance of up to 0.25.
 LEAST_NOISE = 1e-9
+# Rounding alone stays under this.
+SLIGHT = 1e-5
 # An equation that fits this many times worse than its family gets a noise of its own.
 OUTLIER = 25
 
@@ -33,12 +35,18 @@ class Noise:
         """The part that each family shares."""
         return dict(zip(self._names.tolist(), self._shared.tolist(), strict=True))
 
+    def is_slight(self) -> bool:
+        """Whether every family is as good as exact."""
+        return bool(self._shared.max() < SLIGHT)
+
     def update(self, cavity: Cavity) -> float:
         """Takes MacKay's step toward the likeliest noise. Returns the worst family's misfit."""
-        expected = np.bincount(self._family, cavity.expected_misfit)
+        # An equation that was left out has neither a misfit nor an expected one.
+        heard = np.maximum(cavity.expected_misfit, 1e-300)
+        expected = np.bincount(self._family, heard)
         typical = np.bincount(self._family, cavity.misfit) / expected
         worst = float(typical.max())
-        ratios = cavity.misfit / cavity.expected_misfit
+        ratios = cavity.misfit / heard
         # Each pass uncovers outliers that larger ones had hidden.
         for _ in range(5):
             odd = ratios > OUTLIER * np.maximum(typical, 1)[self._family]
