@@ -1,13 +1,23 @@
-"""Holding the numerical libraries to one thread.
+"""Threads of our own, and holding the numerical libraries to one.
 
 The order of a threaded sum depends on the number of threads, and so would the scores.
 """
 
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+# Each has buffers of its own, which count towards the job's memory limit.
+MOST_THREADS = 8
+
+
+def thread_pool(cores: Callable[[], int]) -> ThreadPoolExecutor:
+    """For work of a known cost, in calls that release the interpreter's lock."""
+    return ThreadPoolExecutor(min(cores(), MOST_THREADS))
 
 
 def one_thread() -> Any:

@@ -58,8 +58,9 @@ class Borders:
 class Contests:
     """Splits that each lowered the squared error of `responses` more than any other could have."""
 
-    features: Floats
-    # The labels as a column, or one-hot.
+    # Shaped (features, rows): each value's place among its feature's, from 1. 0 is missing.
+    ranks: Ints
+    # Shaped (responses, rows): the labels, or a flag for each class.
     responses: Floats
     # For each split, the rows that reach it, and how much it lowered the error.
     rows: list[Ints]

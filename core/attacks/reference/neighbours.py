@@ -4,8 +4,6 @@ If a model is unusually sure of a row and of all the rows around it, the cause i
 neighbour's membership, or chance, than the row's own.
 """
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -32,8 +30,7 @@ def grow_leaves(matrix: Singles, labels: Ints | Floats, seed: int) -> Codes:
     rows = rng.permutation(len(labels))[: min(len(labels) * 5 // 8, MOST_TRAINING_ROWS)]
     kind = DecisionTreeRegressor if labels.dtype.kind == "f" else DecisionTreeClassifier
     tree = kind(min_samples_leaf=3, max_features=0.3, max_depth=40, random_state=seed)
-    # It warns of classes that are nearly as many as the rows.
-    with warnings.catch_warnings(action="ignore"), config_context(skip_parameter_validation=True):
+    with config_context(skip_parameter_validation=True):
         tree.fit(matrix[rows], labels[rows], check_input=False)
     return np.asarray(tree.apply(matrix, check_input=False), dtype=np.int32)
 

@@ -53,9 +53,13 @@ class Work:
         batches = [items[start : start + batch] for start in range(0, len(items), batch)]
         results = self.context.parallel_map(partial(_on_one_thread, call), batches)
         for finished, result in enumerate(results, 1):
-            self.done = max(self.done, until - (until - begun) * (1 - finished / len(batches)))
-            self.context.progress(self.done)
+            self.advance(until - (until - begun) * (1 - finished / len(batches)))
             yield from result
+
+    def advance(self, done: float) -> None:
+        """Reports the share of the attack that is done."""
+        self.done = max(self.done, done)
+        self.context.progress(self.done)
 
 
 def _on_one_thread(call: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

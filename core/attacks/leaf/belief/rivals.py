@@ -6,7 +6,6 @@ winner's. Rows that would have helped it win become less likely, and the reverse
 """
 
 import numpy as np
-from scipy import sparse
 from scipy.special import expit, log_ndtr
 
 from rowleak.core.leaves.description import Contests
@@ -23,45 +22,50 @@ def rival_messages(contests: Contests, groups: Ints, log_odds: Floats) -> Floats
     messages = np.zeros(len(chances))
     for rows, gain in zip(contests.rows, contests.gains, strict=True):
         rows = rows[chances[rows] > 1e-3]
-        if chances[rows].sum() <= 2 * contests.smallest_child:
+        rows = rows[groups[rows].argsort(kind="stable")]
+        own = chances[rows]
+        if own.sum() <= 2 * contests.smallest_child:
             continue
-        gains, slopes = _best_rivals(contests, rows, chances[rows])
-        variances = chances[rows] * (1 - chances[rows])
+        gains, slopes = _best_rivals(contests, rows, own)
+        variances = own * (1 - own)
         slopes = _within_groups(slopes, variances, groups[rows])
-        spreads = np.sqrt(variances @ slopes**2 + ROUGHNESS * gain)
+        spreads = np.sqrt(slopes**2 @ variances + ROUGHNESS * gain)
         z = (np.sqrt(gain) - np.sqrt(gains)) / spreads
         # The slope of log P(the rival loses).
         hazard = np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
-        messages[rows] -= slopes @ (hazard / spreads)
+        messages[rows] -= hazard / spreads @ slopes
     return messages
 
 
 def _best_rivals(contests: Contests, rows: Ints, chances: Floats) -> tuple[Floats, Floats]:
     """Each feature's best expected gain, and the slope of its root in each row's membership."""
-    values, size = contests.features[rows], chances.sum()
-    values = values[:, np.ptp(values, axis=0) > 0]
-    residuals = contests.responses[rows] - chances @ contests.responses[rows] / size
-    order = np.argsort(values, axis=0, kind="stable")
-    ordered = np.take_along_axis(values, order, axis=0)
-    left = np.cumsum(chances[order], axis=0)[:-1]
-    sums = np.cumsum((chances[:, None] * residuals)[order], axis=0)[:-1]
-    allowed = ordered[1:] > ordered[:-1]
+    ranks, size = contests.ranks[:, rows], chances.sum()
+    lowest = ranks.min(axis=1)
+    ranks = ranks[(lowest > 0) & (lowest < ranks.max(axis=1))]
+    responses = contests.responses[:, rows]
+    residuals = responses - (responses @ chances / size)[:, None]
+    residuals = residuals[(responses != responses[:, :1]).any(axis=1)]
+    order, ordered = ranks.argsort(kind="stable"), np.sort(ranks, kind="stable")
+    left = chances[order[:, :-1]].cumsum(axis=1)
+    sums = (chances * residuals).take(order[:, :-1], axis=1).cumsum(axis=2)
+    allowed = ordered[:, 1:] > ordered[:, :-1]
     allowed &= np.minimum(left, size - left) > contests.smallest_child - 0.7
-    left = np.clip(left, 1, size - 1)
+    left = np.minimum(np.maximum(left, 1), size - 1)
     scales = size / (left * (size - left))
-    gains = allowed * scales * np.einsum("tfk,tfk->tf", sums, sums)
+    gains = allowed * scales * np.einsum("kft,kft->ft", sums, sums)
 
-    features = np.flatnonzero(gains.max(axis=0) > 0)
-    best = (gains.argmax(axis=0)[features], features)
+    features = gains.max(axis=1).nonzero()[0]
+    best = (features, gains.argmax(axis=1)[features])
     gains, scales = gains[best], scales[best]
     by_size = gains * scales * (size - 2 * left[best]) / (2 * size)
-    slopes = (residuals @ sums[best].T * scales - by_size) / np.sqrt(gains)
-    return gains, slopes * (values[:, features] <= ordered[best])
+    slopes = ((residuals.T @ sums[:, *best] * scales - by_size) / np.sqrt(gains)).T
+    return gains, slopes * (ranks[features] <= ordered[best][:, None])
 
 
 def _within_groups(slopes: Floats, variances: Floats, groups: Ints) -> Floats:
     """One row of a group can come in only if another goes out, so only differences count."""
-    groups = np.unique(groups, return_inverse=True)[1]
-    shares = variances / (np.bincount(groups, variances)[groups] + 1e-9)
-    averaging = sparse.csc_array((shares, groups, np.arange(len(groups) + 1)))
-    return np.asarray(slopes - (averaging @ slopes)[groups])
+    opens = np.append(True, groups[1:] != groups[:-1])
+    starts = opens.nonzero()[0]
+    sums = np.add.reduceat(slopes * variances, starts, axis=1)
+    means = sums / (np.add.reduceat(variances, starts) + 1e-9)
+    return np.asarray(slopes - means[:, opens.cumsum() - 1])

@@ -5,17 +5,16 @@ strips are the same on any number.
 """
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 import numpy as np
 from scipy import linalg
 
 from rowleak.core.attack import Cores
 from rowleak.core.model import Floats
+from rowleak.core.threads import thread_pool
 
 STRIP = 256
-# Each has buffers of its own, which count towards the job's memory limit.
-MOST_THREADS = 8
 
 
 class Lower:
@@ -56,7 +55,7 @@ class Lower:
             return strip
 
         # Each strip follows just behind the one above it, so no thread waits for long.
-        with self._threads() as threads:
+        with thread_pool(self._cores) as threads:
             futures: list[Future[Floats]] = []
             for span, strip in zip(self._spans, self._strips, strict=True):
                 futures.append(threads.submit(finish, span, strip, futures.copy()))
@@ -75,12 +74,9 @@ class Lower:
 
     def share(self, work: Callable[[int], None], starts: Iterable[int]) -> None:
         """Calls `work` on each start, in threads. The calls must write to different places."""
-        with self._threads() as threads:
+        with thread_pool(self._cores) as threads:
             # The lowest rows are the longest, and go first.
             list(threads.map(work, sorted(starts, reverse=True)))
-
-    def _threads(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(min(self._cores(), MOST_THREADS))
 
 
 def _divide(lower: Floats, targets: Floats, *, transposed: bool = False) -> Floats:

@@ -38,10 +38,10 @@ CERTAIN = 1e-3
 WIDEST = 4
 # The usual damping: half a step.
 STEP_BACK = 0.5
-# Where there is time for only a few sweeps, the first are refined. On adult and phoneme that makes
+# Where there is time for only a few sweeps, they are refined. On adult and phoneme that makes
 # three as strong as four or five. Before many more sweeps, it makes rows falsely sure.
 FEW_SWEEPS = 6
-REFINED_SWEEPS, REFINEMENTS, REFINING_STEP, LEAST_SCALE = 3, 4, 0.6, 0.5
+REFINEMENTS, REFINING_STEP, LEAST_SCALE = 4, 0.6, 0.5
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def propagate(
 
         unit = weighting.scales[unknowns.classes] ** 2
         doubt = DOUBT * unit * (1 - weighting.spread) ** 2
-        if misfit <= MISFIT and sweeps <= REFINED_SWEEPS and seconds < FEW_SWEEPS * cost:
+        if misfit <= MISFIT and seconds < FEW_SWEEPS * cost:
             believe = partial(unknowns.take(free).posterior, weighting)
             seen[free], seen_variances[free] = _refined(
                 system, cavity, believe, stand_ins=(means[free], variances[free]), doubt=doubt[free]

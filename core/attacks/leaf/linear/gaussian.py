@@ -61,9 +61,7 @@ class Conditioned:
         draws = rng.standard_normal((len(variances), probes))
         errors = rng.standard_normal((len(totals), probes)) * np.isfinite(noise)[:, None]
         shifts, residuals = self._fit(scaled @ draws + errors)
-        # Of each made-up truth, the part that the equations recover and the part that they miss.
-        self._recovered = np.maximum((shifts**2).mean(axis=1), 1e-12)
-        self._missed = np.maximum(((draws - shifts) ** 2).mean(axis=1), 1e-12)
+        self._recovered, self._missed = _shares(shifts, draws - shifts)
         self._expected_misfit = (residuals**2).mean(axis=1)
 
     def cavity(self, means: Floats) -> Cavity:
@@ -85,6 +83,18 @@ class Conditioned:
             return shifts, targets - self._scaled @ shifts
         residuals = self._solve(targets)
         return self._scaled.T @ residuals, residuals
+
+
+def _shares(recovered: Floats, missed: Floats) -> tuple[Floats, Floats]:
+    """The shares of each unknown's variance that the equations recover and miss, from draws.
+
+    They add up to one, and each mean square errs in proportion to its size. So the smaller is the
+    better guide to both.
+    """
+    found, lost = (np.maximum((part**2).mean(axis=1), 1e-12) for part in (recovered, missed))
+    squares = found**2 + lost**2
+    excess = (found + lost - 1) / squares
+    return np.maximum(found - excess * found**2, 1e-12), np.maximum(lost - excess * lost**2, 1e-12)
 
 
 def can_wait(matrix: Any) -> Bools:

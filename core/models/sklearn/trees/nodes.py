@@ -99,14 +99,23 @@ def read_contests(model: Any, matrix: Any, rows: Ints, labels: Any) -> Contests 
         return None
     order = np.argsort(splits, kind="stable")
     splits, starts = np.unique(splits[order], return_index=True)
-    classifies = hasattr(model, "classes_")
+    responses = labels[None]
+    if hasattr(model, "classes_"):
+        responses = labels == np.arange(means.shape[1])[:, None]
+    # Of two classes' flags, each has half of the squared error.
     return Contests(
-        features=matrix.toarray() if sparse.issparse(matrix) else matrix,
-        responses=labels[:, None] == np.arange(means.shape[1]) if classifies else labels[:, None],
+        ranks=_ranks(matrix.toarray() if sparse.issparse(matrix) else matrix),
+        responses=responses[1:] * 2**0.5 if len(responses) == 2 else responses,
         rows=np.split(rows[order], starts[1:]),
         gains=gains[splits],
         smallest_child=_smallest_child(model),
     )
+
+
+def _ranks(matrix: Floats) -> Ints:
+    """In the shortest integers that hold them, which numpy sorts by radix."""
+    ranks = [np.where(np.isnan(column), 0, np.unique_inverse(column)[1] + 1) for column in matrix.T]
+    return np.array(ranks, dtype=np.min_scalar_type(len(matrix)))
 
 
 def _visits(
