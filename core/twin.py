@@ -101,7 +101,8 @@ def twin_instead(
     options = []
     if "sides" in failed:
         options.append((members, SHARED_PEOPLE if subject.sides.fault else CONFOUNDED))
-    if failed & {"trained_on_members", "control"}:
+    # A control that had no references says nothing against the non-members.
+    if "trained_on_members" in failed or ("control" in failed and "reference" in result.attacks):
         options.append((given.with_members(np.ones(len(given.rows), dtype=bool)), ALL_TRAINED))
     for trained, reason in options:
         assert trained.member is not None

@@ -94,3 +94,12 @@ def test_a_model_with_no_recipe_has_no_twin():
 
     with pytest.raises(InputError, match=r"none can be trained.*rows that the model never saw"):
         run_all(Rule(), MEMBERS, member_column=None)
+
+
+def test_an_audit_without_references_looks_for_no_twin(monkeypatch):
+    checked = []
+    monkeypatch.setattr("rowleak.core.twin.check_training", lambda *given: checked.append(given))
+    table = people(3000)
+    model = fit(DecisionTreeClassifier(max_depth=1), table)
+    result = run_all(model, table, attacks=["error_sort"]).result
+    assert (result.verdict.risk, result.basis, checked) == ("inconclusive", "model", [])

@@ -8,6 +8,9 @@ from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.attacks.reference.signals import OWN
 from rowleak.core.model import Bools, Ints
 
+# The column of a comparison with the arcsinh of how many spreads a row's fit is above those inside.
+ABOVE_INSIDE = 0
+
 
 @dataclass(frozen=True)
 class References:
@@ -53,8 +56,8 @@ class References:
         excess = observed - middle
         pooled_lira = excess * gap / spread**2
 
-        own = [observed, mean_in, mean_out, spread_in, spread_out]
-        own += [np.arcsinh(ratio) for ratio in (z_in, z_out, lira, pooled_lira)]
+        own = [np.arcsinh(ratio) for ratio in (z_in, z_out, lira, pooled_lira)]
+        own += [observed, mean_in, mean_out, spread_in, spread_out]
         columns = [values[:OWN] for values in own]
         columns += [gap[:1], excess, np.arcsinh(excess / spread)[OWN:], middle[OWN:]]
         return np.hstack([np.vstack(columns).T, self.traits[rows]], dtype=np.float32)

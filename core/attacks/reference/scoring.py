@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logit
 
-from rowleak.core.attacks.reference.comparison import References
+from rowleak.core.attacks.reference.comparison import ABOVE_INSIDE, References
 from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.attacks.reference.network import train_network
 from rowleak.core.model import Bools, Floats, Ints
@@ -41,7 +41,11 @@ def learn_log_ratios(
     network = train_network((compared - centre) / scale, members, rng)
 
     def log_ratios(rows: Ints) -> Floats:
-        seen = (references.against_target(target, rows).clip(low, high) - centre) / scale
-        return np.asarray(network(seen) - logit(members.mean()), dtype=np.float64)
+        seen = references.against_target(target, rows)
+        learnt = network((seen.clip(low, high) - centre) / scale) - logit(members.mean())
+        # The network knows nothing of a fit that is further above the references' than any of
+        # their own. Such a row was learnt by heart, and must not rank low.
+        beyond = seen[:, ABOVE_INSIDE] - high[ABOVE_INSIDE]
+        return np.where(beyond > 0, np.maximum(learnt, 0) + beyond, learnt).astype(np.float64)
 
     return log_ratios

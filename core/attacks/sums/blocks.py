@@ -65,7 +65,7 @@ def blocks_of(part: Part, evidence: Evidence) -> Iterator[Block]:
         useful = (errors < USELESS * lengths) & np.isfinite(lengths + totals.totals + errors)
         if useful.any():
             scale = 1 / lengths[useful]
-            unit = terms[:, useful] * scale
+            unit = (terms if useful.all() else terms[:, useful]) * scale
             unit = sparse.csc_array(unit) if sparse.issparse(unit) else unit
             yield Block(
                 unit, totals.totals[useful] / ratio * scale, errors[useful] * scale, sampling

@@ -121,3 +121,26 @@ def test_the_smallest_leaves_are_kept_when_entries_are_short():
 def test_no_budget_outgrows_memory():
     budget = Budget.of(rows=1_000_000, seconds=1e6)
     assert 8 * budget.side**2 + 40 * 1_000_000 * budget.trees_kept + 48 * budget.entries < 2e9
+
+
+def test_the_gram_solver_gives_the_same_bits_on_any_number_of_cores():
+    rng = np.random.default_rng(0)
+    rows = sparse.random_array((1500, 900), density=0.02, format="csr", rng=rng)
+    target = rng.normal(size=900)
+    one, three = (gram.solver(rows, lambda cores=cores: cores)(target) for cores in (1, 3))
+    assert (one == three).all()
+    assert rows.T @ (rows @ one) + one == pytest.approx(target)
+
+
+def test_an_equation_with_infinite_noise_is_as_good_as_absent():
+    rng = np.random.default_rng(0)
+    matrix, totals = sparse.csc_array(rng.normal(size=(40, 30))), rng.normal(size=40)
+    noise = np.where(np.arange(40) < 35, 0.1, np.inf)
+    with_them, without = (
+        gaussian.Conditioned(
+            matrix[:kept], totals[:kept], noise[:kept], np.ones(30), rng, lambda: 1
+        ).cavity(np.zeros(30))
+        for kept in (40, 35)
+    )
+    assert with_them.fitted == pytest.approx(without.fitted)
+    assert not with_them.misfit[35:].any() and not with_them.expected_misfit[35:].any()

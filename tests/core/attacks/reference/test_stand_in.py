@@ -1,11 +1,14 @@
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from xgboost import XGBClassifier
 
+from rowleak.core import audit
 from rowleak.core.attacks.reference.encoding import encode
 from rowleak.core.checks.control import LEAST_LIKENESS
 from tests.core.attacks.reference.cases import people, run
+from tests.harness import fabricate
 
 
 def test_rounded_predictions_beside_text_and_missing_values():
@@ -60,3 +63,13 @@ def test_constant_columns_are_dropped_and_ids_do_not_widen_the_table():
     table = pd.DataFrame({"same": 1, "blank": np.nan, "id": [f"p{n}" for n in range(500)]})
     assert encode(table).shape == (500, 49)
     assert encode(table[["same", "blank"]]).shape == (500, 0)
+
+
+@pytest.mark.parametrize("seed", [1, 5])
+def test_rows_that_a_smooth_model_learnt_by_heart_rank_high(seed):
+    table = fabricate.predicted(3000, leak=0.08, seed=seed).drop(columns="id")
+    result = audit(
+        None, table, label_column="y", member_column="member", prediction_columns=["p"]
+    ).result
+    assert result.attacks["reference"].tpr_at_1pct_fpr > 0.06
+    assert result.verdict.risk == "medium"

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+
+from rowleak.core.attacks.reference.refit import quickest_recipe
+from rowleak.core.models.sklearn.even_forest import EvenForest
+
+RNG = np.random.default_rng(0)
+ROWS = RNG.normal(size=(300, 4))
+VALUES = ROWS[:, 0] + RNG.normal(size=300)
+TWO, THREE = np.where(VALUES > 0, "yes", "no"), np.digitize(VALUES, [-0.7, 0.7])
+
+
+@pytest.mark.parametrize(
+    ("forest", "labels", "rows"),
+    [
+        (RandomForestClassifier(), TWO, ROWS),
+        (RandomForestClassifier(min_impurity_decrease=0.01), TWO, ROWS),
+        (RandomForestClassifier(ccp_alpha=0.01), TWO, ROWS),
+        (RandomForestClassifier(criterion="entropy", max_samples=0.3), TWO, ROWS),
+        (RandomForestClassifier(max_samples=60), THREE, np.where(ROWS > 1, np.nan, ROWS)),
+        (ExtraTreesClassifier(min_samples_leaf=5), THREE, sparse.csr_matrix(ROWS.clip(0))),
+        (RandomForestRegressor(max_depth=4), VALUES, ROWS),
+        (ExtraTreesRegressor(bootstrap=True), VALUES, ROWS),
+    ],
+)
+def test_it_differs_from_the_real_forest_no_more_than_another_seed_does(forest, labels, rows):
+    method = "predict" if labels is VALUES else "predict_proba"
+    first, second = (clone(forest).set_params(random_state=seed) for seed in (0, 1))
+    real, other, even = (
+        getattr(each.fit(rows, labels), method)(rows)
+        for each in (first, second, EvenForest(clone(second)))
+    )
+    assert np.abs(even - real).mean() < 1.25 * np.abs(other - real).mean()
+
+
+def test_every_row_is_drawn_for_as_many_trees():
+    forest = EvenForest(RandomForestClassifier(50, random_state=0))
+    draws = np.array(list(forest._draws(1000)))
+    assert set((draws > 0).sum(axis=0)) == {31, 32}
+    assert draws.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_it_answers_with_the_labels_it_was_given():
+    forest = EvenForest(ExtraTreesClassifier(5, random_state=0)).fit(ROWS, TWO)
+    assert (forest.predict(ROWS) == TWO).all()
+
+
+def test_class_weights_are_left_to_the_library():
+    quick = quickest_recipe(RandomForestClassifier(200, class_weight="balanced"))
+    assert (type(quick), quick.n_estimators) == (RandomForestClassifier, 100)
