@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -148,6 +148,8 @@ class Wrapper(Model):
     def _around(self, inner: Model) -> Model:
         wrapper = copy.copy(self)
         wrapper.inner = inner
+        learnt = inner.description.notes[len(self.inner.description.notes) :]
+        wrapper.description = replace(self.description, notes=(*self.description.notes, *learnt))
         return wrapper
 
     def matrix(self, features: pd.DataFrame) -> Any:

@@ -56,6 +56,10 @@ class Refit:
         """An estimator that trains sooner, and is like enough to serve as a reference."""
         return estimator
 
+    def runs_in_threads(self, estimator: Any) -> bool:
+        """Whether it trains with the interpreter's lock free, on its own seed, and on time."""
+        return False
+
     def quickest_form(self, estimator: Any, matrix: Any) -> Any:
         """The table in the form that the estimator would otherwise convert it to at each call."""
         return matrix

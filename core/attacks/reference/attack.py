@@ -1,6 +1,5 @@
 """Train references on subsets of the table, learn from them what gives a member away, and score."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -17,13 +16,11 @@ from rowleak.core.attacks.reference.refit import Recipe, quickest_form, quickest
 from rowleak.core.attacks.reference.signals import Signals
 from rowleak.core.attacks.reference.training import RefitError, Trained, Work, require_budget, train
 from rowleak.core.model import Floats, Ints
-from rowleak.core.threads import one_thread, thread_pool
+from rowleak.core.threads import one_thread
 from rowleak.errors import NotApplicableError
 
 FEWEST_ROWS = 20
 ROWS_AT_ONCE = 20_000
-# The share of the attack that is done by then.
-NEIGHBOURS_FOUND = 0.05
 
 
 def reference(evidence: Evidence, context: Context) -> Finding:
@@ -105,13 +102,7 @@ def _scores(references: References, signals: Signals, work: Work) -> Floats:
 def _leaves(plain: Recipe, work: Work) -> list[neighbours.Codes]:
     seeds = work.seeds(neighbours.tree_count(len(plain.labels)))
     grow = partial(neighbours.grow_leaves, plain.matrix, plain.labels)
-    leaves = []
-    # Threads start sooner than forks. It warns of classes that are nearly as many as the rows.
-    with warnings.catch_warnings(action="ignore"), thread_pool(work.context.cores) as threads:
-        for grown in threads.map(grow, seeds):
-            leaves.append(grown)
-            work.advance(NEIGHBOURS_FOUND * len(leaves) / len(seeds))
-    return leaves
+    return list(work.map_in_threads(grow, seeds, until=0.05))
 
 
 def _plain_recipe(evidence: Evidence) -> Recipe:

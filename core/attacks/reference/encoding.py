@@ -26,6 +26,9 @@ def encode(features: pd.DataFrame) -> Singles:
 
 
 def _encode_column(column: "pd.Series[Any]", flags: int) -> Iterator[NDArray[Any]]:
+    if column.dtype.kind in "biuf":
+        yield from _encode_numbers(column.to_numpy(np.float64, na_value=np.nan))
+        return
     codes, values = pd.factorize(column, use_na_sentinel=False)
     numbers = pd.to_numeric(pd.Series(values.astype(object)), errors="coerce")
     if pd.api.types.is_datetime64_any_dtype(column):

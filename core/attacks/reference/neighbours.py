@@ -28,7 +28,9 @@ def grow_leaves(matrix: Singles, labels: Ints | Floats, seed: int) -> Codes:
     """The leaf of every row in one randomised tree."""
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(labels))[: min(len(labels) * 5 // 8, MOST_TRAINING_ROWS)]
-    kind = DecisionTreeRegressor if labels.dtype.kind == "f" else DecisionTreeClassifier
+    # With two classes they grow the same tree, and a regressor checks less.
+    by_class = labels.dtype.kind != "f" and labels.max() > 1
+    kind = DecisionTreeClassifier if by_class else DecisionTreeRegressor
     tree = kind(min_samples_leaf=3, max_features=0.3, max_depth=40, random_state=seed)
     with config_context(skip_parameter_validation=True):
         tree.fit(matrix[rows], labels[rows], check_input=False)

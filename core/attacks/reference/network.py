@@ -16,6 +16,8 @@ from rowleak.core.model import Bools
 WIDTHS, MOST_STEPS, LARGEST_BATCH = (32, 16), 600, 256
 # The same rows come back for every shadow, and more passes would learn them by heart.
 MOST_PASSES = 16
+# A small table has less to teach: more steps than this allows gain nothing on the benchmark.
+EXAMPLES_A_STEP = 30
 RATE, DECAY = 0.01, 5e-4
 # How much of Adam's running mean, and of its mean square, each step renews.
 RENEWAL, RENEWAL_OF_SQUARES = 0.1, 0.01
@@ -46,7 +48,7 @@ def train_network(
 
     size = min(int(np.clip(len(truth) // 100, 16, LARGEST_BATCH)), len(truth))
     batches = rng.permutation(len(truth) // size) * size
-    steps = min(MOST_STEPS, MOST_PASSES * len(batches))
+    steps = min(MOST_STEPS, MOST_PASSES * len(batches), max(len(truth) // EXAMPLES_A_STEP, 200))
     for step, start in enumerate(np.resize(batches, steps)):
         rows = inputs[start : start + size]
         lower, upper, log_odds = forward(rows)

@@ -1,7 +1,6 @@
 """Train a fresh copy of an estimator on some rows, and answer for all rows as the target does."""
 
 import copy
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,12 +33,7 @@ class Recipe:
 
     def outputs(self, inside: Bools, seed: int) -> Floats:
         """Shaped as `Predictions.values`. A class that the subset lacks has probability 0."""
-        # Warnings may quote cells.
-        with (
-            warnings.catch_warnings(action="ignore"),
-            parallel_config(backend="sequential"),
-            config_context(skip_parameter_validation=True),
-        ):
+        with parallel_config(backend="sequential"), config_context(skip_parameter_validation=True):
             estimator = fresh_copy(self.estimator, seed)
             rows = np.flatnonzero(inside)
             if self.kind == "values":

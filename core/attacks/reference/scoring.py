@@ -16,13 +16,17 @@ from rowleak.core.model import Bools, Floats, Ints
 
 # Half as many examples lose about 0.002 of TPR on the benchmark.
 MOST_EXAMPLES = 40_000
+# Of the rarer side, for each row of the table. Three times as many gain nothing.
+EXAMPLES_A_ROW = 5
 
 
 def examples(references: References, most: int, rng: np.random.Generator) -> tuple[Singles, Bools]:
-    """Rows as seen with each reference in turn standing as the target, shuffled."""
-    quota = most // (2 * len(references.inside))
+    """Rows as seen with one reference after another standing as the target, shuffled."""
+    share = references.inside.mean()
+    shadows = references.inside[: round(EXAMPLES_A_ROW / min(share, 1 - share))]
+    quota = most // (2 * len(shadows))
     compared, members = [], []
-    for shadow, inside in enumerate(references.inside):
+    for shadow, inside in enumerate(shadows):
         sides = [rng.permutation(np.flatnonzero(side))[:quota] for side in (inside, ~inside)]
         rows = np.sort(np.concatenate(sides))
         compared.append(references.against_shadow(shadow, rows))

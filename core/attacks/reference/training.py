@@ -1,8 +1,10 @@
 """Train the references: from the model's own recipe where there is one, or else a stand-in's."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from math import ceil
 from typing import Any
 
@@ -17,12 +19,14 @@ from rowleak.core.attacks.reference.refit import Recipe
 from rowleak.core.attacks.reference.signals import Signals
 from rowleak.core.attacks.reference.subsets import draw_subsets
 from rowleak.core.model import Bools, Ints
-from rowleak.core.refit import Shape
-from rowleak.core.threads import one_thread
+from rowleak.core.refit import Shape, refit_of
+from rowleak.core.threads import one_thread, thread_pool
 from rowleak.errors import OverBudgetError
 
 # The share of the attack that is done once the references are trained.
 TRAINED = 0.95
+# A reference that takes longer goes to a fork, which costs little beside it and can be stopped.
+SHORT_SECONDS = 0.5
 
 
 @dataclass
@@ -49,21 +53,32 @@ class Work:
         self, call: Callable[[Any], Any], items: Sequence[Any], *, until: float, batch: int = 1
     ) -> Iterator[Any]:
         """Progress moves on to `until`. Quick calls go in batches, as each item may cost a fork."""
-        begun = self.done
         batches = [items[start : start + batch] for start in range(0, len(items), batch)]
         results = self.context.parallel_map(partial(_on_one_thread, call), batches)
-        for finished, result in enumerate(results, 1):
-            self.advance(until - (until - begun) * (1 - finished / len(batches)))
-            yield from result
+        return chain.from_iterable(self._counted(results, len(batches), until))
 
-    def advance(self, done: float) -> None:
-        """Reports the share of the attack that is done."""
-        self.done = max(self.done, done)
-        self.context.progress(self.done)
+    def map_in_threads(
+        self, call: Callable[[Any], Any], items: Sequence[Any], *, until: float
+    ) -> Iterator[Any]:
+        """The same for calls that are sure to be short: a thread starts sooner, but never stops."""
+        threads = thread_pool(self.context.cores)
+        # Warnings may quote cells. These two settings are the process's, so no thread may set them.
+        with warnings.catch_warnings(action="ignore"), one_thread():
+            try:
+                yield from self._counted(threads.map(call, items), len(items), until)
+            finally:
+                threads.shutdown(cancel_futures=True)
+
+    def _counted(self, results: Iterator[Any], count: int, until: float) -> Iterator[Any]:
+        begun = self.done
+        for finished, result in enumerate(results, 1):
+            self.done = max(self.done, until - (until - begun) * (1 - finished / count))
+            self.context.progress(self.done)
+            yield result
 
 
 def _on_one_thread(call: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    with one_thread():
+    with warnings.catch_warnings(action="ignore"), one_thread():
         return [call(item) for item in items]
 
 
@@ -104,7 +119,10 @@ def train(
     fits: list[Fit] = []
     failures: list[str] = []
     tasks = list(zip(inside, work.seeds(count), strict=True))
-    for number, result in enumerate(work.map(read, tasks, until=TRAINED, batch=ceil(0.1 / each))):
+    spread = partial(work.map, batch=ceil(0.1 / each))
+    if each < SHORT_SECONDS and refit_of(recipe.estimator).runs_in_threads(recipe.estimator):
+        spread = partial(work.map_in_threads)
+    for number, result in enumerate(spread(read, tasks, until=TRAINED)):
         if isinstance(result, str):
             failures.append(result)
         else:

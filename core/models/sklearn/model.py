@@ -1,7 +1,7 @@
 """Any fitted classifier or regressor that follows scikit-learn's interface."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -108,9 +108,16 @@ class ScikitModel(Model):
             cast = [self._cast_column(p, frame.iloc[:, p]) for p in range(frame.shape[1])]
             return pd.concat(cast, axis=1, ignore_index=True).to_numpy(copy=True)
         filled = frame.reindex(columns=self._names)
+        if self._all_numbers and all(kind in (np.int64, np.float64) for kind in filled.dtypes):
+            return pd.DataFrame(filled.to_numpy(np.float64), filled.index, self._names, copy=True)
         return pd.DataFrame(
             {name: self._cast_column(p, filled[name]) for p, name in enumerate(self._names)}
         )
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        known = self._columns
+        return len(known.numbers) == len(self._names or ()) and not known.categories
 
     def _cast_column(self, position: int, column: "pd.Series[Any]") -> "pd.Series[Any]":
         known = self._columns

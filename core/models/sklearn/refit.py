@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.ensemble._forest import BaseForest
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
-from sklearn.tree import BaseDecisionTree
+from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 
 from rowleak.core import refit
 from rowleak.core.models.sklearn import imitation
@@ -60,6 +60,12 @@ class ScikitRefit(refit.Refit):
             smaller = clone(estimator).set_params(n_estimators=trees)
             return smaller if getattr(smaller, "class_weight", None) else EvenForest(smaller)
         return ByLightGBM(estimator) if ByLightGBM.can_imitate(estimator) else estimator
+
+    def runs_in_threads(self, estimator: Any) -> bool:
+        if type(estimator) in (DecisionTreeClassifier, DecisionTreeRegressor, EvenForest):
+            # The estimate does not hold for this criterion, which keeps each node's median.
+            return "absolute_error" not in estimator.get_params().values()
+        return False
 
     def quickest_form(self, estimator: Any, matrix: Any) -> Any:
         # Trees make this array at every call, which takes as long as growing one.

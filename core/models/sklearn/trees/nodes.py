@@ -11,7 +11,7 @@ from rowleak.core.model import Bools, Floats, Ints
 SQUARED_CRITERIA = ("squared_error", "friedman_mse")
 # Visits of rows to splits that are read in one tree: for each row, at least, and at most. Those to
 # the largest nodes, which hold few of the splits, are left out.
-BORDERS_A_ROW, LEAST_BORDERS, MOST_BORDERS = 5, 100_000, 3_000_000
+BORDERS_A_ROW, LEAST_BORDERS, MOST_BORDERS = 5, 20_000, 3_000_000
 ROWS_AT_ONCE = 50_000
 # Rows times features times classes, over the splits whose rivals are weighed.
 MOST_CONTEST_CELLS = 10_000_000
