@@ -13,11 +13,11 @@ from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.model import Bools
 
 # On the benchmark, twice as wide, twice as long or a second network gains under 0.001 of AUC.
-WIDTHS, MOST_STEPS, LARGEST_BATCH = (32, 16), 600, 256
+WIDTHS, LARGEST_BATCH = (32, 16), 256
+# Steps go by the root of the number of examples: 600 for 40,000.
+STEPS_BY_ROOT = 3
 # The same rows come back for every shadow, and more passes would learn them by heart.
 MOST_PASSES = 16
-# A small table has less to teach: more steps than this allows gain nothing on the benchmark.
-EXAMPLES_A_STEP = 30
 RATE, DECAY = 0.01, 5e-4
 # How much of Adam's running mean, and of its mean square, each step renews.
 RENEWAL, RENEWAL_OF_SQUARES = 0.1, 0.01
@@ -48,7 +48,7 @@ def train_network(
 
     size = min(int(np.clip(len(truth) // 100, 16, LARGEST_BATCH)), len(truth))
     batches = rng.permutation(len(truth) // size) * size
-    steps = min(MOST_STEPS, MOST_PASSES * len(batches), max(len(truth) // EXAMPLES_A_STEP, 200))
+    steps = min(int(STEPS_BY_ROOT * len(truth) ** 0.5), MOST_PASSES * len(batches))
     for step, start in enumerate(np.resize(batches, steps)):
         rows = inputs[start : start + size]
         lower, upper, log_odds = forward(rows)

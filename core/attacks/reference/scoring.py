@@ -14,8 +14,9 @@ from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.attacks.reference.network import train_network
 from rowleak.core.model import Bools, Floats, Ints
 
-# Half as many examples lose about 0.002 of TPR on the benchmark.
-MOST_EXAMPLES = 40_000
+# Half as many examples lose about 0.002 of TPR on the benchmark. A long table affords up to four
+# times as many, which gain 0.001 of AUC.
+USUAL_EXAMPLES = 40_000
 # Of the rarer side, for each row of the table. Three times as many gain nothing.
 EXAMPLES_A_ROW = 5
 
@@ -39,7 +40,8 @@ def learn_log_ratios(
     references: References, target: Singles, rng: np.random.Generator
 ) -> Callable[[Ints], Floats]:
     """For any rows, the log of how much likelier the target's signals are if they are members."""
-    compared, members = examples(references, MOST_EXAMPLES, rng)
+    most = int(np.clip(4 * target.shape[1], USUAL_EXAMPLES, 4 * USUAL_EXAMPLES))
+    compared, members = examples(references, most, rng)
     centre, scale = compared.mean(axis=0), compared.std(axis=0) + 1e-4
     low, high = compared.min(axis=0), compared.max(axis=0)
     network = train_network((compared - centre) / scale, members, rng)

@@ -9,9 +9,6 @@ from rowleak.core.refit import Refit, Settings, Shape, histogram_seconds, those_
 # In log odds. A leaf of a rare class has next to no hessian, and its full Newton step is noise.
 # From 1 to 3, references are equally strong.
 LARGEST_STEP = 2.0
-# A reference takes fewer and longer steps: at most so many times longer, up to this learning rate,
-# and no fewer than so many. On the benchmark, that makes it no weaker.
-LONGEST_STRIDE, HIGHEST_RATE, FEWEST_ROUNDS = 2.5, 0.25, 40
 
 _STOPPING = ("early_stopping", "early_stopping_round", "early_stopping_rounds", "n_iter_no_change")
 
@@ -28,13 +25,11 @@ class LightGBMRefit(Refit):
         return those_it_has(estimator, wanted) | {"verbosity": -1}
 
     def quickest_recipe(self, estimator: Any) -> Any:
-        if estimator.boosting_type != "gbdt":
+        # Fewer rounds at a higher rate would be quicker, but lose 0.007 of AUC on 80/20 splits.
+        plain = estimator.boosting_type == "gbdt" and not getattr(estimator, "max_delta_step", 0)
+        if not (plain and is_classifier(estimator)):
             return estimator
-        rounds, rate = _fewer_rounds(estimator)
-        changes = {"n_estimators": rounds, "learning_rate": rate}
-        if is_classifier(estimator) and not getattr(estimator, "max_delta_step", 0):
-            changes["max_delta_step"] = LARGEST_STEP / rate
-        return clone(estimator).set_params(**changes)
+        return clone(estimator).set_params(max_delta_step=LARGEST_STEP / estimator.learning_rate)
 
     def for_classes(self, estimator: Any, classes: list[Any]) -> Settings:
         changes = those_it_has(estimator, {"num_class": None})
@@ -44,14 +39,3 @@ class LightGBMRefit(Refit):
 
 
 REFIT = LightGBMRefit()
-
-
-def _fewer_rounds(estimator: Any) -> tuple[int, float]:
-    """Rounds and a learning rate with the same product as the estimator's own."""
-    rounds, rate = estimator.n_estimators, estimator.learning_rate
-    # Fewer rounds would average out less of the sampling's noise.
-    if estimator.subsample_freq > 0 or estimator.colsample_bytree < 1:
-        return rounds, rate
-    stride = min(LONGEST_STRIDE, HIGHEST_RATE / rate)
-    fewer = min(rounds, max(round(rounds / stride), FEWEST_ROUNDS))
-    return fewer, rate * rounds / fewer

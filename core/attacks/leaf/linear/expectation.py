@@ -27,12 +27,14 @@ MOST_RETRIES = 6
 SETTLED = 0.005
 # A sweep whose equations fit this much worse than their noise allows is not believed.
 MISFIT = 5.0
+# Nor is one that fits this much worse than the sweep before. Sound sweeps differ by about a tenth.
+UPSET = 3.0
 # Variances below are in units of a member's squared weight.
 # Added to what the equations say before it is passed on. Without it, rows that share a small leaf
 # talk each other into certainty, and the sweeps diverge.
 DOUBT = 0.05
-# An unknown with less variance than this is 30 standard deviations from any other whole number.
-CERTAIN = 1e-3
+# An unknown with less variance than this is 14 standard deviations from any other whole number.
+CERTAIN = 5e-3
 # A Gaussian that stands in for two likely values can be infinitely wide. It is held to this many
 # times the prior's variance.
 WIDEST = 4
@@ -74,7 +76,7 @@ def propagate(
     seen, seen_variances = np.zeros(len(means)), np.full(len(means), 1e30)
     moved = np.zeros(len(means))
     free = np.ones(len(means), dtype=bool)
-    spent, sweeps, retries, settled = 0.0, 0, 0, False
+    spent, sweeps, retries, settled, strain = 0.0, 0, 0, False, np.inf
     while sweeps < MOST_SWEEPS and not settled:
         matrix = equations.matrix if free.all() else equations.matrix[:, free]
         cost = gaussian.seconds(matrix)
@@ -89,12 +91,16 @@ def propagate(
         cavity = system.cavity(means[free])
         misfit = noise.update(cavity)
         errors = cavity.variances * (misfit if misfit > MISFIT else 1)
-        may_retry = retries < MOST_RETRIES and spent + cost <= seconds
-        if misfit > MISFIT and np.median(errors) > CERTAIN and may_retry:
+        in_doubt = np.median(errors) > CERTAIN
+        if in_doubt and not free.all() and max(misfit, cavity.surprise) > UPSET * strain:
+            # An unknown has left the system by mistake, and the last sweep is the best to be had.
+            settled = seconds > FEW_SWEEPS * cost
+            break
+        if in_doubt and misfit > MISFIT and retries < MOST_RETRIES and spent + cost <= seconds:
             retries += 1
             del system
             continue
-        sweeps += 1
+        sweeps, strain = sweeps + 1, max(misfit, cavity.surprise, 1)
         seen[free], seen_variances[free] = cavity.means, errors
         if sweeps <= 3:
             fitted = means.copy()

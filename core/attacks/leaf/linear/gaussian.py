@@ -9,10 +9,11 @@ from scipy import sparse
 from rowleak.core.attack import Cores
 from rowleak.core.attacks.leaf.linear import gram
 from rowleak.core.model import Bools, Floats
+from rowleak.core.threads import thread_pool
 
-# Variances come from this many draws, to within about a sixth. A large table gets fewer.
-PROBES = 64
-MOST_DRAWN = 2_000_000
+# Variances come from this many draws, to within about a seventh. A large table gets fewer.
+PROBES, BATCHES = 96, 4
+MOST_DRAWN = 4_500_000
 # With so many exact equations for each unknown, one sweep settles most of them.
 SURPLUS = 1.25
 
@@ -57,12 +58,18 @@ class Conditioned:
         scaled.eliminate_zeros()
         self._tall = len(variances) <= len(totals)
         self._solve = gram.solver(scaled.tocsr() if self._tall else scaled.T, cores)
-        probes = int(np.clip(MOST_DRAWN // len(variances), 16, PROBES))
-        draws = rng.standard_normal((len(variances), probes))
-        errors = rng.standard_normal((len(totals), probes)) * np.isfinite(noise)[:, None]
-        shifts, residuals = self._fit(scaled @ draws + errors)
-        self._recovered, self._missed = _shares(shifts, draws - shifts)
-        self._expected_misfit = (residuals**2).mean(axis=1)
+        width = int(np.clip(MOST_DRAWN // len(variances), 16, PROBES)) // BATCHES
+
+        def probe(rng: np.random.Generator) -> list[Floats]:
+            truths = rng.standard_normal((len(variances), width))
+            errors = rng.standard_normal((len(totals), width)) * np.isfinite(noise)[:, None]
+            shifts, residuals = self._fit(scaled @ truths + errors)
+            return [(part**2).mean(axis=1) for part in (shifts, truths - shifts, residuals)]
+
+        with thread_pool(cores) as threads:
+            batches = zip(*threads.map(probe, rng.spawn(BATCHES)), strict=True)
+            recovered, missed, self._expected_misfit = (np.mean(each, axis=0) for each in batches)
+        self._recovered, self._missed = _shares(recovered, missed)
 
     def cavity(self, means: Floats) -> Cavity:
         """What the equations say if x is believed to have these means."""
@@ -86,12 +93,12 @@ class Conditioned:
 
 
 def _shares(recovered: Floats, missed: Floats) -> tuple[Floats, Floats]:
-    """The shares of each unknown's variance that the equations recover and miss, from draws.
+    """The shares of each unknown's variance that the equations recover and miss.
 
-    They add up to one, and each mean square errs in proportion to its size. So the smaller is the
+    They add up to one, and each estimate errs in proportion to its size. So the smaller is the
     better guide to both.
     """
-    found, lost = (np.maximum((part**2).mean(axis=1), 1e-12) for part in (recovered, missed))
+    found, lost = np.maximum(recovered, 1e-12), np.maximum(missed, 1e-12)
     squares = found**2 + lost**2
     excess = (found + lost - 1) / squares
     return np.maximum(found - excess * found**2, 1e-12), np.maximum(lost - excess * lost**2, 1e-12)

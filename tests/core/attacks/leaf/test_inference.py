@@ -7,12 +7,13 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 
+from rowleak.core.attack import Context
 from rowleak.core.attacks.leaf.belief.borders import BorderFactor
 from rowleak.core.attacks.leaf.belief.propagation import Beliefs
 from rowleak.core.attacks.leaf.belief.tallies import TallyFactor
 from rowleak.core.attacks.leaf.budget import Budget
 from rowleak.core.attacks.leaf.knapsack import Knapsack
-from rowleak.core.attacks.leaf.linear import gaussian, gram
+from rowleak.core.attacks.leaf.linear import Equations, gaussian, gram, solve
 from rowleak.core.attacks.leaf.linear.equations import tree_equations
 from rowleak.core.leaves.description import Borders, Sum, Tally, Tree
 
@@ -144,3 +145,22 @@ def test_an_equation_with_infinite_noise_is_as_good_as_absent():
     )
     assert with_them.fitted == pytest.approx(without.fitted)
     assert not with_them.misfit[35:].any() and not with_them.expected_misfit[35:].any()
+
+
+def test_a_sweep_that_is_upset_does_not_replace_the_one_before(monkeypatch):
+    rng = np.random.default_rng(0)
+    member = np.arange(600) % 2 == 0
+    terms = np.hstack([rng.normal(size=(600, 150)), np.eye(600, 10)])
+    equations = Equations.of(terms, member @ terms, errors=0, family="sum")
+    one_sweep = solve(equations, np.zeros(600), Context(budget_seconds=0))
+
+    class Upset(gaussian.Conditioned):
+        """Once unknowns have left, the totals are as if one had left with a wrong value."""
+
+        def __init__(self, matrix, totals, *rest):
+            super().__init__(matrix, totals + (matrix.shape[1] < 600), *rest)
+
+    monkeypatch.setattr(gaussian, "Conditioned", Upset)
+    upset = solve(equations, np.zeros(600), Context())
+    assert (upset.sweeps, upset.finished) == (1, True)
+    assert np.corrcoef(upset.log_odds, one_sweep.log_odds)[0, 1] > 0.9

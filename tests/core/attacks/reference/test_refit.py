@@ -122,25 +122,6 @@ def test_settings_that_lightgbm_lacks_are_not_imitated():
     assert quickest_recipe(own) is own
 
 
-@pytest.mark.parametrize(
-    ("settings", "rounds"),
-    [
-        ({}, 40),
-        ({"n_estimators": 500, "learning_rate": 0.02}, 200),
-        ({"learning_rate": 0.3}, 100),
-        ({"n_estimators": 30}, 30),
-        ({"subsample": 0.8, "subsample_freq": 1}, 100),
-        ({"colsample_bytree": 0.8}, 100),
-        ({"boosting_type": "dart"}, 100),
-    ],
-)
-def test_a_reference_booster_goes_as_far_in_fewer_rounds(settings, rounds):
-    own = LGBMClassifier(**settings)
-    quick = quickest_recipe(own)
-    assert quick.n_estimators == rounds
-    assert rounds * quick.learning_rate == pytest.approx(own.n_estimators * own.learning_rate)
-
-
 def test_a_reference_booster_takes_no_wild_step_for_a_rare_class():
     rng = np.random.default_rng(0)
     rows, labels = rng.normal(size=(2000, 5)), rng.choice(3, 2000, p=[0.6, 0.395, 0.005])
