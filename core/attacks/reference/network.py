@@ -12,7 +12,7 @@ from scipy.special import expit
 from rowleak.core.attacks.reference.encoding import Singles
 from rowleak.core.model import Bools
 
-# On the benchmark, twice as wide, twice as long or a second network gains under 0.001 of AUC.
+# On the benchmark, twice as wide or twice as long gains under 0.001 of AUC.
 WIDTHS, LARGEST_BATCH = (32, 16), 256
 # Steps go by the root of the number of examples: 600 for 40,000.
 STEPS_BY_ROOT = 3

@@ -17,14 +17,15 @@ from rowleak.core.model import Bools, Floats, Ints
 # Half as many examples lose about 0.002 of TPR on the benchmark. A long table affords up to four
 # times as many, which gain 0.001 of AUC.
 USUAL_EXAMPLES = 40_000
-# Of the rarer side, for each row of the table. Three times as many gain nothing.
-EXAMPLES_A_ROW = 5
+# Of the rarer side, for each row of the table and in all. Three times as many gain nothing.
+EXAMPLES_A_ROW, FEWEST_EXAMPLES = 5, 5000
 
 
 def examples(references: References, most: int, rng: np.random.Generator) -> tuple[Singles, Bools]:
     """Rows as seen with one reference after another standing as the target, shuffled."""
-    share = references.inside.mean()
-    shadows = references.inside[: round(EXAMPLES_A_ROW / min(share, 1 - share))]
+    length, inside = references.inside.shape[1], references.inside.sum(axis=1).mean()
+    wanted = max(EXAMPLES_A_ROW * length, FEWEST_EXAMPLES)
+    shadows = references.inside[: round(wanted / min(inside, length - inside))]
     quota = most // (2 * len(shadows))
     compared, members = [], []
     for shadow, inside in enumerate(shadows):
@@ -44,11 +45,15 @@ def learn_log_ratios(
     compared, members = examples(references, most, rng)
     centre, scale = compared.mean(axis=0), compared.std(axis=0) + 1e-4
     low, high = compared.min(axis=0), compared.max(axis=0)
-    network = train_network((compared - centre) / scale, members, rng)
+    standard = (compared - centre) / scale
+    # Few examples leave more to chance, and cost little: then two networks are averaged.
+    count = 2 if len(members) < USUAL_EXAMPLES / 2 else 1
+    networks = [train_network(standard, members, rng) for _ in range(count)]
 
     def log_ratios(rows: Ints) -> Floats:
         seen = references.against_target(target, rows)
-        learnt = network((seen.clip(low, high) - centre) / scale) - logit(members.mean())
+        known = (seen.clip(low, high) - centre) / scale
+        learnt = np.mean([network(known) for network in networks], axis=0) - logit(members.mean())
         # The network knows nothing of a fit that is further above the references' than any of
         # their own. Such a row was learnt by heart, and must not rank low.
         beyond = seen[:, ABOVE_INSIDE] - high[ABOVE_INSIDE]

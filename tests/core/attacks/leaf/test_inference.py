@@ -152,7 +152,7 @@ def test_a_sweep_that_is_upset_does_not_replace_the_one_before(monkeypatch):
     member = np.arange(600) % 2 == 0
     terms = np.hstack([rng.normal(size=(600, 150)), np.eye(600, 10)])
     equations = Equations.of(terms, member @ terms, errors=0, family="sum")
-    one_sweep = solve(equations, np.zeros(600), Context(budget_seconds=0))
+    one_sweep = solve(equations, np.zeros(600), Context(budget_seconds=1e-9))
 
     class Upset(gaussian.Conditioned):
         """Once unknowns have left, the totals are as if one had left with a wrong value."""
