@@ -4,7 +4,7 @@ from dataclasses import replace
 from math import ceil
 from typing import Any
 
-from rowleak.core.attacks.reference.neighbours import MOST_TRAINING_ROWS, tree_count
+from rowleak.core.attacks.reference.neighbours import MOST_TRAINING_ROWS, columns_tried, tree_count
 from rowleak.core.refit import Shape, refit_seconds, tree_seconds
 
 __all__ = ["Shape", "fixed_seconds", "reference_count", "reference_seconds"]
@@ -36,7 +36,8 @@ def reference_count(shape: Shape, each: float, budget: float) -> int:
 def fixed_seconds(shape: Shape) -> float:
     """The time to find neighbours, and to learn and apply the score."""
     sample = replace(shape, members=min(shape.rows * 5 // 8, MOST_TRAINING_ROWS))
-    neighbours = tree_count(shape.rows) * tree_seconds({"max_features": 0.3}, sample)
+    settings = {"max_features": columns_tried(shape.columns)}
+    neighbours = tree_count(shape.rows) * tree_seconds(settings, sample)
     return neighbours + 0.1 + min(shape.rows * 5e-5, 0.2) + shape.rows * 5e-6
 
 

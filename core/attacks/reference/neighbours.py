@@ -24,6 +24,11 @@ def tree_count(rows: int) -> int:
     return int(np.clip(4_000_000 // rows, 4, 24))
 
 
+def columns_tried(columns: int) -> int:
+    """At each split: three in ten, and on a wide table no more than enough to find a fair one."""
+    return int(np.clip(0.3 * columns, 1, 50))
+
+
 def grow_leaves(matrix: Singles, labels: Ints | Floats, seed: int) -> Codes:
     """The leaf of every row in one randomised tree."""
     rng = np.random.default_rng(seed)
@@ -31,7 +36,12 @@ def grow_leaves(matrix: Singles, labels: Ints | Floats, seed: int) -> Codes:
     # With two classes they grow the same tree, and a regressor checks less.
     by_class = labels.dtype.kind != "f" and labels.max() > 1
     kind = DecisionTreeClassifier if by_class else DecisionTreeRegressor
-    tree = kind(min_samples_leaf=3, max_features=0.3, max_depth=40, random_state=seed)
+    tree = kind(
+        min_samples_leaf=3,
+        max_features=columns_tried(matrix.shape[1]),
+        max_depth=40,
+        random_state=seed,
+    )
     with config_context(skip_parameter_validation=True):
         tree.fit(matrix[rows], labels[rows], check_input=False)
     return np.asarray(tree.apply(matrix, check_input=False), dtype=np.int32)

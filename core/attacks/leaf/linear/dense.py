@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import linalg
 
 from rowleak.core.attack import Cores
@@ -20,10 +21,10 @@ STRIP = 256
 class Lower:
     """The lower triangle. Each strip holds some rows, up to the end of their diagonal block."""
 
-    def __init__(self, side: int, cores: Cores) -> None:
+    def __init__(self, side: int, dtype: DTypeLike, cores: Cores) -> None:
         self._cores = cores
         self._spans = [slice(top, min(top + STRIP, side)) for top in range(0, side, STRIP)]
-        self._strips = [np.zeros((span.stop - span.start, span.stop)) for span in self._spans]
+        self._strips = [np.zeros((s.stop - s.start, s.stop), dtype) for s in self._spans]
 
     def add(self, block: Floats, *, top: int, left: int) -> None:
         """Adds the block at that place, except what lies to the right of the strips."""
@@ -63,14 +64,15 @@ class Lower:
 
     def solve(self, targets: Floats) -> Floats:
         """Once it is factorised, the solution for a vector or for each column."""
-        found, pairs = targets.copy(), list(zip(self._spans, self._strips, strict=True))
+        found = targets.astype(self._strips[0].dtype)
+        pairs = list(zip(self._spans, self._strips, strict=True))
         for span, strip in pairs:
             known = strip[:, : span.start] @ found[: span.start]
             found[span] = _divide(strip[:, span], found[span] - known)
         for span, strip in reversed(pairs):
             found[span] = _divide(strip[:, span], found[span], transposed=True)
             found[: span.start] -= strip[:, : span.start].T @ found[span]
-        return found
+        return found.astype(np.float64, copy=False)
 
     def share(self, work: Callable[[int], None], starts: Iterable[int]) -> None:
         """Calls `work` on each start, in threads. The calls must write to different places."""

@@ -15,6 +15,8 @@ from rowleak.core.model import Bools, Floats, Ints
 
 BLOCK, NARROW = 512, 64
 DENSE_CELLS = 6_000_000
+# Up to this norm, single precision errs by under a hundredth of the identity that is added.
+LARGEST_IN_SINGLE = 1e5
 # Seconds on one core for each multiplication and addition.
 DENSE_BY_DENSE = 4e-11
 SPARSE_BY_DENSE = 3e-10
@@ -24,11 +26,14 @@ SPARSE_BY_SPARSE = 8e-9
 def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
     """Factorises the product once, and returns the function that solves with it.
 
-    It takes double precision: much of the evidence is in leaves that differ by only a few rows.
+    Exact equations take double precision: much of their evidence is in leaves that differ by only a
+    few rows. Noisy ones give a small product, for which single precision is enough.
     """
     full_rows, order, full_columns, _ = _plan(rows)
     rows = rows[:, order]
-    gram = Lower(len(order), cores)
+    if _norm_bound(rows) < LARGEST_IN_SINGLE:
+        rows = rows.astype(np.float32)
+    gram = Lower(len(order), rows.dtype, cores)
     if full_rows.any():
         _add_dense(gram, rows[full_rows])
         rows = rows[~full_rows]
@@ -49,6 +54,12 @@ def seconds(rows: Any) -> float:
 def are_full(sizes: Any, side: int) -> Bools:
     """Whether rows with so many entries are multiplied sooner as dense ones."""
     return np.asarray(sizes > side * (DENSE_BY_DENSE / SPARSE_BY_SPARSE) ** 0.5)
+
+
+def _norm_bound(rows: Any) -> float:
+    """Gershgorin's bound on the product's eigenvalues."""
+    sizes = type(rows)((np.abs(rows.data), rows.indices, rows.indptr), shape=rows.shape)
+    return float((sizes.T @ sizes.sum(axis=1)).max())
 
 
 def _plan(rows: Any) -> tuple[Bools, Ints, int, float]:

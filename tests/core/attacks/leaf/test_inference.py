@@ -83,15 +83,16 @@ def test_trees_that_cannot_be_kept_still_count():
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_the_gram_solver_with_some_full_rows_or_columns(axis):
+@pytest.mark.parametrize(("scale", "error"), [(30, 1e-6), (1, 1e-3)], ids=["exact", "noisy"])
+def test_the_gram_solver_with_some_full_rows_or_columns(axis, scale, error):
     rng = np.random.default_rng(0)
     density = np.where(rng.random(1100) < 0.1, 0.5, 0.01)
-    dense = rng.normal(size=(1100, 1100)) * (
+    dense = rng.normal(scale=scale, size=(1100, 1100)) * (
         rng.random((1100, 1100)) < np.expand_dims(density, axis)
     )
     targets = rng.normal(size=(1100, 2))
     solved = gram.solver(sparse.csr_array(dense), lambda: 2)(targets)
-    assert dense.T @ (dense @ solved) + solved == pytest.approx(targets, abs=1e-6)
+    assert dense.T @ (dense @ solved) + solved == pytest.approx(targets, abs=error)
 
 
 @pytest.mark.parametrize("equations", [10, 60])
@@ -126,7 +127,7 @@ def test_no_budget_outgrows_memory():
 
 def test_the_gram_solver_gives_the_same_bits_on_any_number_of_cores():
     rng = np.random.default_rng(0)
-    rows = sparse.random_array((1500, 900), density=0.02, format="csr", rng=rng)
+    rows = 100 * sparse.random_array((1500, 900), density=0.02, format="csr", rng=rng)
     target = rng.normal(size=900)
     one, three = (gram.solver(rows, lambda cores=cores: cores)(target) for cores in (1, 3))
     assert (one == three).all()
