@@ -57,6 +57,6 @@ def learn_log_ratios(
         # The network knows nothing of a fit that is further above the references' than any of
         # their own. Such a row was learnt by heart, and must not rank low.
         beyond = seen[:, ABOVE_INSIDE] - high[ABOVE_INSIDE]
-        return np.where(beyond > 0, np.maximum(learnt, 0) + beyond, learnt).astype(np.float64)
+        return np.asarray(np.where(beyond > 0, learnt.clip(0) + beyond, learnt), dtype=np.float64)
 
     return log_ratios

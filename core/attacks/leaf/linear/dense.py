@@ -49,10 +49,10 @@ class Lower:
                 done, before = future.result(), slice(columns.start)
                 rest = strip[:, columns] - strip[:, before] @ done[:, before].T
                 strip[:, columns] = _divide(done[:, columns], rest.T).T
-            before = strip[:, : span.start]
+            left = strip[:, : span.start]
             # The relative part keeps rounding from making the matrix indefinite.
             corner = strip[:, span] + np.diag(1 + 1e-12 * strip[:, span].diagonal())
-            strip[:, span] = np.linalg.cholesky(corner - before @ before.T)
+            strip[:, span] = np.linalg.cholesky(corner - left @ left.T)
             return strip
 
         # Each strip follows just behind the one above it, so no thread waits for long.

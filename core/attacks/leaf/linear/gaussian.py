@@ -107,7 +107,7 @@ def _shares(recovered: Floats, missed: Floats) -> tuple[Floats, Floats]:
 def can_wait(matrix: Any) -> Bools:
     """The equations that are long enough to be costly, if the others outnumber the unknowns."""
     long = gram.are_full(np.bincount(matrix.indices, minlength=matrix.shape[0]), matrix.shape[1])
-    return long & (np.sum(~long) > SURPLUS * matrix.shape[1])
+    return long & bool(np.sum(~long) > SURPLUS * matrix.shape[1])
 
 
 def seconds(matrix: Any) -> float:
