@@ -3,23 +3,19 @@
 import codecs
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import chain, islice
 from pathlib import Path
 
 import charset_normalizer
 
 from rowleak.errors import LimitError, TableError
 from rowleak.readers.archives import chunks, head
-from rowleak.readers.tables.types import Hints, ReadOptions
+from rowleak.readers.tables.types import ReadOptions
 
 UTF_8, WESTERN = "utf_8", "cp1252"
 # What spreadsheets write besides UTF-8.
 LATIN = [WESTERN, "cp1250", "cp1254", "mac_roman"]
-CODE_PAGES = [*LATIN, "cp1251", "cp1253", "cp932", "gb18030", "cp949"]
-ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", *CODE_PAGES]
-# So many lines and words beyond ASCII are compared, which takes well under a second.
-MOST_LINES, MOST_WORDS = 1000, 500
+OTHER_SCRIPTS = ["cp1251", "cp1253", "cp932", "gb18030", "cp949"]
+ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", *LATIN, *OTHER_SCRIPTS]
 # How an accented letter or a dash in UTF-8 looks when it is read as Windows-1252.
 UTF_8_AS_WESTERN = re.compile("Ã[\xa0-\xbf]|â€")
 LONGEST_LINE = 1 << 24
@@ -31,11 +27,11 @@ NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding in the option encodi
 
 
 def find_encoding(path: Path, options: ReadOptions) -> str:
-    """UTF-8 if the bytes are that, else the user's word, else the model's, else a guess."""
+    """UTF-8 if the bytes are that, else the user's word, else what the library makes of them."""
     if b"\0" not in head(path, 2) and _is_utf_8(path):
         return UTF_8
-    if certain := options.encoding or _spelling_known_words(path, options.hints):
-        return certain
+    if options.encoding is not None:
+        return options.encoding
     matches = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, preemptive_behaviour=False)
     if not matches:
         raise TableError(
@@ -51,21 +47,6 @@ def find_encoding(path: Path, options: ReadOptions) -> str:
         "The file's encoding is ambiguous: it is not UTF-8, and its text shows no one code page. "
         + NAME_THE_ENCODING
     )
-
-
-def _spelling_known_words(path: Path, hints: Hints) -> str | None:
-    """The first code page that spells the most of the known columns and categories, if any does."""
-    categories = map(str, chain(*hints.inputs.categories.values())) if hints.inputs else ()
-    words = [word for word in (*hints.names, *categories) if not word.isascii()][:MOST_WORDS]
-    if not words or b"\0" in head(path, 1024):
-        return None
-    lines = (line for line in read_lines(path, "latin_1") if not line.isascii())
-    content = "".join(islice(lines, MOST_LINES)).encode("latin_1")
-    spelt: dict[str | None, int] = {None: 0}
-    for code_page in CODE_PAGES:
-        with suppress(UnicodeError):
-            spelt[code_page] = sum(map(content.decode(code_page).__contains__, words))
-    return max(spelt, key=spelt.__getitem__)
 
 
 def read_lines(path: Path, encoding: str) -> Iterator[str]:

@@ -77,24 +77,6 @@ def test_a_code_page_that_stands_out_is_found(read, word, encoding):
     assert cells(read(text))[:2] == [word, "The town of Oslo"]
 
 
-@pytest.mark.parametrize(
-    ("word", "encoding"),
-    [
-        ("Łódź", "cp1250"),
-        ("München", "mac_roman"),
-        ("Eskişehir", "cp1254"),
-        ("東京都", "cp932"),
-        ("北京市", "gb18030"),
-        ("Crème", "utf_16_le"),
-    ],
-)
-def test_known_categories_and_columns_settle_the_code_page(read, word, encoding):
-    text = ("x,y\n" + "Oslo,1\n" * 2000 + f"{word},0\n").encode(encoding)
-    assert cells(read(text, hints=knowing(categories={"x": (word, "Oslo")})))[-1] == word
-    text = f"{word},y\n1,0\n".encode(encoding)
-    assert list(read(text, hints=knowing(names=(word,))).frame) == [word, "y"]
-
-
 def test_two_files_are_never_guessed_to_spell_one_value_in_two_ways(read):
     many = ("x,y\n" + "Москва,0\nThe town of Oslo,1\n" * 20).encode("cp1251")
     few = ("x,y\n" + "The town of Oslo,1\n" * 2000 + "Москва,0\nOslo,1\n" + "Oslo,1\n" * 99).encode(
@@ -109,6 +91,8 @@ def test_two_files_are_never_guessed_to_spell_one_value_in_two_ways(read):
 @pytest.mark.parametrize(
     ("word", "encoding", "known"),
     [
+        ("Łódź", "cp1250", True),
+        ("München", "mac_roman", True),
         ("Łódź", "iso8859_2", True),
         ("München", "cp850", True),
         ("東京都さいたま", "cp932", False),
