@@ -8,7 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rowleak.api import errors
 from rowleak.api.auth import Authenticator
-from rowleak.api.gate import Gate
+from rowleak.api.gate import RequestGuard
 from rowleak.backend import Backend
 
 # Each router in `routes`, and what the path of any of its routes holds.
@@ -65,7 +65,7 @@ def create_api_on_demand(backend: Backend) -> ASGIApp:
 def _guard(app: FastAPI, backend: Backend) -> None:
     app.state.backend = backend
     app.state.authenticator = Authenticator(backend)
-    app.add_middleware(Gate, authenticator=app.state.authenticator)
+    app.add_middleware(RequestGuard, authenticator=app.state.authenticator)
     errors.install(app)
 
 

@@ -26,7 +26,7 @@ REPLY_HEADERS = {
 log = logging.getLogger(__name__)
 
 
-class Gate:
+class RequestGuard:
     """Guards every request. It is middleware, as FastAPI reads a body before any dependency."""
 
     def __init__(self, app: ASGIApp, authenticator: Authenticator) -> None:

@@ -31,6 +31,7 @@ class Share:
     size: float
 
     def lower(self, alpha: float) -> float:
+        """The true figure is below this with a chance of at most `alpha`."""
         # Wilson's bound, with a correction for continuity.
         value = max(0.0, self.value - 0.25 / self.size)
         reach = float(ndtri(alpha)) ** 2 * self.spread
@@ -41,6 +42,7 @@ class Share:
         return max(0.0, min(wilson, self.value * math.pow(alpha, 1 / self.size)))
 
     def upper(self, alpha: float) -> float:
+        """The true figure is above this with a chance of at most `alpha`."""
         return 1 - Share(1 - self.value, self.spread, self.size).lower(alpha)
 
 
@@ -120,6 +122,7 @@ class Tpr:
         self.weights = np.diff(bdtr(self.above, self.others, fpr), prepend=0)
 
     def lower(self, alpha: float) -> float:
+        """The true figure is below this with a chance of at most `alpha`."""
         curve, weights = self.curve, self.weights
         # The last threshold that stops at that many non-members or earlier, splitting no tie.
         alarms = (self.above * self.effect).astype(np.intp)
@@ -136,6 +139,7 @@ class Tpr:
         return min(self.value, self._quantile(alpha, weights, hits, kept))
 
     def upper(self, alpha: float) -> float:
+        """The true figure is above this with a chance of at most `alpha`."""
         curve = self.curve
         # Up to the next non-member, and into a tie, which an attacker can split at random.
         alarms = np.minimum((self.above + 1) * self.effect, curve.other_count)

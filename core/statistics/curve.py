@@ -37,18 +37,22 @@ class Curve:
 
     @cached_property
     def false_alarms(self) -> Ints:
+        """Non-members named by each threshold."""
         return np.concatenate([[0], np.cumsum(self.others)])
 
     @property
     def member_count(self) -> int:
+        """The members in all blocks."""
         return int(self.hits[-1])
 
     @property
     def other_count(self) -> int:
+        """The non-members in all blocks."""
         return int(self.false_alarms[-1])
 
     @property
     def member_share(self) -> float:
+        """The chance that a row is a member."""
         return self.member_count / (self.member_count + self.other_count)
 
     @cached_property

@@ -35,6 +35,7 @@ class Figures:
 
     @cached_property
     def intervals(self) -> dict[str, list[float]]:
+        """Each metric's lower and upper bound."""
         return {
             name: [e.lower(self.tail), e.upper(self.tail)] for name, e in self.estimates.items()
         }

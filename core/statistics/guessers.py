@@ -32,6 +32,7 @@ class Sample:
     member: Bools
 
     def take(self, rows: Bools) -> "Sample":
+        """Only these rows."""
         return Sample(self.bins[rows], self.outcome[rows], self.member[rows])
 
 

@@ -9,10 +9,11 @@ import numpy as np
 from scipy.special import logit
 
 from rowleak.core.attack import Context, Evidence, Finding
-from rowleak.core.attacks.leaf.budget import Budget
+from rowleak.core.attacks.leaf.budget import LeafBudget
 from rowleak.core.attacks.leaf.log_odds import SURE
 from rowleak.core.attacks.leaf.solver import Solver
 from rowleak.core.model import Bools, Ints
+from rowleak.core.prior import RULED_OUT
 from rowleak.core.threads import one_thread
 from rowleak.errors import NotApplicableError
 
@@ -29,8 +30,8 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
         raise NotApplicableError(f"This {kind} has no leaves with exact counts or sums to read.")
 
     base = logit(np.clip(evidence.member_count / max((~unseen).sum(), 1), 1e-7, 1 - 1e-7))
-    prior = np.where(unseen, -30.0, base)
-    budget = Budget.of(rows=rows, seconds=context.budget_seconds, models=len(models))
+    prior = np.where(unseen, RULED_OUT, base)
+    budget = LeafBudget.of(rows=rows, seconds=context.budget_seconds, models=len(models))
     findings = []
     for index, read in enumerate(models):
         own = replace(

@@ -16,7 +16,7 @@ MOST_KEPT = 12_000_000
 
 
 @dataclass(frozen=True)
-class Budget:
+class LeafBudget:
     """How much of one tree model is read and solved."""
 
     trees: int
@@ -32,7 +32,7 @@ class Budget:
     is_short: bool
 
     @classmethod
-    def of(cls, *, rows: int, seconds: float, models: int = 1) -> "Budget":
+    def of(cls, *, rows: int, seconds: float, models: int = 1) -> "LeafBudget":
         """For each of so many models, which are solved one after another."""
         seconds /= models
         solving = max(min(0.5 * seconds, USEFUL_SOLVING_SECONDS), 0.1 * seconds)

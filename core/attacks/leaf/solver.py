@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from rowleak.core.attack import Context, Finding
 from rowleak.core.attacks.leaf.belief.propagation import Beliefs
-from rowleak.core.attacks.leaf.budget import Budget
+from rowleak.core.attacks.leaf.budget import LeafBudget
 from rowleak.core.attacks.leaf.draws import Draws
 from rowleak.core.attacks.leaf.linear import Solution, solve
 from rowleak.core.attacks.leaf.linear.equations import Equations, spread, tree_equations
@@ -42,7 +42,7 @@ class Solver:
     """Solves one tree model."""
 
     def __init__(
-        self, ensemble: Ensemble, classes: Ints, members: int, budget: Budget, context: Context
+        self, ensemble: Ensemble, classes: Ints, members: int, budget: LeafBudget, context: Context
     ) -> None:
         self._ensemble, self._classes, self._members = ensemble, classes, members
         self._budget, self._context = budget, context

@@ -12,10 +12,11 @@ from rowleak.core.attacks.reference.comparison import References
 from rowleak.core.attacks.reference.control import control
 from rowleak.core.attacks.reference.encoding import encode
 from rowleak.core.attacks.reference.likeness import hedge, likeness
-from rowleak.core.attacks.reference.refit import Recipe, quickest_form, quickest_recipe
+from rowleak.core.attacks.reference.refit import Trainer, quickest_form, quickest_recipe
 from rowleak.core.attacks.reference.signals import Signals
 from rowleak.core.attacks.reference.training import RefitError, Trained, Work, require_budget, train
 from rowleak.core.model import Floats, Ints
+from rowleak.core.prior import RULED_OUT
 from rowleak.core.threads import one_thread
 from rowleak.errors import NotApplicableError
 
@@ -30,7 +31,7 @@ def reference(evidence: Evidence, context: Context) -> Finding:
     # A row with a label that the model never saw cannot have trained it.
     rest = evidence.take(known, members=min(evidence.member_count, int(known.sum())))
     finding = _attack(rest, context)
-    scores = np.full(len(known), min(finding.scores.min() - 1, -30.0))
+    scores = np.full(len(known), min(finding.scores.min() - 1, RULED_OUT))
     scores[known] = finding.scores
     assert finding.control is not None
     rows = np.flatnonzero(known)[finding.control.rows]
@@ -99,13 +100,13 @@ def _scores(references: References, signals: Signals, work: Work) -> Floats:
     return scores
 
 
-def _leaves(plain: Recipe, work: Work) -> list[neighbours.Codes]:
+def _leaves(plain: Trainer, work: Work) -> list[neighbours.Codes]:
     seeds = work.seeds(neighbours.tree_count(len(plain.labels)))
     grow = partial(neighbours.grow_leaves, plain.matrix, plain.labels)
     return list(work.map_in_threads(grow, seeds, until=0.05))
 
 
-def _plain_recipe(evidence: Evidence) -> Recipe:
+def _plain_recipe(evidence: Evidence) -> Trainer:
     """The table in a form that any learner takes, with no learner chosen."""
     if len(evidence.labels) < FEWEST_ROWS or evidence.member_count < 2:
         raise NotApplicableError(
@@ -119,10 +120,10 @@ def _plain_recipe(evidence: Evidence) -> Recipe:
         )
     kind, classes = evidence.predictions.kind, tuple(range(len(evidence.predictions.classes)))
     labels: Ints | Floats = np.asarray(evidence.labels, float if kind == "values" else int)
-    return Recipe(None, matrix, labels, kind, classes)
+    return Trainer(None, matrix, labels, kind, classes)
 
 
-def _own_recipe(evidence: Evidence) -> tuple[Recipe | None, str]:
+def _own_recipe(evidence: Evidence) -> tuple[Trainer | None, str]:
     """How the model was trained, or else why that is unknown."""
     if evidence.model is None:
         return None, "The table holds predictions, with no model to train again."
@@ -132,7 +133,7 @@ def _own_recipe(evidence: Evidence) -> tuple[Recipe | None, str]:
         return None, error.message
     matrix = quickest_form(estimator, evidence.model.matrix(evidence.features))
     predictions = evidence.predictions
-    return Recipe(
+    return Trainer(
         estimator, matrix, evidence.labels, predictions.kind, predictions.classes, evidence.people
     ), ""
 

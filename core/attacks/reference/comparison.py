@@ -22,6 +22,7 @@ class References:
     traits: Singles
 
     def against_target(self, target: Singles, rows: Ints) -> Singles:
+        """Compare the audited model with all the references, one line for each of these rows."""
         counted = np.ones((len(self.inside), len(rows)), dtype=bool)
         return self._compare(target[:, rows], rows, counted)
 

@@ -22,21 +22,28 @@ MOST_COMPARED = 8
 
 
 @dataclass(frozen=True)
-class Fit:
+class ReferenceFit:
     """How one reference fitted the sample of rows."""
 
     ranks: Singles
     skill_outside: float
 
     @classmethod
-    def of(cls, signal: Floats, outputs: Floats, labels: Ints | Floats, inside: Bools) -> "Fit":
+    def of(
+        cls, signal: Floats, outputs: Floats, labels: Ints | Floats, inside: Bools
+    ) -> "ReferenceFit":
         """`signal` is higher where the model fits a row better."""
         outside = np.flatnonzero(~inside[:MOST_ROWS])
         return cls(_ranks(signal), skill(outputs[outside], labels[outside]))
 
 
 def control(
-    fits: list[Fit], references: References, signal: Floats, *, likeness: float, own_recipe: bool
+    fits: list[ReferenceFit],
+    references: References,
+    signal: Floats,
+    *,
+    likeness: float,
+    own_recipe: bool,
 ) -> Control:
     """`signal` is the audited model's."""
     ranks, inside = np.array([fit.ranks for fit in fits]), references.inside[:, :MOST_ROWS]

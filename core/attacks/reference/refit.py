@@ -20,7 +20,7 @@ _THREADS = {"n_jobs", "nthread", "nthreads", "num_thread", "num_threads", "threa
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Trainer:
     """An unfitted estimator, the table as it takes it, and the form of the target's answers."""
 
     estimator: Any

@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 from sklearn import ensemble, linear_model, neighbors, tree
 
 from rowleak.core.attacks.reference import cost
-from rowleak.core.attacks.reference.refit import Recipe, quickest_recipe
+from rowleak.core.attacks.reference.refit import Trainer, quickest_recipe
 from rowleak.core.attacks.reference.signals import Signals
 from rowleak.core.attacks.reference.training import (
     TRAINED,
@@ -64,7 +64,7 @@ def unlikeness(candidate: Floats, target: Floats) -> float:
 
 
 def train_closest(
-    plain: Recipe, signals: Signals, shape: cost.Shape, budget: float, work: Work
+    plain: Trainer, signals: Signals, shape: cost.Shape, budget: float, work: Work
 ) -> tuple[str, Trained]:
     """Try each candidate once, and train references from the one that is most like the target."""
     kinds = candidates(regression=plain.kind == "values")

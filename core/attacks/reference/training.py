@@ -13,9 +13,9 @@ import numpy as np
 from rowleak.core.attack import Context
 from rowleak.core.attacks.reference import cost
 from rowleak.core.attacks.reference.comparison import References
-from rowleak.core.attacks.reference.control import Fit
+from rowleak.core.attacks.reference.control import ReferenceFit
 from rowleak.core.attacks.reference.encoding import Singles
-from rowleak.core.attacks.reference.refit import Recipe
+from rowleak.core.attacks.reference.refit import Trainer
 from rowleak.core.attacks.reference.signals import Signals
 from rowleak.core.attacks.reference.subsets import draw_subsets
 from rowleak.core.model import Bools, Ints
@@ -39,6 +39,7 @@ class Work:
     done: float = 0.0
 
     def seeds(self, count: int) -> list[int]:
+        """So many fresh ones, in an order that does not depend on the cores."""
         return [int(seed) for seed in self.rng.integers(2**31 - 1, size=count)]
 
     def subsets(self, shape: Shape, count: int) -> Bools:
@@ -91,7 +92,7 @@ class Trained:
     """The references that could be trained, and a record of the rest."""
 
     references: References
-    fits: list[Fit]
+    fits: list[ReferenceFit]
     failures: list[str]
     estimated_seconds: float
     # How many references an unlimited budget would have bought.
@@ -99,7 +100,7 @@ class Trained:
 
 
 def train(
-    recipe: Recipe, signals: Signals, shape: cost.Shape, budget: float, work: Work
+    recipe: Trainer, signals: Signals, shape: cost.Shape, budget: float, work: Work
 ) -> Trained:
     """Train as many references as the budget buys. Raises RefitError if too few succeed."""
     each = cost.reference_seconds(recipe.estimator, shape)
@@ -107,16 +108,16 @@ def train(
     count = cost.reference_count(shape, each, budget)
     inside = work.subsets(shape, count)
 
-    def read(task: tuple[Bools, int]) -> tuple[Singles, Fit] | str:
+    def read(task: tuple[Bools, int]) -> tuple[Singles, ReferenceFit] | str:
         outputs = attempt(recipe, *task)
         if isinstance(outputs, str):
             return outputs
         own = signals.own(outputs)
-        return signals.read(own), Fit.of(own[0], outputs, recipe.labels, task[0])
+        return signals.read(own), ReferenceFit.of(own[0], outputs, recipe.labels, task[0])
 
     kept = np.empty((count, *signals.target.shape), dtype=np.float32)
     fitted: list[int] = []
-    fits: list[Fit] = []
+    fits: list[ReferenceFit] = []
     failures: list[str] = []
     tasks = list(zip(inside, work.seeds(count), strict=True))
     spread = partial(work.map, batch=ceil(0.1 / each))
@@ -136,7 +137,7 @@ def train(
     return Trained(references, fits, failures, count * each, wanted)
 
 
-def attempt(recipe: Recipe, inside: Bools, seed: int) -> Any:
+def attempt(recipe: Trainer, inside: Bools, seed: int) -> Any:
     """A reference's outputs, or the name of the error that stopped it."""
     try:
         return recipe.outputs(inside, seed)

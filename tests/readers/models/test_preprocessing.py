@@ -14,6 +14,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import LabelEncoder, OneHotEncoder, OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 from rowleak.core import audit
 from rowleak.core.attacks.reference.refit import fresh_copy
@@ -239,3 +240,13 @@ def test_a_scaler_may_spell_a_column_otherwise_than_the_model():
     tree = DecisionTreeClassifier(random_state=0).fit(scaled, LABELS)
     model = with_preprocessor(adapt(tree), step)
     assert_allclose(model.predict(spelt).values, tree.predict_proba(scaled))
+
+
+def test_what_the_audit_learns_of_a_model_is_noted_behind_a_preprocessor_too():
+    step = StandardScaler(with_mean=False).fit(ROWS[["age"]])
+    raw = ROWS[NUMBERS].assign(**{"day pay": ROWS["day pay"].mask(ROWS.town == "y", -999)})
+    scaled = raw.assign(age=step.transform(raw[["age"]])[:, 0])
+    booster = XGBClassifier(n_estimators=10, missing=-999, n_jobs=1).fit(scaled, LABELS)
+    model = with_preprocessor(adapt(booster.get_booster()), step)
+    notes = model.calibrated_to(raw, LABELS).description.notes
+    assert sum("took a code for missing" in note for note in notes) == 1

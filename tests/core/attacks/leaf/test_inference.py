@@ -11,7 +11,7 @@ from rowleak.core.attack import Context
 from rowleak.core.attacks.leaf.belief.borders import BorderFactor
 from rowleak.core.attacks.leaf.belief.propagation import Beliefs
 from rowleak.core.attacks.leaf.belief.tallies import TallyFactor
-from rowleak.core.attacks.leaf.budget import Budget
+from rowleak.core.attacks.leaf.budget import LeafBudget
 from rowleak.core.attacks.leaf.knapsack import Knapsack
 from rowleak.core.attacks.leaf.linear import Equations, gaussian, gram, solve
 from rowleak.core.attacks.leaf.linear.equations import tree_equations
@@ -121,7 +121,7 @@ def test_the_smallest_leaves_are_kept_when_entries_are_short():
 
 
 def test_no_budget_outgrows_memory():
-    budget = Budget.of(rows=1_000_000, seconds=1e6)
+    budget = LeafBudget.of(rows=1_000_000, seconds=1e6)
     assert 8 * budget.side**2 + 40 * 1_000_000 * budget.trees_kept + 48 * budget.entries < 2e9
 
 

@@ -19,7 +19,7 @@ from sklearn.preprocessing import OrdinalEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from rowleak.core.attacks.reference.refit import Recipe, fresh_copy, quickest_recipe
+from rowleak.core.attacks.reference.refit import Trainer, fresh_copy, quickest_recipe
 
 LABELS = np.repeat([0, 1, 2, 3], 30)
 MATRIX = LABELS[:, None] + np.random.default_rng(0).normal(scale=0.05, size=(120, 2))
@@ -76,7 +76,7 @@ def test_a_frozen_step_is_left_as_it_is():
 )
 def test_outputs_are_aligned_by_class(estimator, classes, kind, lacking):
     inside, matrix = ~np.isin(LABELS, lacking), MATRIX.copy()
-    outputs = Recipe(estimator, matrix, LABELS, kind, tuple(classes)).outputs(inside, 0)
+    outputs = Trainer(estimator, matrix, LABELS, kind, tuple(classes)).outputs(inside, 0)
     assert np.array_equal(outputs.argmax(axis=1)[inside], LABELS[inside])
     assert not outputs[:, lacking].any()
     assert outputs.sum(axis=1) == pytest.approx(1, abs=1e-6)
@@ -86,7 +86,7 @@ def test_outputs_are_aligned_by_class(estimator, classes, kind, lacking):
 def test_an_ordinal_encoder_takes_a_category_that_the_subset_lacked():
     matrix = np.array([["a"], ["b"], ["a"], ["new"]], dtype=object)
     model = make_pipeline(OrdinalEncoder(), DecisionTreeClassifier())
-    recipe = Recipe(model, matrix, np.array([0, 1, 0, 0]), "probabilities", (0, 1))
+    recipe = Trainer(model, matrix, np.array([0, 1, 0, 0]), "probabilities", (0, 1))
     assert recipe.outputs(np.arange(4) < 3, 0)[:3].tolist() == [[1, 0], [0, 1], [1, 0]]
 
 
@@ -98,7 +98,7 @@ def test_an_estimator_that_takes_groups_is_told_the_people_of_its_subset():
         def predict(self, X):
             return np.full(len(X), self.people_)
 
-    recipe = Recipe(CountsPeople(), MATRIX, MATRIX[:, 0], "values", (), people=LABELS)
+    recipe = Trainer(CountsPeople(), MATRIX, MATRIX[:, 0], "values", (), people=LABELS)
     assert set(recipe.outputs(LABELS > 0, 0)) == {3}
 
 
