@@ -22,6 +22,8 @@ def backend(tmp_path):
 def run(backend, monkeypatch, capsys):
     monkeypatch.setenv("ROWLEAK_HOME", str(backend.settings.home))
     monkeypatch.setenv("ROWLEAK_API_KEY", backend.settings.owner_key())
+    # It changes the whole process, for good.
+    monkeypatch.setattr("rowleak.cli.start_and_end_quickly", lambda: None)
 
     def run(*words):
         monkeypatch.setattr(sys, "argv", ["rowleak", *words])

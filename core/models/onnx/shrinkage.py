@@ -32,7 +32,7 @@ Grown = tuple[Ints, Floats, Floats, Floats]
 
 
 @dataclass(frozen=True)
-class Shrinkage:
+class LikeliestShrinkage:
     """The likeliest settings, and minus the log likelihood of the leaves' values under them."""
 
     rate: float
@@ -43,7 +43,7 @@ class Shrinkage:
     cost: float
 
 
-def estimate(trees: Iterable[Grown]) -> Shrinkage | None:
+def estimate(trees: Iterable[Grown]) -> LikeliestShrinkage | None:
     """The settings that successive trees show, or None if their values do not follow the loss."""
     gradients, hessians, values = _first_leaves(trees)
     if len(values) < 2:
@@ -99,7 +99,7 @@ def estimate(trees: Iterable[Grown]) -> Shrinkage | None:
         rate = rounded
     # The penalties were fitted against sums over the whole table, of which the members are a part.
     l1, l2 = map(_or_default, found.x[1:3] ** 2 / (1 + fit(found.x)[1]))
-    return Shrinkage(rate, l1, l2, exact=bool(noise < EXACT), cost=float(found.fun))
+    return LikeliestShrinkage(rate, l1, l2, exact=bool(noise < EXACT), cost=float(found.fun))
 
 
 def _or_default(penalty: float) -> float:

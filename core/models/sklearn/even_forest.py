@@ -5,6 +5,7 @@ numbers of draws are the same quantiles of the bootstrap's, in an order of its o
 apart from its nodes, as making an estimator for each takes longer than growing it on a small table.
 """
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ class EvenForest(BaseEstimator):  # type: ignore[misc]
         self.trees_ = [
             tree.fit(X, y, sample_weight=draws, check_input=not plain).tree_
             for draws in self._draws(len(y))
+            if draws is None or draws.any()
         ]
         return self
 
@@ -65,10 +67,10 @@ class EvenForest(BaseEstimator):  # type: ignore[misc]
         if not forest.bootstrap:
             return [None] * trees
         drawn = forest.max_samples or 1.0
-        share = drawn if isinstance(drawn, float) else drawn / rows
+        share = drawn / rows if isinstance(drawn, Integral) else drawn
         rng = np.random.default_rng(forest.random_state)
         # Each row's quantiles are shifted at random, so that its draws are right on average.
-        steps, shifts = poisson.cdf(np.arange(20), share), rng.random(rows)
+        steps, shifts = poisson.cdf(np.arange(20 + 2 * share), share), rng.random(rows)
         places = np.arange(trees, dtype=np.min_scalar_type(trees))
         places = rng.permuted(np.tile(places, (rows, 1)), axis=1).T
         return (np.searchsorted(steps, (place + shifts) / trees) for place in places)

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.ensemble._forest import BaseForest
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
-from sklearn.tree import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from rowleak.core import refit
 from rowleak.core.models.sklearn import imitation
@@ -22,6 +21,8 @@ from rowleak.core.refit import Settings, Shape, setting
 # A reference forest has half of the trees, down to this many. Most of its noise is in which rows it
 # saw, so on the benchmark that costs 0.003 of AUC.
 FEWEST_TREES = 50
+# By module, since a subclass may pick its columns by name.
+_TAKE_SINGLES = ("sklearn.tree._classes", "sklearn.ensemble._forest", EvenForest.__module__)
 
 
 class ScikitRefit(refit.Refit):
@@ -70,7 +71,7 @@ class ScikitRefit(refit.Refit):
     def quickest_form(self, estimator: Any, matrix: Any) -> Any:
         # Trees make this array at every call, which takes as long as growing one.
         if (
-            isinstance(estimator, BaseDecisionTree | BaseForest | EvenForest)
+            type(estimator).__module__ in _TAKE_SINGLES
             and isinstance(matrix, pd.DataFrame)
             and all(kind == np.float64 for kind in matrix.dtypes)
         ):

@@ -27,14 +27,13 @@ MOST_RETRIES = 6
 SETTLED = 0.005
 # A sweep whose equations fit this much worse than their noise allows is not believed.
 MISFIT = 5.0
-# Nor is one that fits this much worse than the sweep before. Sound sweeps differ by about a tenth.
-UPSET = 3.0
 # Variances below are in units of a member's squared weight.
 # Added to what the equations say before it is passed on. Without it, rows that share a small leaf
 # talk each other into certainty, and the sweeps diverge.
 DOUBT = 0.05
-# An unknown with less variance than this is 14 standard deviations from any other whole number.
-CERTAIN = 5e-3
+# An unknown with less variance than this is 30 standard deviations from any other whole number.
+# Where there are few sweeps, 14 will do, which gains 0.002 of AUC.
+CERTAIN, HASTILY_CERTAIN = 1e-3, 5e-3
 # A Gaussian that stands in for two likely values can be infinitely wide. It is held to this many
 # times the prior's variance.
 WIDEST = 4
@@ -76,12 +75,13 @@ def propagate(
     seen, seen_variances = np.zeros(len(means)), np.full(len(means), 1e30)
     moved = np.zeros(len(means))
     free = np.ones(len(means), dtype=bool)
-    spent, sweeps, retries, settled, strain = 0.0, 0, 0, False, np.inf
+    spent, sweeps, retries, settled, sound = 0.0, 0, 0, False, False
     while sweeps < MOST_SWEEPS and not settled:
         matrix = equations.matrix if free.all() else equations.matrix[:, free]
         cost = gaussian.seconds(matrix)
+        hurried = seconds < FEW_SWEEPS * cost
         # The first sweep settles most unknowns, after which the long equations cost little.
-        opening = not sweeps and seconds > FEW_SWEEPS * cost and noise.is_slight()
+        opening = not (sweeps or hurried) and noise.is_slight()
         if sweeps and spent + cost > seconds:
             break
         spent += cost
@@ -91,29 +91,28 @@ def propagate(
         cavity = system.cavity(means[free])
         misfit = noise.update(cavity)
         errors = cavity.variances * (misfit if misfit > MISFIT else 1)
-        in_doubt = np.median(errors) > CERTAIN
-        if in_doubt and not free.all() and max(misfit, cavity.surprise) > UPSET * strain:
-            # An unknown has left the system by mistake, and the last sweep is the best to be had.
-            settled = seconds > FEW_SWEEPS * cost
-            break
-        if in_doubt and misfit > MISFIT and retries < MOST_RETRIES and spent + cost <= seconds:
+        spoilt = misfit > MISFIT and np.median(errors) > CERTAIN
+        if spoilt and retries < MOST_RETRIES and spent + cost <= seconds:
             retries += 1
             del system
             continue
-        sweeps, strain = sweeps + 1, max(misfit, cavity.surprise, 1)
+        if spoilt and sound:
+            # As after an unknown has left by mistake. This sweep would erase what the last found.
+            break
+        sweeps, sound, fit = sweeps + 1, not spoilt, noise.by_family()
         seen[free], seen_variances[free] = cavity.means, errors
         if sweeps <= 3:
             fitted = means.copy()
             fitted[free] = cavity.fitted
             # Weights leave the equations exact, which tells them from absent members.
-            may_weigh = weighted or (weighted is None and min(noise.by_family().values()) < SLIGHT)
+            may_weigh = weighted or (weighted is None and min(fit.values()) < SLIGHT)
             weighting = best_weighting(
                 plain, unknowns, seen, seen_variances, fitted=fitted if may_weigh else None
             )
 
         unit = weighting.scales[unknowns.classes] ** 2
         doubt = DOUBT * unit * (1 - weighting.spread) ** 2
-        if misfit <= MISFIT and seconds < FEW_SWEEPS * cost:
+        if misfit <= MISFIT and hurried:
             believe = partial(unknowns.take(free).posterior, weighting)
             seen[free], seen_variances[free] = _refined(
                 system, cavity, believe, stand_ins=(means[free], variances[free]), doubt=doubt[free]
@@ -131,12 +130,15 @@ def propagate(
         variances = (step * np.sqrt(new_variances) + (1 - step) * np.sqrt(variances)) ** 2
 
         sure = unknowns.posterior(weighting, seen, seen_variances)
-        free = np.maximum(seen_variances, belief.variances) > CERTAIN * unit
+        free = (
+            np.maximum(seen_variances, belief.variances)
+            > (HASTILY_CERTAIN if hurried else CERTAIN) * unit
+        )
         means[~free] = sure.means[~free]
         settled = not free.any() or (np.abs(moved).mean() < SETTLED and sweeps > 1)
         context.progress(min(max(spent / seconds, sweeps / MOST_SWEEPS), 1.0))
     finished = settled or sweeps == MOST_SWEEPS
-    return Solution(sure.log_odds, weighting, noise.by_family(), sweeps, finished)
+    return Solution(sure.log_odds, weighting, fit, sweeps, finished)
 
 
 def _refined(

@@ -15,8 +15,8 @@ from rowleak.core.model import Bools, Floats, Ints
 
 BLOCK, NARROW = 512, 64
 DENSE_CELLS = 6_000_000
-# Up to this norm, single precision errs by under a hundredth of the identity that is added.
-LARGEST_IN_SINGLE = 1e5
+# For the worst case of rounding in single precision. Measured errors are then under 0.2%.
+MOST_ROUNDING = 0.5
 # Seconds on one core for each multiplication and addition.
 DENSE_BY_DENSE = 4e-11
 SPARSE_BY_DENSE = 3e-10
@@ -31,7 +31,7 @@ def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
     """
     full_rows, order, full_columns, _ = _plan(rows)
     rows = rows[:, order]
-    if _norm_bound(rows) < LARGEST_IN_SINGLE:
+    if _fits_single_precision(rows):
         rows = rows.astype(np.float32)
     gram = Lower(len(order), rows.dtype, cores)
     if full_rows.any():
@@ -56,10 +56,16 @@ def are_full(sizes: Any, side: int) -> Bools:
     return np.asarray(sizes > side * (DENSE_BY_DENSE / SPARSE_BY_SPARSE) ** 0.5)
 
 
-def _norm_bound(rows: Any) -> float:
-    """Gershgorin's bound on the product's eigenvalues."""
+def _fits_single_precision(rows: Any) -> bool:
+    """Whether rounding stays well under the identity that is added."""
     sizes = type(rows)((np.abs(rows.data), rows.indices, rows.indptr), shape=rows.shape)
-    return float((sizes.T @ sizes.sum(axis=1)).max())
+    # Gershgorin's bound on the product's norm. Equal terms all round one way, so the error of a
+    # sum grows with its length.
+    norm, longest = (
+        (sizes.T @ sizes.sum(axis=1)).max(),
+        np.bincount(rows.indices, minlength=1).max(),
+    )
+    return bool(norm * longest * np.finfo(np.float32).eps < MOST_ROUNDING)
 
 
 def _plan(rows: Any) -> tuple[Bools, Ints, int, float]:

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
 from scipy import sparse
@@ -17,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from rowleak.core import audit
 from rowleak.core.attack import Context, Finding
 from rowleak.core.attacks.leaf import leaf
 from rowleak.core.attacks.leaf.belief.propagation import Beliefs
@@ -344,3 +346,16 @@ def test_needs_a_model():
     evidence = evidence_of(DecisionTreeClassifier().fit(features, labels), features, labels, 25)
     with pytest.raises(NotApplicableError, match="Supply the model's file"):
         leaf(replace(evidence, model=None), Context())
+
+
+@pytest.mark.parametrize(("seed", "least"), [(2, 0.98), (3, 0.98), (4, 0.92)])
+def test_one_label_that_changed_since_training_costs_little(seed, least):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame(rng.normal(size=(1200, 6))).add_prefix("x")
+    labels = (rows.x0 + rows.x1 * rows.x2 + rng.normal(size=1200) > 0) * 1
+    member = np.arange(1200) % 2 == 0
+    model = xgboost.XGBClassifier(n_estimators=15, n_jobs=1).fit(rows[member], labels[member])
+    labels[0] = 1 - labels[0]
+    handed = rows.assign(y=labels, member=member)
+    done = audit(model, handed, label_column="y", member_column="member", attacks=["leaf"])
+    assert done.result.attacks["leaf"].tpr_at_1pct_fpr > least

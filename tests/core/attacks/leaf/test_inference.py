@@ -13,7 +13,7 @@ from rowleak.core.attacks.leaf.belief.propagation import Beliefs
 from rowleak.core.attacks.leaf.belief.tallies import TallyFactor
 from rowleak.core.attacks.leaf.budget import LeafBudget
 from rowleak.core.attacks.leaf.knapsack import Knapsack
-from rowleak.core.attacks.leaf.linear import Equations, gaussian, gram, solve
+from rowleak.core.attacks.leaf.linear import Equations, expectation, gaussian, gram, solve
 from rowleak.core.attacks.leaf.linear.equations import tree_equations
 from rowleak.core.leaves.description import Borders, Sum, Tally, Tree
 
@@ -148,7 +148,7 @@ def test_an_equation_with_infinite_noise_is_as_good_as_absent():
     assert not with_them.misfit[35:].any() and not with_them.expected_misfit[35:].any()
 
 
-def test_a_sweep_that_is_upset_does_not_replace_the_one_before(monkeypatch):
+def test_a_sweep_that_is_upset_and_cannot_be_retried_does_not_replace_the_one_before(monkeypatch):
     rng = np.random.default_rng(0)
     member = np.arange(600) % 2 == 0
     terms = np.hstack([rng.normal(size=(600, 150)), np.eye(600, 10)])
@@ -162,6 +162,17 @@ def test_a_sweep_that_is_upset_does_not_replace_the_one_before(monkeypatch):
             super().__init__(matrix, totals + (matrix.shape[1] < 600), *rest)
 
     monkeypatch.setattr(gaussian, "Conditioned", Upset)
+    monkeypatch.setattr(expectation, "MOST_RETRIES", 0)
     upset = solve(equations, np.zeros(600), Context())
-    assert (upset.sweeps, upset.finished) == (1, True)
+    assert (upset.sweeps, upset.finished) == (1, False)
+    assert upset.noise == one_sweep.noise
     assert np.corrcoef(upset.log_odds, one_sweep.log_odds)[0, 1] > 0.9
+
+
+def test_long_sums_are_not_left_to_single_precision():
+    rng = np.random.default_rng(0)
+    leaves = rng.integers(30, size=(100_000, 4)) + 30 * np.arange(4)
+    rows = sparse.csr_array((np.full(leaves.size, 2.5), leaves.ravel(), 4 * np.arange(100_001)))
+    target = rng.normal(size=120)
+    wanted = np.linalg.solve((rows.T @ rows).toarray() + np.eye(120), target)
+    assert gram.solver(rows, lambda: 1)(target) == pytest.approx(wanted, abs=1e-4)

@@ -27,6 +27,7 @@ TWO, THREE = np.where(VALUES > 0, "yes", "no"), np.digitize(VALUES, [-0.7, 0.7])
         (RandomForestClassifier(criterion="entropy", max_samples=0.3), TWO, ROWS),
         (RandomForestClassifier(max_samples=60), THREE, np.where(ROWS > 1, np.nan, ROWS)),
         (ExtraTreesClassifier(min_samples_leaf=5), THREE, sparse.csr_matrix(ROWS.clip(0))),
+        (RandomForestClassifier(max_samples=0.5), TWO, ROWS),
         (RandomForestRegressor(max_depth=4), VALUES, ROWS),
         (ExtraTreesRegressor(bootstrap=True), VALUES, ROWS),
     ],
@@ -46,6 +47,11 @@ def test_every_row_is_drawn_for_as_many_trees():
     draws = np.array(list(forest._draws(1000)))
     assert set((draws > 0).sum(axis=0)) == {31, 32}
     assert draws.mean() == pytest.approx(1, abs=0.01)
+
+
+def test_a_tree_that_draws_no_row_is_left_out():
+    forest = EvenForest(RandomForestRegressor(max_samples=2, random_state=0)).fit(ROWS, VALUES)
+    assert 70 < len(forest.trees_) < 100
 
 
 def test_it_answers_with_the_labels_it_was_given():
