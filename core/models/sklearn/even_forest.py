@@ -67,7 +67,7 @@ class EvenForest(BaseEstimator):  # type: ignore[misc]
         if not forest.bootstrap:
             return [None] * trees
         drawn = forest.max_samples or 1.0
-        share = drawn / rows if isinstance(drawn, Integral) else drawn
+        share = float(drawn) / (rows if isinstance(drawn, Integral) else 1)
         rng = np.random.default_rng(forest.random_state)
         # Each row's quantiles are shifted at random, so that its draws are right on average.
         steps, shifts = poisson.cdf(np.arange(20 + 2 * share), share), rng.random(rows)
