@@ -128,7 +128,7 @@ def run_peer(python: Path, csv: Path, model_name: str) -> dict[str, Any]:
 
 def show(name: str, row: dict[str, Any]) -> None:
     cells = [
-        f"{value[0]:.3f} / {value[1]:.3f}" if np.ndim(value) else f"{value:.1f}"
+        f"{value[0]:.3f} / {value[1]:.3f}" if np.ndim(value) else f"{value:.2f}"
         for value in row.values()
     ]
     print("|", " | ".join([name, *cells]), "|", flush=True)

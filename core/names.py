@@ -56,7 +56,9 @@ def match_columns(
 def match_categories(texts: Collection[str], known: Iterable[str]) -> dict[str, str]:
     """The category of each text that differs from just one in spacing, Unicode form or case."""
     found: dict[str, str] = {}
-    categories = set(known) if texts else set()
+    if not texts:
+        return found
+    categories = set(known)
     # A match that keeps the case wins.
     for key in (lambda text: _as_it_looks(text).casefold(), _as_it_looks):
         alike = _grouped(categories, key)

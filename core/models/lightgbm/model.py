@@ -154,7 +154,7 @@ class LightGBMModel(BoosterModel):
             n_jobs=1,
             verbose=-1,
             # Otherwise LightGBM chooses its method by a clock.
-            force_col_wise=True,
+            force_row_wise=True,
             **params,
         )
         return clone(estimator)

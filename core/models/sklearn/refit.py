@@ -19,7 +19,7 @@ from rowleak.core.models.sklearn.imitation import ByLightGBM
 from rowleak.core.refit import Settings, Shape, setting
 
 # A reference forest has half of the trees, down to this many. Most of its noise is in which rows it
-# saw, so on the benchmark that costs 0.003 of AUC.
+# saw, so on the benchmark that costs 0.002 of AUC.
 FEWEST_TREES = 50
 # By module, since a subclass may pick its columns by name.
 _TAKE_SINGLES = ("sklearn.tree._classes", "sklearn.ensemble._forest", EvenForest.__module__)

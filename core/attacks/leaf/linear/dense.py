@@ -35,11 +35,13 @@ class Lower:
 
     def add_square(self, block: Floats) -> None:
         """Adds `block.T @ block` at the top left."""
+        # A narrow block is cut finer, so that the threads get like shares.
+        step = STRIP if block.shape[1] > 4 * STRIP else STRIP // 2
 
         def add(top: int) -> None:
-            self.add(block[:, top : top + STRIP].T @ block[:, : top + STRIP], top=top, left=0)
+            self.add(block[:, top : top + step].T @ block[:, : top + step], top=top, left=0)
 
-        self.share(add, range(0, block.shape[1], STRIP))
+        self.share(add, range(0, block.shape[1], step))
 
     def factorise(self) -> None:
         """Adds the identity, and replaces the sum with its Cholesky factor."""

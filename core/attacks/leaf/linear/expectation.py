@@ -130,10 +130,8 @@ def propagate(
         variances = (step * np.sqrt(new_variances) + (1 - step) * np.sqrt(variances)) ** 2
 
         sure = unknowns.posterior(weighting, seen, seen_variances)
-        free = (
-            np.maximum(seen_variances, belief.variances)
-            > (HASTILY_CERTAIN if hurried else CERTAIN) * unit
-        )
+        certain = HASTILY_CERTAIN if hurried else CERTAIN
+        free = np.maximum(seen_variances, belief.variances) > certain * unit
         means[~free] = sure.means[~free]
         settled = not free.any() or (np.abs(moved).mean() < SETTLED and sweeps > 1)
         context.progress(min(max(spent / seconds, sweeps / MOST_SWEEPS), 1.0))

@@ -30,6 +30,9 @@ def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
     few rows. Noisy ones give a small product, for which single precision is enough.
     """
     full_rows, order, full_columns, _ = _plan(rows)
+    # In an empty column the product is the identity. One is kept, so that there is a factor.
+    filled = np.bincount(rows.indices, minlength=len(order))[order] > 0
+    order = order[filled] if filled.any() else order[:1]
     rows = rows[:, order]
     if _fits_single_precision(rows):
         rows = rows.astype(np.float32)
@@ -42,8 +45,13 @@ def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
         _add_full_columns(gram, rows[:, :full_columns], rest)
     _add_sparse(gram, rest, after=full_columns)
     gram.factorise()
-    restore = np.argsort(order)
-    return lambda targets: gram.solve(targets[order])[restore]
+
+    def solve(targets: Floats) -> Floats:
+        found = targets.copy()
+        found[order] = gram.solve(targets[order])
+        return found
+
+    return solve
 
 
 def seconds(rows: Any) -> float:
@@ -58,6 +66,9 @@ def are_full(sizes: Any, side: int) -> Bools:
 
 def _fits_single_precision(rows: Any) -> bool:
     """Whether rounding stays well under the identity that is added."""
+    most = MOST_ROUNDING / np.finfo(np.float32).eps
+    if rows.data.max(initial=0) ** 2 > most:
+        return False
     sizes = type(rows)((np.abs(rows.data), rows.indices, rows.indptr), shape=rows.shape)
     # Gershgorin's bound on the product's norm. Equal terms all round one way, so the error of a
     # sum grows with its length.
@@ -65,7 +76,7 @@ def _fits_single_precision(rows: Any) -> bool:
         (sizes.T @ sizes.sum(axis=1)).max(),
         np.bincount(rows.indices, minlength=1).max(),
     )
-    return bool(norm * longest * np.finfo(np.float32).eps < MOST_ROUNDING)
+    return bool(norm * longest < most)
 
 
 def _plan(rows: Any) -> tuple[Bools, Ints, int, float]:

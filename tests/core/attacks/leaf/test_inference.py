@@ -176,3 +176,12 @@ def test_long_sums_are_not_left_to_single_precision():
     target = rng.normal(size=120)
     wanted = np.linalg.solve((rows.T @ rows).toarray() + np.eye(120), target)
     assert gram.solver(rows, lambda: 1)(target) == pytest.approx(wanted, abs=1e-4)
+
+
+@pytest.mark.parametrize("filled", [[0, 2], []])
+def test_the_gram_solver_with_empty_columns(filled):
+    dense = np.zeros((5, 4))
+    dense[:, filled] = 1e4 * np.random.default_rng(0).normal(size=(5, len(filled)))
+    target = np.arange(1.0, 5)
+    solved = gram.solver(sparse.csr_array(dense), lambda: 1)(target)
+    assert solved == pytest.approx(np.linalg.solve(dense.T @ dense + np.eye(4), target))
