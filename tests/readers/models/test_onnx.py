@@ -203,6 +203,8 @@ MEMBER = np.arange(400) % 2 == 0
 
 
 def exported(estimator, labels="two"):
+    seeds = [name for name in estimator.get_params() if name.endswith("random_state")]
+    estimator.set_params(**dict.fromkeys(seeds, 0))
     return to_onnx(estimator.fit(X[MEMBER], LABELS[labels][MEMBER]), X[:1])
 
 
