@@ -23,9 +23,9 @@ EXAMPLES_A_ROW, FEWEST_EXAMPLES = 5, 5000
 
 def examples(references: References, most: int, rng: np.random.Generator) -> tuple[Singles, Bools]:
     """Rows as seen with one reference after another standing as the target, shuffled."""
-    length, inside = references.inside.shape[1], references.inside.sum(axis=1).mean()
+    length, trained = references.inside.shape[1], references.inside.sum(axis=1).mean()
     wanted = max(EXAMPLES_A_ROW * length, FEWEST_EXAMPLES)
-    shadows = references.inside[: round(wanted / min(inside, length - inside))]
+    shadows = references.inside[: round(wanted / min(trained, length - trained))]
     quota = most // (2 * len(shadows))
     compared, members = [], []
     for shadow, inside in enumerate(shadows):
