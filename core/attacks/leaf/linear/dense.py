@@ -4,16 +4,14 @@ A threaded BLAS would round differently on each number of cores, and so change t
 strips are the same on any number.
 """
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import linalg
 
-from rowleak.core.attack import Cores
 from rowleak.core.model import Floats
-from rowleak.core.threads import thread_pool
 
 STRIP = 256
 
@@ -21,8 +19,7 @@ STRIP = 256
 class Lower:
     """The lower triangle. Each strip holds some rows, up to the end of their diagonal block."""
 
-    def __init__(self, side: int, dtype: DTypeLike, cores: Cores) -> None:
-        self._cores = cores
+    def __init__(self, side: int, dtype: DTypeLike) -> None:
         self._spans = [slice(top, min(top + STRIP, side)) for top in range(0, side, STRIP)]
         self._strips = [np.zeros((s.stop - s.start, s.stop), dtype) for s in self._spans]
 
@@ -33,17 +30,22 @@ class Lower:
             place = strip[max(top - span.start, 0) :, left:][: len(part), : part.shape[1]]
             place += part[:, : place.shape[1]]
 
-    def add_square(self, block: Floats) -> None:
-        """Adds `block.T @ block` at the top left."""
+    def add_square(self, block: Floats, threads: Executor) -> Iterator[None]:
+        """Starts to add `block.T @ block` at the top left. It is done when the result runs out."""
         # A narrow block is cut finer, so that the threads get like shares.
         step = STRIP if block.shape[1] > 4 * STRIP else STRIP // 2
 
         def add(top: int) -> None:
             self.add(block[:, top : top + step].T @ block[:, : top + step], top=top, left=0)
 
-        self.share(add, range(0, block.shape[1], step))
+        # The lowest rows are the longest, and go first.
+        return threads.map(add, range(0, block.shape[1], step)[::-1])
 
-    def factorise(self) -> None:
+    def diagonal(self) -> Floats:
+        """A copy of it."""
+        return np.concatenate([strip[:, -len(strip) :].diagonal() for strip in self._strips])
+
+    def factorise(self, threads: Executor) -> None:
         """Adds the identity, and replaces the sum with its Cholesky factor."""
 
         def finish(span: slice, strip: Floats, above: list[Future[Floats]]) -> Floats:
@@ -58,11 +60,10 @@ class Lower:
             return strip
 
         # Each strip follows just behind the one above it, so no thread waits for long.
-        with thread_pool(self._cores) as threads:
-            futures: list[Future[Floats]] = []
-            for span, strip in zip(self._spans, self._strips, strict=True):
-                futures.append(threads.submit(finish, span, strip, futures.copy()))
-            futures[-1].result()
+        futures: list[Future[Floats]] = []
+        for span, strip in zip(self._spans, self._strips, strict=True):
+            futures.append(threads.submit(finish, span, strip, futures.copy()))
+        futures[-1].result()
 
     def solve(self, targets: Floats) -> Floats:
         """Once it is factorised, the solution for a vector or for each column."""
@@ -75,12 +76,6 @@ class Lower:
             found[span] = _divide(strip[:, span], found[span], transposed=True)
             found[: span.start] -= strip[:, : span.start].T @ found[span]
         return found.astype(np.float64, copy=False)
-
-    def share(self, work: Callable[[int], None], starts: Iterable[int]) -> None:
-        """Calls `work` on each start, in threads. The calls must write to different places."""
-        with thread_pool(self._cores) as threads:
-            # The lowest rows are the longest, and go first.
-            list(threads.map(work, sorted(starts, reverse=True)))
 
 
 def _divide(lower: Floats, targets: Floats, *, transposed: bool = False) -> Floats:

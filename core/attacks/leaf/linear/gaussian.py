@@ -16,6 +16,8 @@ PROBES, BATCHES = 96, 4
 MOST_DRAWN = 4_500_000
 # With so many exact equations for each unknown, one sweep settles most of them.
 SURPLUS = 1.25
+# An equation follows from the others if they leave less than this share of its variance.
+IMPLIED = 1e-7
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,9 @@ class Conditioned:
         self._matrix, self._totals, self._variances = matrix, totals, variances
         self._spreads, self._weights = np.sqrt(variances), 1 / np.sqrt(noise)
         # In these units every unknown and every equation's noise is standard normal.
-        self._scaled = scaled = sparse.csc_array(matrix, copy=True)
-        scaled.data *= np.repeat(self._spreads, np.diff(scaled.indptr))
-        scaled.data *= self._weights[scaled.indices]
-        scaled.eliminate_zeros()
+        self._scaled = scaled = _scaled(matrix, self._weights, self._spreads)
         self._tall = len(variances) <= len(totals)
-        self._solve = gram.solver(scaled.tocsr() if self._tall else scaled.T, cores)
+        self._gram = gram.Gram(scaled if self._tall else scaled.T, cores)
         width = int(np.clip(MOST_DRAWN // len(variances), 16, PROBES)) // BATCHES
 
         def probe(rng: np.random.Generator) -> list[Floats]:
@@ -70,6 +69,10 @@ class Conditioned:
             batches = zip(*threads.map(probe, rng.spawn(BATCHES)), strict=True)
             recovered, missed, self._expected_misfit = (np.mean(each, axis=0) for each in batches)
         self._recovered, self._missed = _shares(recovered, missed)
+
+    def implied(self) -> Bools:
+        """Equations that follow from the rest, where leaving them out makes a smaller factor."""
+        return np.zeros(len(self._totals), bool) if self._tall else self._gram.unexplained < IMPLIED
 
     def cavity(self, means: Floats) -> Cavity:
         """What the equations say if x is believed to have these means."""
@@ -86,10 +89,19 @@ class Conditioned:
 
     def _fit(self, targets: Floats) -> tuple[Floats, Floats]:
         if self._tall:
-            shifts = self._solve(self._scaled.T @ targets)
+            shifts = self._gram.solve(self._scaled.T @ targets)
             return shifts, targets - self._scaled @ shifts
-        residuals = self._solve(targets)
+        residuals = self._gram.solve(targets)
         return self._scaled.T @ residuals, residuals
+
+
+def _scaled(matrix: Any, by_row: Floats, by_column: Floats) -> Any:
+    """A copy, which is dense if most of its cells are filled, as a linear model's are."""
+    scaled = sparse.csc_array(matrix, copy=True)
+    scaled.data *= np.repeat(by_column, np.diff(scaled.indptr))
+    scaled.data *= by_row[scaled.indices]
+    scaled.eliminate_zeros()
+    return scaled.toarray() if 2 * scaled.nnz > np.prod(scaled.shape) else scaled
 
 
 def _shares(recovered: Floats, missed: Floats) -> tuple[Floats, Floats]:

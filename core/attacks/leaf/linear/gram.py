@@ -1,10 +1,12 @@
-"""Solves with `rows.T @ rows + I` for a sparse `rows`, holding half of one square array.
+"""Solves with `rows.T @ rows + I` for a sparse or dense `rows`, holding half of one square array.
 
 Forming the product is most of the work. A few large leaves hold most of the entries, so the
 fullest rows and columns are multiplied as dense blocks and only the rest as sparse ones.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,10 @@ import numpy as np
 from rowleak.core.attack import Cores
 from rowleak.core.attacks.leaf.linear.dense import Lower
 from rowleak.core.model import Bools, Floats, Ints
+from rowleak.core.threads import thread_pool
 
-BLOCK, NARROW = 512, 64
-DENSE_CELLS = 6_000_000
+BLOCK, NARROW = 256, 64
+DENSE_CELLS = 3_000_000
 # For the worst case of rounding in single precision. Measured errors are then under 0.2%.
 MOST_ROUNDING = 0.5
 # Seconds on one core for each multiplication and addition.
@@ -23,40 +26,33 @@ SPARSE_BY_DENSE = 3e-10
 SPARSE_BY_SPARSE = 8e-9
 
 
-def solver(rows: Any, cores: Cores) -> Callable[[Floats], Floats]:
-    """Factorises the product once, and returns the function that solves with it.
+class Gram:
+    """The product, factorised once.
 
     Exact equations take double precision: much of their evidence is in leaves that differ by only a
     few rows. Noisy ones give a small product, for which single precision is enough.
     """
-    full_rows, order, full_columns, _ = _plan(rows)
-    # In an empty column the product is the identity. One is kept, so that there is a factor.
-    filled = np.bincount(rows.indices, minlength=len(order))[order] > 0
-    order = order[filled] if filled.any() else order[:1]
-    rows = rows[:, order]
-    if _fits_single_precision(rows):
-        rows = rows.astype(np.float32)
-    gram = Lower(len(order), rows.dtype, cores)
-    if full_rows.any():
-        _add_dense(gram, rows[full_rows])
-        rows = rows[~full_rows]
-    rest = rows[:, full_columns:]
-    if full_columns:
-        _add_full_columns(gram, rows[:, :full_columns], rest)
-    _add_sparse(gram, rest, after=full_columns)
-    gram.factorise()
 
-    def solve(targets: Floats) -> Floats:
+    def __init__(self, rows: Any, cores: Cores) -> None:
+        with thread_pool(cores) as threads:
+            form = _dense_product if isinstance(rows, np.ndarray) else _sparse_product
+            self._lower, self._order = form(rows, threads)
+            diagonal = self._lower.diagonal() + 1
+            self._lower.factorise(threads)
+        # For each column, the share of its diagonal entry that the fuller columns do not explain.
+        self.unexplained = np.ones(rows.shape[1])
+        self.unexplained[self._order] = self._lower.diagonal() ** 2 / diagonal
+
+    def solve(self, targets: Floats) -> Floats:
+        """The solution for a vector, or for each column."""
         found = targets.copy()
-        found[order] = gram.solve(targets[order])
+        found[self._order] = self._lower.solve(targets[self._order])
         return found
-
-    return solve
 
 
 def seconds(rows: Any) -> float:
-    """An estimate of what `solver` costs."""
-    return float(_plan(rows)[3] + DENSE_BY_DENSE * rows.shape[1] ** 3 / 6)
+    """An estimate of what a `Gram` costs."""
+    return _Plan.of(rows).seconds + DENSE_BY_DENSE * int(rows.shape[1]) ** 3 / 6
 
 
 def are_full(sizes: Any, side: int) -> Bools:
@@ -64,7 +60,36 @@ def are_full(sizes: Any, side: int) -> Bools:
     return np.asarray(sizes > side * (DENSE_BY_DENSE / SPARSE_BY_SPARSE) ** 0.5)
 
 
-def _fits_single_precision(rows: Any) -> bool:
+def _dense_product(rows: Floats, threads: Executor) -> tuple[Lower, Ints]:
+    lower = Lower(rows.shape[1], rows.dtype)
+    list(lower.add_square(rows, threads))
+    return lower, np.arange(rows.shape[1])
+
+
+def _sparse_product(rows: Any, threads: Executor) -> tuple[Lower, Ints]:
+    """The product, and the columns that it has, in its own order."""
+    rows = rows.tocsr()
+    plan = _Plan.of(rows)
+    rows = rows[:, plan.order]
+    if _fits_single_precision(rows, plan.longest):
+        rows = rows.astype(np.float32)
+    lower = Lower(len(plan.order), rows.dtype)
+    if plan.full_rows.any():
+        _add_dense(lower, rows[plan.full_rows], threads)
+        rows = rows[~plan.full_rows]
+    # The three parts do not overlap, so each is made ready while the one before it runs.
+    rest = rows[:, plan.full_columns :]
+    started = [_add_sparse(lower, rest, threads, after=plan.full_columns)]
+    if plan.full_columns:
+        full = rows[:, : plan.full_columns]
+        started.append(_add_below(lower, full, rest, threads))
+        _add_dense(lower, full, threads)
+    for calls in started:
+        list(calls)
+    return lower, plan.order
+
+
+def _fits_single_precision(rows: Any, longest: int) -> bool:
     """Whether rounding stays well under the identity that is added."""
     most = MOST_ROUNDING / np.finfo(np.float32).eps
     if rows.data.max(initial=0) ** 2 > most:
@@ -72,57 +97,71 @@ def _fits_single_precision(rows: Any) -> bool:
     sizes = type(rows)((np.abs(rows.data), rows.indices, rows.indptr), shape=rows.shape)
     # Gershgorin's bound on the product's norm. Equal terms all round one way, so the error of a
     # sum grows with its length.
-    norm, longest = (
-        (sizes.T @ sizes.sum(axis=1)).max(),
-        np.bincount(rows.indices, minlength=1).max(),
-    )
-    return bool(norm * longest < most)
+    return bool((sizes.T @ sizes.sum(axis=1)).max() * longest < most)
 
 
-def _plan(rows: Any) -> tuple[Bools, Ints, int, float]:
-    """Which rows to make dense, the columns from the fullest, how many of those, and the cost."""
-    side = rows.shape[1]
-    sizes = np.diff(rows.indptr).astype(np.float64)
-    full_rows = are_full(sizes, side)
-    if np.median(sizes) * 2 > sizes.max():
+@dataclass(frozen=True)
+class _Plan:
+    """Which rows and how many columns are made dense, and what the product then costs."""
+
+    full_rows: Bools
+    # From the fullest column. In an empty one the product is the identity, so those are left out.
+    order: Ints
+    full_columns: int
+    # The most entries in a column.
+    longest: int
+    seconds: float
+
+    @classmethod
+    def of(cls, rows: Any) -> "_Plan":
+        side = rows.shape[1]
+        sizes = np.diff(rows.indptr).astype(np.float64)
         # Rows that are all alike are unknowns, and it is their columns that differ.
-        full_rows[:] = False
-    counts = np.bincount((rows[~full_rows] if full_rows.any() else rows).indices, minlength=side)
-    order = np.argsort(-counts, kind="stable")
-    full = np.arange(side + 1.0)
-    left = counts.sum() - np.append(0, np.cumsum(counts[order]))
-    costs = (
-        DENSE_BY_DENSE * (~full_rows).sum() * full * (full / 2 + 50)
-        + SPARSE_BY_DENSE * left * full
-        + SPARSE_BY_SPARSE * (sizes[~full_rows] ** 2).sum() / 2 * (left / max(left[0], 1)) ** 2
-    )
-    cost = costs.min() + DENSE_BY_DENSE * full_rows.sum() * side**2 / 2
-    return full_rows, order, int(costs.argmin()), float(cost)
+        full_rows = are_full(sizes, side) & (np.median(sizes) * 2 <= sizes.max())
+        entries = np.bincount(rows.indices, minlength=side)
+        counts = entries - np.bincount(rows[full_rows].indices, minlength=side)
+        # One column always stays, so that there is a factor.
+        order = np.lexsort((entries == 0, -counts))[: max(np.count_nonzero(entries), 1)]
+        full = np.arange(len(order) + 1.0)
+        left = counts.sum() - np.append(0, np.cumsum(counts[order]))
+        costs = (
+            DENSE_BY_DENSE * (~full_rows).sum() * full * (full / 2 + 50)
+            + SPARSE_BY_DENSE * left * full
+            + SPARSE_BY_SPARSE * (sizes[~full_rows] ** 2).sum() / 2 * (left / max(left[0], 1)) ** 2
+        )
+        cost = costs.min() + DENSE_BY_DENSE * full_rows.sum() * side**2 / 2
+        return cls(full_rows, order, int(costs.argmin()), int(entries.max()), float(cost))
 
 
-def _add_dense(gram: Lower, rows: Any) -> None:
+def _add_dense(lower: Lower, rows: Any, threads: Executor) -> None:
     step = DENSE_CELLS // rows.shape[1]
+    earlier: Iterator[None] = iter(())
     for start in range(0, rows.shape[0], step):
-        gram.add_square(rows[start : start + step].toarray())
+        block = rows[start : start + step].toarray()
+        # Two blocks add to the same place.
+        list(earlier)
+        earlier = lower.add_square(block, threads)
+    list(earlier)
 
 
-def _add_full_columns(gram: Lower, full: Any, rest: Any) -> None:
-    _add_dense(gram, full)
+def _add_below(lower: Lower, full: Any, rest: Any, threads: Executor) -> Iterator[None]:
+    """Starts on `rest.T @ full`, which lies below the full columns' own square."""
     full = full.tocsc()
 
     def add(start: int) -> None:
         # The table is read once, in order, and the narrow result stays in the cache.
         block = full[:, start : start + NARROW].toarray(order="C")
-        gram.add(rest.T @ block, top=full.shape[1], left=start)
+        lower.add(rest.T @ block, top=full.shape[1], left=start)
 
-    gram.share(add, range(0, full.shape[1], NARROW))
+    return threads.map(add, range(0, full.shape[1], NARROW))
 
 
-def _add_sparse(gram: Lower, rows: Any, *, after: int) -> None:
+def _add_sparse(lower: Lower, rows: Any, threads: Executor, *, after: int) -> Iterator[None]:
+    """Starts on `rows.T @ rows`, which lies on the diagonal after so many columns."""
     columns = rows.T.tocsr()
 
     def add(start: int) -> None:
-        product = columns[start : start + BLOCK] @ rows[:, : start + BLOCK]
-        gram.add(product.toarray(), top=after + start, left=after)
+        product = columns[start:] @ columns[start : start + BLOCK].T.tocsr()
+        lower.add(product.toarray(), top=after + start, left=after + start)
 
-    gram.share(add, range(0, rows.shape[1], BLOCK))
+    return threads.map(add, range(0, rows.shape[1], BLOCK))

@@ -91,7 +91,7 @@ def test_the_gram_solver_with_some_full_rows_or_columns(axis, scale, error):
         rng.random((1100, 1100)) < np.expand_dims(density, axis)
     )
     targets = rng.normal(size=(1100, 2))
-    solved = gram.solver(sparse.csr_array(dense), lambda: 2)(targets)
+    solved = gram.Gram(sparse.csr_array(dense), lambda: 2).solve(targets)
     assert dense.T @ (dense @ solved) + solved == pytest.approx(targets, abs=error)
 
 
@@ -129,7 +129,7 @@ def test_the_gram_solver_gives_the_same_bits_on_any_number_of_cores():
     rng = np.random.default_rng(0)
     rows = 100 * sparse.random_array((1500, 900), density=0.02, format="csr", rng=rng)
     target = rng.normal(size=900)
-    one, three = (gram.solver(rows, lambda cores=cores: cores)(target) for cores in (1, 3))
+    one, three = (gram.Gram(rows, lambda cores=cores: cores).solve(target) for cores in (1, 3))
     assert (one == three).all()
     assert rows.T @ (rows @ one) + one == pytest.approx(target)
 
@@ -169,19 +169,53 @@ def test_a_sweep_that_is_upset_and_cannot_be_retried_does_not_replace_the_one_be
     assert np.corrcoef(upset.log_odds, one_sweep.log_odds)[0, 1] > 0.9
 
 
+@pytest.mark.parametrize(("noise", "implied"), [(1e-9, [2]), (0.01, [])])
+def test_only_an_exact_equation_can_follow_from_the_others(noise, implied):
+    rng = np.random.default_rng(0)
+    whole, half = np.ones(40), np.arange(40) < 25
+    nearly_the_rest = ~half & (np.arange(40) < 39)
+    matrix = sparse.csc_array(np.array([whole, half, ~half, nearly_the_rest]) / 40**0.5)
+    system = gaussian.Conditioned(
+        matrix, np.zeros(4), np.full(4, noise), np.full(40, 0.25), rng, lambda: 1
+    )
+    assert np.flatnonzero(system.implied()).tolist() == implied
+
+
+def test_repeated_equations_are_heard_only_in_the_first_sweep(monkeypatch):
+    rng = np.random.default_rng(0)
+    member, terms = np.arange(600) % 2 == 0, rng.normal(size=(600, 150))
+    heard = []
+
+    class Counted(gaussian.Conditioned):
+        def __init__(self, matrix, totals, noise, *rest):
+            heard.append(np.isfinite(noise).sum())
+            super().__init__(matrix, totals, noise, *rest)
+
+    once, twice = (
+        Equations.of(each, member @ each, errors=0, family="sum")
+        for each in (terms, np.hstack([terms, terms]))
+    )
+    wanted = solve(once, np.zeros(600), Context()).log_odds
+    monkeypatch.setattr(gaussian, "Conditioned", Counted)
+    found = solve(twice, np.zeros(600), Context()).log_odds
+    assert heard[:2] == [300, 150]
+    assert np.corrcoef(found, wanted)[0, 1] > 0.9
+
+
 def test_long_sums_are_not_left_to_single_precision():
     rng = np.random.default_rng(0)
     leaves = rng.integers(30, size=(100_000, 4)) + 30 * np.arange(4)
     rows = sparse.csr_array((np.full(leaves.size, 2.5), leaves.ravel(), 4 * np.arange(100_001)))
     target = rng.normal(size=120)
     wanted = np.linalg.solve((rows.T @ rows).toarray() + np.eye(120), target)
-    assert gram.solver(rows, lambda: 1)(target) == pytest.approx(wanted, abs=1e-4)
+    assert gram.Gram(rows, lambda: 1).solve(target) == pytest.approx(wanted, abs=1e-4)
 
 
 @pytest.mark.parametrize("filled", [[0, 2], []])
-def test_the_gram_solver_with_empty_columns(filled):
+@pytest.mark.parametrize("form", [sparse.csr_array, np.asarray])
+def test_the_gram_solver_with_empty_columns(filled, form):
     dense = np.zeros((5, 4))
     dense[:, filled] = 1e4 * np.random.default_rng(0).normal(size=(5, len(filled)))
     target = np.arange(1.0, 5)
-    solved = gram.solver(sparse.csr_array(dense), lambda: 1)(target)
+    solved = gram.Gram(form(dense), lambda: 1).solve(target)
     assert solved == pytest.approx(np.linalg.solve(dense.T @ dense + np.eye(4), target))
