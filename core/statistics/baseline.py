@@ -124,10 +124,10 @@ def _draw(truth: Truth, alike: Ints, width: int) -> tuple[Ints, Ints]:
 
 
 def _sample(evidence: Evidence, truth: Truth, rows: Ints) -> Sample:
-    features = evidence.features
+    features = evidence.features.take(rows)
     bins = np.empty((len(rows), features.shape[1] + 1), np.uint8)
     for position, (_, column) in enumerate(features.items()):
-        bins[:, position] = cut_into_bins(column.take(rows))
+        bins[:, position] = cut_into_bins(column)
     labels, classifies = evidence.labels[rows], evidence.predictions.kind != "values"
     bins[:, -1] = cut_into_bins(pd.Series(labels), as_category=classifies)
     outcome = bins[:, -1:] == np.unique(bins[:, -1]) if classifies else labels[:, None]

@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import has_fit_parameter
 
 from rowleak.core.model import Bools, Floats, Ints, Label
-from rowleak.core.refit import refit_of, those_it_has
+from rowleak.core.refit import refit_of
 
 ROWS_AT_ONCE = 50_000
 
@@ -92,7 +92,7 @@ def fresh_copy(estimator: Any, seed: int) -> Any:
     twin = clone(estimator)
     for part in _nested(twin):
         settings = part.get_params(deep=False)
-        one_thread = those_it_has(part, dict.fromkeys(_THREADS, 1))
+        one_thread = dict.fromkeys(_THREADS & settings.keys(), 1)
         changes = _new_seeds(settings, rng) | one_thread | refit_of(part).standalone(part)
         if changes:
             part.set_params(**changes)

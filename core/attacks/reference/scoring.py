@@ -11,7 +11,7 @@ from scipy.special import logit
 
 from rowleak.core.attacks.reference.comparison import ABOVE_INSIDE, References
 from rowleak.core.attacks.reference.encoding import Singles
-from rowleak.core.attacks.reference.network import train_network
+from rowleak.core.attacks.reference.network import train_networks
 from rowleak.core.model import Bools, Floats, Ints
 
 # Half as many examples lose about 0.002 of TPR on the benchmark. A long table affords up to four
@@ -48,12 +48,12 @@ def learn_log_ratios(
     standard = (compared - centre) / scale
     # Few examples leave more to chance, and cost little: then two networks are averaged.
     count = 2 if len(members) < USUAL_EXAMPLES / 2 else 1
-    networks = [train_network(standard, members, rng) for _ in range(count)]
+    networks = train_networks(standard, members, count, rng)
 
     def log_ratios(rows: Ints) -> Floats:
         seen = references.against_target(target, rows)
         known = (seen.clip(low, high) - centre) / scale
-        learnt = np.mean([network(known) for network in networks], axis=0) - logit(members.mean())
+        learnt = networks(known) - logit(members.mean())
         # The network knows nothing of a fit that is further above the references' than any of
         # their own. Such a row was learnt by heart, and must not rank low.
         beyond = seen[:, ABOVE_INSIDE] - high[ABOVE_INSIDE]

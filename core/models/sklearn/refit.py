@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -23,6 +24,10 @@ from rowleak.core.refit import Settings, Shape, setting
 FEWEST_TREES = 50
 # By module, since a subclass may pick its columns by name.
 _TAKE_SINGLES = ("sklearn.tree._classes", "sklearn.ensemble._forest", EvenForest.__module__)
+_FOREST_OF = {
+    DecisionTreeClassifier: RandomForestClassifier,
+    DecisionTreeRegressor: RandomForestRegressor,
+}
 
 
 class ScikitRefit(refit.Refit):
@@ -56,6 +61,11 @@ class ScikitRefit(refit.Refit):
             *before, (name, last) = estimator.steps
             quicker = refit.refit_of(last).quickest_recipe(last)
             return copy.copy(estimator).set_params(steps=[*before, (name, quicker)])
+        if type(estimator) in _FOREST_OF and estimator.splitter == "best":
+            settings = estimator.get_params()
+            del settings["splitter"]
+            if not settings.get("class_weight"):
+                return EvenForest(_FOREST_OF[type(estimator)](1, bootstrap=False, **settings))
         if type(estimator).__module__ == "sklearn.ensemble._forest":
             trees = max(estimator.n_estimators // 2, min(estimator.n_estimators, FEWEST_TREES))
             smaller = clone(estimator).set_params(n_estimators=trees)

@@ -8,6 +8,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from rowleak.core.attacks.reference.refit import quickest_recipe
 from rowleak.core.models.sklearn.even_forest import EvenForest
@@ -57,6 +58,26 @@ def test_a_tree_that_draws_no_row_is_left_out():
 def test_it_answers_with_the_labels_it_was_given():
     forest = EvenForest(ExtraTreesClassifier(5, random_state=0)).fit(ROWS, TWO)
     assert (forest.predict(ROWS) == TWO).all()
+
+
+@pytest.mark.parametrize(
+    ("tree", "labels"),
+    [
+        (DecisionTreeClassifier(min_samples_leaf=20), TWO),
+        (DecisionTreeClassifier(max_depth=3, monotonic_cst=[1, 0, 0, -1]), TWO),
+        (DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=6), THREE),
+        (DecisionTreeClassifier(max_depth=3, class_weight={"yes": 5}), TWO),
+        (DecisionTreeRegressor(ccp_alpha=0.03), VALUES),
+    ],
+)
+def test_a_lone_trees_references_grow_the_same_tree(tree, labels):
+    method = "predict" if labels is VALUES else "predict_proba"
+    tree = clone(tree).set_params(random_state=0)
+    real, quick = (
+        getattr(each.fit(ROWS, labels), method)(ROWS)
+        for each in (tree, quickest_recipe(clone(tree)))
+    )
+    assert quick == pytest.approx(real)
 
 
 def test_class_weights_are_left_to_the_library():
