@@ -58,12 +58,14 @@ def examine(
     if options.id_column is not None:
         _check_ids(table.frame[options.id_column])
     arguments |= options.model_dump(include=set(FrameOptions.model_fields))
+    frame = table.frame
     if len(tables) == 2:
-        arguments["member_column"] = _mark_members(table)
+        members = _members(table)
+        frame, arguments["member_column"] = pd.concat([frame, members], axis=1), members.name
     confined = {} if confinement is None else {"confinement": list(confinement)}
     return work(
         model,
-        table.frame,
+        frame,
         provenance=Provenance(table.reading, hashes or {}, confined),
         progress=lambda stage, done: progress(stage, READING_SHARE + (1 - READING_SHARE) * done),
         **arguments,
@@ -104,13 +106,12 @@ def _restore_types(frame: pd.DataFrame, originals: Sequence[pd.DataFrame], hints
         frame[name] = pd.concat(parts, ignore_index=True)
 
 
-def _mark_members(table: Table) -> str:
-    """Add a member column, under a name that the table does not use."""
+def _members(table: Table) -> "pd.Series[bool]":
+    """A member column, under a name that the table does not use."""
     name = "member"
     while name in table.frame:
         name += "_"
-    table.frame[name] = np.arange(len(table.frame)) < table.file_rows[0]
-    return name
+    return pd.Series(np.arange(len(table.frame)) < table.file_rows[0], table.frame.index, name=name)
 
 
 def _check_ids(ids: "pd.Series[str]") -> None:

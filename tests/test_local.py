@@ -149,3 +149,14 @@ def test_a_repair_is_saved_and_runs_as_its_report_says(tmp_path, monkeypatch):
     exec("\n".join(steps), names)
     errors = np.abs(table["y"] - eval(last, names))
     np.testing.assert_allclose(result.scores.sort_values("row")["error"], errors, atol=1e-9)
+
+
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+@pytest.mark.parametrize("work", [rowleak.audit, rowleak.repair])
+def test_a_wide_table_draws_no_warning(work):
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(rng.normal(size=(1200, 120))).add_prefix("x")
+    table = features.assign(y=(features["x0"] > 0).astype(int))
+    model = DecisionTreeClassifier(random_state=0).fit(features[:600], table["y"][:600])
+    result = work(model, table[:600], table[600:], label="y", attacks=["error_sort"])
+    assert result.scores["member"].sum() == 600

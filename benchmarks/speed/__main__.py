@@ -17,7 +17,14 @@ from benchmarks.speed.interfaces import INTERFACES, finished, upload
 from tests.harness.service import Service
 
 FEATURES = ("audit", "twin", "repair", "report", "export", "history")
-CASES_FOR_FEATURES = ("1,000 rows", "20,000 rows")
+CASES_FOR_FEATURES = (
+    "1,000 rows",
+    "20,000 rows",
+    "text",
+    "150 classes",
+    "2,000 columns, linear",
+    "a million rows, LightGBM",
+)
 ROOT = Path(__file__).resolve().parents[2]
 
 

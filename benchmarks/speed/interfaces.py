@@ -51,7 +51,7 @@ def by_command(service, files):
 
     def run(*arguments):
         env = service.env | {"ROWLEAK_HOME": str(service.folder / "other home")}
-        done = run_cli(*arguments, env=env, cwd=service.folder)
+        done = run_cli(*arguments, env=env, cwd=service.folder, timeout=None)
         assert done.returncode == 0, done.stderr
         return done.stdout
 

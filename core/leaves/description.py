@@ -37,6 +37,10 @@ class Tally:
     at_least: bool = False
 
 
+# The most visits of rows to splits that a reader keeps for one tree.
+MOST_BORDERS = 3_000_000
+
+
 @dataclass(frozen=True)
 class Borders:
     """Rows beside thresholds that lie midway between two training rows, by row and split."""

@@ -14,12 +14,17 @@ if TYPE_CHECKING:
     from rowleak.client import Client
 
 
+def server_url(settings: Settings) -> str | None:
+    """`ROWLEAK_URL`, or this user's running server, if there is either."""
+    return settings.url or running_server(settings)
+
+
 @contextmanager
 def connect(*, with_worker: bool = False) -> Iterator["Client"]:
-    """`ROWLEAK_URL`, or this user's running server, or else an embedded one on the same home."""
+    """A client of that server, or else of an embedded one on the same home."""
     settings = load_settings()
     with ExitStack() as stack:
-        url, key = settings.url or running_server(settings), None
+        url, key = server_url(settings), None
         own_worker = with_worker and url is None
         if url is None:
             url, key = _start_embedded(settings, stack, with_worker), settings.owner_key()

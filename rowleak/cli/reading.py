@@ -10,11 +10,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from rowleak.cli.connection import connect
+from rowleak.cli.connection import connect, server_url
 from rowleak.cli.opening import migrated_database
 from rowleak.cli.startup import starting
 from rowleak.core.options import Request, build
-from rowleak.discovery import running_server
 from rowleak.logs import configure_logging
 from rowleak.schemas.artifacts import ArtifactQuery, ArtifactRead, Kind
 from rowleak.schemas.base import Id, PageQuery, all_items
@@ -29,9 +28,9 @@ if TYPE_CHECKING:
 
 @contextmanager
 def reader() -> Iterator["Client | StoreReader"]:
-    """`ROWLEAK_URL`, or this user's running server, or else the store that it would serve."""
+    """A client of the server, or with none, the store that it would serve."""
     settings = load_settings()
-    if settings.url or running_server(settings):
+    if server_url(settings):
         with connect() as client:
             yield client
     else:

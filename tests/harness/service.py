@@ -24,9 +24,11 @@ def clean_environment(**settings):
     return kept | {f"ROWLEAK_{name.upper()}": str(value) for name, value in settings.items()}
 
 
-def run_cli(*arguments, env, cwd=None):
+def run_cli(*arguments, env, cwd=None, timeout=240):
     command = [*ROWLEAK, *map(str, arguments)]
-    return subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True, timeout=240)
+    return subprocess.run(
+        command, env=env, cwd=cwd, capture_output=True, text=True, timeout=timeout
+    )
 
 
 class Service:

@@ -120,10 +120,11 @@ def train(
     fits: list[ReferenceFit] = []
     failures: list[str] = []
     tasks = list(zip(inside, work.seeds(count), strict=True))
-    spread = partial(work.map, batch=ceil(0.1 / each))
     if each < SHORT_SECONDS and refit_of(recipe.estimator).runs_in_threads(recipe.estimator):
-        spread = partial(work.map_in_threads)
-    for number, result in enumerate(spread(read, tasks, until=TRAINED)):
+        results = work.map_in_threads(read, tasks, until=TRAINED)
+    else:
+        results = work.map(read, tasks, until=TRAINED, batch=ceil(0.1 / each))
+    for number, result in enumerate(results):
         if isinstance(result, str):
             failures.append(result)
         else:

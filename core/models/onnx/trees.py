@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rowleak.core.leaves.description import Borders
+from rowleak.core.leaves.description import MOST_BORDERS, Borders
 from rowleak.core.model import Bools, Floats, Ints
 from rowleak.core.models.onnx.graph import array, listed
 
@@ -21,8 +21,6 @@ TESTS = {
 }
 # Thresholds and scaled values were rounded to single precision, by a few parts in ten million.
 ROUNDING = 1e-6
-# Visits of rows to splits that are kept for each tree, as for scikit-learn's own trees.
-MOST_BORDERS = 3_000_000
 # In a tree that puts each threshold midway between two training rows, nearly every one has such a
 # pair in the table. Random thresholds have none, and those of a histogram have few.
 LEAST_SHARE_MIDWAY = 0.8

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rowleak.core.leaves.description import Borders, Contests, Sum
+from rowleak.core.leaves.description import MOST_BORDERS, Borders, Contests, Sum
 from rowleak.core.model import Bools, Floats, Ints
 
 SQUARED_CRITERIA = ("squared_error", "friedman_mse")
-# Visits of rows to splits that are read in one tree: for each row, at least, and at most. Those to
-# the largest nodes, which hold few of the splits, are left out.
-BORDERS_A_ROW, LEAST_BORDERS, MOST_BORDERS = 5, 20_000, 3_000_000
+# Visits of rows to splits that are read in one tree: for each row, and at least. Those to the
+# largest nodes, which hold few of the splits, are left out.
+BORDERS_A_ROW, LEAST_BORDERS = 5, 20_000
 ROWS_AT_ONCE = 50_000
 # Rows times features times classes, over the splits whose rivals are weighed.
 MOST_CONTEST_CELLS = 10_000_000
