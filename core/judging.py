@@ -184,8 +184,11 @@ class Assessment:
                 unjudged(grouping, self.evaluation.too_small(grouping.groups, ran)) or ""
                 for grouping in self._groupings()
             ]
+        risk = judgement.risk(HIGH if unsettled else least)
+        earned = least == NONE and not judgement.too_small
         return Verdict(
-            risk=judgement.risk(HIGH if unsettled else least),
+            risk=risk,
+            rules_out_high=earned and risk not in ("high", "inconclusive"),
             attack=reading.attack,
             confounded=judgement.confounded,
             summary=_joined([*sentences, f"Tried: {', '.join(ran)}."]),

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from rowleak.core.registry import Access
 from rowleak.core.schema_config import SHARED
-from rowleak.core.thresholds import Risk
+from rowleak.core.thresholds import SEVERITY, Risk, Threshold
 
 CheckName = Literal["sides", "trained_on_members", "control", "attacks", "whole_file"]
 
@@ -88,6 +88,17 @@ class Verdict(Record):
     """Those above chance, corrected for every figure looked at."""
     group: GroupName | None = None
     """The class or group that the risk rests on, if not the table."""
+    rules_out_high: bool = False
+    """The checks passed, and the sample leaves no room for `high`. A `medium` may lack this."""
+
+    def reaches(self, threshold: Threshold) -> bool | None:
+        """Whether the risk is at the threshold or above. None if the audit cannot tell."""
+        if self.risk not in SEVERITY:
+            return None
+        if SEVERITY[self.risk] >= SEVERITY[threshold]:
+            return True
+        # A medium finding stands where a worse one could have been missed.
+        return None if self.risk == "medium" and not self.rules_out_high else False
 
 
 class OverallVerdict(Verdict):

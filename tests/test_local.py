@@ -160,3 +160,17 @@ def test_a_wide_table_draws_no_warning(work):
     model = DecisionTreeClassifier(random_state=0).fit(features[:600], table["y"][:600])
     result = work(model, table[:600], table[600:], label="y", attacks=["error_sort"])
     assert result.scores["member"].sum() == 600
+
+
+def test_a_high_risk_does_not_pass_as_medium_when_the_attack_that_finds_it_is_left_out():
+    rng = np.random.default_rng(0)
+    features = pd.DataFrame(rng.normal(size=(4000, 5))).add_prefix("x")
+    table = features.assign(y=(features["x0"] + rng.normal(scale=0.4, size=4000) > 0).astype(int))
+    model = DecisionTreeClassifier(random_state=0).fit(features[:2000], table["y"][:2000])
+    whole, partial = (
+        rowleak.audit(model, table[:2000], table[2000:], label="y", attacks=attacks)
+        for attacks in (None, ["error_sort", "reference"])
+    )
+    assert (whole.gate("high"), partial.risk) == (Gate.LEAKS, "medium")
+    assert partial.gate("high") is Gate.INCONCLUSIVE
+    assert not partial.verdict.by_access["file"].rules_out_high

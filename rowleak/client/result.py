@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO, Protocol, get_args
 
 from rowleak.core.registry import Access
 from rowleak.core.result import AttackResult, OverallVerdict, Repair, Result
-from rowleak.core.thresholds import SEVERITY, Risk, Threshold
+from rowleak.core.thresholds import Risk, Threshold
 from rowleak.errors import InputError, NotFoundError
 from rowleak.saving import Format, format_of, replacing
 
@@ -90,12 +90,11 @@ class AuditResult:
         if fail_on not in get_args(Threshold) or access not in (None, *get_args(Access)):
             raise InputError("fail_on is low, medium or high, and access is query or file.")
         verdict = self.verdict.by_access.get(access) if self.verdict and access else self.verdict
-        if verdict is None or verdict.risk not in SEVERITY:
-            return Gate.INCONCLUSIVE
-        if SEVERITY[verdict.risk] >= SEVERITY[fail_on]:
+        reaches = verdict.reaches(fail_on) if verdict else None
+        if reaches:
             return Gate.LEAKS
         # An older server's result has no checks, so its pass was not earned.
-        return Gate.INCONCLUSIVE if self.summary.checks is None else Gate.PASSED
+        return Gate.INCONCLUSIVE if reaches is None or self.summary.checks is None else Gate.PASSED
 
     @cached_property
     def scores(self) -> "pd.DataFrame":

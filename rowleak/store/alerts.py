@@ -1,16 +1,18 @@
 """Comparing a scheduled run with the one before, and raising the alerts that follow.
 
-Silence must mean that the model is still fine. So each change to a state that is not fine alerts
+Silence must mean that nothing has got worse. So each change to a state that is not fine alerts
 once, and alerts again if that alert never arrived. `deliveries` gets them to the webhook.
 """
 
 from __future__ import annotations
 
+from typing import cast
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from rowleak.core.result import Result
-from rowleak.core.thresholds import AUC, CHANCE, SEVERITY, TPR
+from rowleak.core.thresholds import AUC, CHANCE, TPR, Threshold
 from rowleak.schemas.base import Page
 from rowleak.schemas.jobs import Comparison, Growth
 from rowleak.schemas.schedules import AlertQuery, AlertRead, Reason
@@ -19,6 +21,13 @@ from rowleak.store.lookup import get, newest_first
 from rowleak.store.projects import confined
 from rowleak.store.rows import Json, utc_now
 from rowleak.store.tables import Alert, Job, Schedule
+
+# By whether the verdict reaches the schedule's threshold.
+_STATES: dict[bool | None, Reason | None] = {
+    True: "threshold_reached",
+    None: "inconclusive",
+    False: None,
+}
 
 
 def review(session: Session, job: Job) -> None:
@@ -35,8 +44,8 @@ def review(session: Session, job: Job) -> None:
 
 def _reasons(session: Session, schedule: Schedule, job: Job) -> list[Reason]:
     reasons: list[Reason] = ["audit_failed"] if job.status == "failed" else []
-    if job.risk is not None:
-        state = _state(job.risk, schedule.alert_threshold)
+    if job.result is not None and (verdict := Result.model_validate(job.result).verdict):
+        state = _STATES[verdict.reaches(cast(Threshold, schedule.alert_threshold))]
         if state is not None and state != schedule.standing_reason:
             reasons.append(state)
         schedule.standing_reason = state
@@ -45,12 +54,6 @@ def _reasons(session: Session, schedule: Schedule, job: Job) -> list[Reason]:
         if comparison.grew:
             reasons.append("leakage_grew")
     return reasons
-
-
-def _state(risk: str, threshold: str) -> Reason | None:
-    if risk == "inconclusive":
-        return "inconclusive"
-    return "threshold_reached" if SEVERITY[risk] >= SEVERITY[threshold] else None
 
 
 def growth(before: Result, after: Result) -> list[Growth]:

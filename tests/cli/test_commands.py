@@ -52,7 +52,10 @@ def test_two_files_give_the_result_of_one(rowleak):
         (300, 1, "--member member", 0),
         (300, 1, "--member member --fail-on medium", 3),
         (3000, 0.08, "--member member --fail-on medium", 3),
-        (3000, 0.08, "--member member --fail-on high", 0),
+        (6000, 0.05, "--member member --fail-on medium", 3),
+        (6000, 0.05, "--member member --fail-on high", 0),
+        # Medium as well, but the sample leaves room for high.
+        (3000, 0.08, "--member member --fail-on high", 4),
         (12, 0, "--member member --fail-on medium", 4),
         (300, 0, "--member-count 150 --fail-on medium", 4),
         (3000, 0, "--member member --fail-on medium --access file --attack error_sort", 4),

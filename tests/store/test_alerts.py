@@ -4,7 +4,16 @@ from rowleak.core import audit
 from rowleak.schemas.base import Failure
 from rowleak.schemas.schedules import AlertQuery, ScheduleChange, ScheduleCreate
 from rowleak.store import alerts, jobs, lifecycle
-from tests.harness.fabricate import COLUMNS, PREDICTED, claim, finish, predicted, store
+from tests.harness.fabricate import (
+    COLUMNS,
+    PREDICTED,
+    claim,
+    finish,
+    predicted,
+    store,
+    succeed,
+    write_audit,
+)
 
 
 @pytest.fixture
@@ -35,6 +44,18 @@ def test_a_model_that_leaks_from_the_start_alerts_and_so_does_a_new_threshold(ba
     assert run(backend, schedule, 0.5) == [["threshold_reached"]]
     backend.change_schedule(schedule.id, ScheduleChange(alert_threshold="high"))
     assert run(backend, schedule, 0.5) == [["threshold_reached"]]
+
+
+@pytest.mark.parametrize(("ruled_out", "reasons"), [(True, []), (False, [["inconclusive"]])])
+def test_medium_is_silent_under_a_high_threshold_only_if_it_rules_out_high(
+    backend, schedule, ruled_out, reasons
+):
+    backend.change_schedule(schedule.id, ScheduleChange(alert_threshold="high"))
+    held = claim(backend, backend.run_schedule_now(schedule.id).id)
+    found = write_audit(backend, held)
+    found.result.verdict.risk, found.result.verdict.rules_out_high = "medium", ruled_out
+    assert succeed(backend, held, found)
+    assert reasons_of(backend, held.job_id) == reasons
 
 
 def test_a_failed_run_alerts_and_is_passed_over_by_the_next_comparison(backend, schedule):
