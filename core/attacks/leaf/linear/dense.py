@@ -41,10 +41,6 @@ class Lower:
         # The lowest rows are the longest, and go first.
         return threads.map(add, range(0, block.shape[1], step)[::-1])
 
-    def diagonal(self) -> Floats:
-        """A copy of it."""
-        return np.concatenate([strip[:, -len(strip) :].diagonal() for strip in self._strips])
-
     def factorise(self, threads: Executor) -> None:
         """Adds the identity, and replaces the sum with its Cholesky factor."""
 
@@ -65,14 +61,18 @@ class Lower:
             futures.append(threads.submit(finish, span, strip, futures.copy()))
         futures[-1].result()
 
-    def solve(self, targets: Floats) -> Floats:
-        """Once it is factorised, the solution for a vector or for each column."""
+    def forward(self, targets: Floats) -> Floats:
+        """Once it is factorised, the solution with the factor alone."""
         found = targets.astype(self._strips[0].dtype)
-        pairs = list(zip(self._spans, self._strips, strict=True))
-        for span, strip in pairs:
+        for span, strip in zip(self._spans, self._strips, strict=True):
             known = strip[:, : span.start] @ found[: span.start]
             found[span] = _divide(strip[:, span], found[span] - known)
-        for span, strip in reversed(pairs):
+        return found
+
+    def solve(self, targets: Floats) -> Floats:
+        """Once it is factorised, the solution for a vector or for each column."""
+        found = self.forward(targets)
+        for span, strip in zip(self._spans[::-1], self._strips[::-1], strict=True):
             found[span] = _divide(strip[:, span], found[span], transposed=True)
             found[: span.start] -= strip[:, : span.start].T @ found[span]
         return found.astype(np.float64, copy=False)

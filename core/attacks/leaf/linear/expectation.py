@@ -78,10 +78,11 @@ def propagate(
         variances = stand_ins.variances[free]
         system = gaussian.Conditioned(matrix, totals, heard, variances, rng, context.cores)
         cavity = system.cavity(stand_ins.means[free])
+        exact = heard < SLIGHT
         misfit = noise.update(cavity)
         fits = misfit <= MISFIT
-        # Once an implied equation has agreed with the others, it has no more to say while they fit.
-        implied = (implied | system.implied()) & fits
+        # Once an implied equation has agreed with the others, it adds nothing while they fit.
+        implied = (implied | (exact & system.implied())) & fits
         errors = cavity.variances * (1 if fits else misfit)
         spoilt = not fits and np.median(errors) > CERTAIN
         if spoilt and retries < MOST_RETRIES and spent + cost <= seconds:

@@ -16,8 +16,9 @@ PROBES, BATCHES = 96, 4
 MOST_DRAWN = 4_500_000
 # With so many exact equations for each unknown, one sweep settles most of them.
 SURPLUS = 1.25
-# An equation follows from the others if they leave less than this share of its variance.
-IMPLIED = 1e-7
+# An equation follows from the others if all but this share of what it adds to them is noise. It is
+# not enough that it adds little: at a low learning rate, that is true of most.
+IMPLIED = 1e-3
 
 
 @dataclass(frozen=True)
@@ -59,20 +60,27 @@ class Conditioned:
         self._gram = gram.Gram(scaled if self._tall else scaled.T, cores)
         width = int(np.clip(MOST_DRAWN // len(variances), 16, PROBES)) // BATCHES
 
-        def probe(rng: np.random.Generator) -> list[Floats]:
+        def probe(rng: np.random.Generator) -> tuple[list[Floats], Floats]:
             truths = rng.standard_normal((len(variances), width))
             errors = rng.standard_normal((len(totals), width)) * np.isfinite(noise)[:, None]
-            shifts, residuals = self._fit(scaled @ truths + errors)
-            return [(part**2).mean(axis=1) for part in (shifts, truths - shifts, residuals)]
+            signals = scaled @ truths
+            shifts, residuals = self._fit(signals + errors)
+            squares = [(part**2).mean(axis=1) for part in (shifts, truths - shifts, residuals)]
+            return squares, signals[:, :3]
 
         with thread_pool(cores) as threads:
-            batches = zip(*threads.map(probe, rng.spawn(BATCHES)), strict=True)
-            recovered, missed, self._expected_misfit = (np.mean(each, axis=0) for each in batches)
+            squares, signals = zip(*threads.map(probe, rng.spawn(BATCHES)), strict=True)
+        recovered, missed, self._expected_misfit = (
+            np.mean(each, axis=0) for each in zip(*squares, strict=True)
+        )
         self._recovered, self._missed = _shares(recovered, missed)
+        self._signals = np.hstack(signals)
 
     def implied(self) -> Bools:
         """Equations that follow from the rest, where leaving them out makes a smaller factor."""
-        return np.zeros(len(self._totals), bool) if self._tall else self._gram.unexplained < IMPLIED
+        if self._tall:
+            return np.zeros(len(self._totals), dtype=bool)
+        return np.asarray((self._gram.innovations(self._signals) ** 2).mean(axis=1) < IMPLIED)
 
     def cavity(self, means: Floats) -> Cavity:
         """What the equations say if x is believed to have these means."""

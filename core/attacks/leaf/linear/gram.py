@@ -37,16 +37,18 @@ class Gram:
         with thread_pool(cores) as threads:
             form = _dense_product if isinstance(rows, np.ndarray) else _sparse_product
             self._lower, self._order = form(rows, threads)
-            diagonal = self._lower.diagonal() + 1
             self._lower.factorise(threads)
-        # For each column, the share of its diagonal entry that the fuller columns do not explain.
-        self.unexplained = np.ones(rows.shape[1])
-        self.unexplained[self._order] = self._lower.diagonal() ** 2 / diagonal
 
     def solve(self, targets: Floats) -> Floats:
         """The solution for a vector, or for each column."""
         found = targets.copy()
         found[self._order] = self._lower.solve(targets[self._order])
+        return found
+
+    def innovations(self, targets: Floats) -> Floats:
+        """What the entries for fuller columns do not predict of each, in standard deviations."""
+        found = targets.copy()
+        found[self._order] = self._lower.forward(targets[self._order])
         return found
 
 

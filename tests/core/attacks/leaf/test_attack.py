@@ -359,3 +359,11 @@ def test_one_label_that_changed_since_training_costs_little(seed, least):
     handed = rows.assign(y=labels, member=member)
     done = audit(model, handed, label_column="y", member_column="member", attacks=["leaf"])
     assert done.result.attacks["leaf"].tpr_at_1pct_fpr > least
+
+
+def test_leaves_that_nearly_repeat_at_a_low_learning_rate_all_count():
+    model = xgb(
+        learning_rate=0.01, max_depth=3, n_estimators=60, colsample_bytree=0.4, random_state=0
+    )
+    # With the near repeats left out of later sweeps it is 0.770.
+    assert attacked(leaf, model, table(3000))[1] > 0.79

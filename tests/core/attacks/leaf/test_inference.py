@@ -169,16 +169,15 @@ def test_a_sweep_that_is_upset_and_cannot_be_retried_does_not_replace_the_one_be
     assert np.corrcoef(upset.log_odds, one_sweep.log_odds)[0, 1] > 0.9
 
 
-@pytest.mark.parametrize(("noise", "implied"), [(1e-9, [2]), (0.01, [])])
-def test_only_an_exact_equation_can_follow_from_the_others(noise, implied):
+def test_an_equation_follows_from_the_others_only_if_it_adds_nothing_but_noise():
     rng = np.random.default_rng(0)
     whole, half = np.ones(40), np.arange(40) < 25
-    nearly_the_rest = ~half & (np.arange(40) < 39)
+    nearly_the_rest = ~half * (1 + 1e-4 * rng.normal(size=40))
     matrix = sparse.csc_array(np.array([whole, half, ~half, nearly_the_rest]) / 40**0.5)
     system = gaussian.Conditioned(
-        matrix, np.zeros(4), np.full(4, noise), np.full(40, 0.25), rng, lambda: 1
+        matrix, np.zeros(4), np.full(4, 1e-9), np.full(40, 0.25), rng, lambda: 1
     )
-    assert np.flatnonzero(system.implied()).tolist() == implied
+    assert system.implied().tolist() == [False, False, True, False]
 
 
 def test_repeated_equations_are_heard_only_in_the_first_sweep(monkeypatch):
