@@ -5,9 +5,11 @@ trees in a third of that, and its references are as strong.
 """
 
 from contextlib import suppress
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
@@ -15,6 +17,8 @@ from rowleak.core.refit import refit_of
 
 # Above this, scikit-learn stops early by default, and its time in Python no longer matters.
 MOST_ROWS = 10_000
+# LightGBM takes each row through all the trees, which is twice as quick if they stay in the cache.
+TREES_AT_ONCE = 32
 
 
 class ByLightGBM(BaseEstimator):  # type: ignore[misc]
@@ -54,7 +58,15 @@ class ByLightGBM(BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Any:
         """As any classifier's."""
-        return self.fitted_.predict_proba(self._given(X))
+        X, classes = self._given(X), len(self.classes_)
+        if self.fitted_ is self.estimator or classes <= 2:
+            return self.fitted_.predict_proba(X)
+        booster, step = self.fitted_.booster_, ceil(TREES_AT_ONCE / classes)
+        parts = (
+            booster.predict(X, start, step, raw_score=True, num_threads=1)
+            for start in range(0, booster.current_iteration(), step)
+        )
+        return softmax(sum(parts), axis=1)
 
     def _given(self, X: Any) -> Any:
         # LightGBM refuses some columns' names.

@@ -17,7 +17,7 @@ from rowleak.core.model import Bools, Floats, Ints
 from rowleak.core.threads import thread_pool
 
 BLOCK, NARROW = 256, 64
-DENSE_CELLS = 3_000_000
+DENSE_CELLS = 6_000_000
 # For the worst case of rounding in single precision. Measured errors are then under 0.2%.
 MOST_ROUNDING = 0.5
 # Seconds on one core for each multiplication and addition.

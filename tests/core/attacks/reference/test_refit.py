@@ -131,3 +131,10 @@ def test_a_reference_booster_takes_no_wild_step_for_a_rare_class():
         for each in (own, quickest_recipe(own))
     )
     assert tame <= 4 < wild
+
+
+def test_many_classes_are_predicted_a_few_trees_at_a_time_with_the_same_result():
+    rows = np.random.default_rng(0).normal(size=(400, 3))
+    quick = quickest_recipe(HistGradientBoostingClassifier(max_iter=30))
+    quick.fit(rows, np.digitize(rows[:, 0] + rows[:, 1], [-1, 0, 1]))
+    assert quick.predict_proba(rows) == pytest.approx(quick.fitted_.predict_proba(rows), rel=1e-9)
