@@ -58,7 +58,7 @@ class ByLightGBM(BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Any:
         """As any classifier's."""
-        X, classes = self._given(X), len(self.classes_)
+        X, classes = self._given(X), len(self.fitted_.classes_)
         if self.fitted_ is self.estimator or classes <= 2:
             return self.fitted_.predict_proba(X)
         booster, step = self.fitted_.booster_, ceil(TREES_AT_ONCE / classes)
