@@ -372,7 +372,7 @@ class Guarantee(Record):
             f"it with an AUC above {auc}, or identify more than {tpr} of those who did at 1% "
             f"mistakes (μ = {self.mu:g}; ε = {self.epsilon:g} at δ = {self.delta:g}). This holds "
             "if the rows are as collected, and the list of columns was not chosen by looking at "
-            "them. Each row counts as a person, unless a column says whose it is."
+            "them. Each distinct row counts as a person, unless a column says whose it is."
         )
 
 

@@ -2,6 +2,7 @@
 
 import time
 
+import numpy as np
 import pandas as pd
 
 from rowleak.core.repair.rows import TrainingRows
@@ -10,10 +11,15 @@ from rowleak.core.repair.training import train_privately
 
 
 def timed_training(
-    table: pd.DataFrame, mu: float, *, classifies: bool, named_by: str | None = None
+    table: pd.DataFrame, mu: float, *, classifies: bool, named: bool = False
 ) -> tuple[str, float]:
-    """The file for a table whose label is `target`, as a repair trains it, and the CPU seconds."""
-    rows = TrainingRows(table.drop(columns="target"), table["target"], named_by=named_by)
+    """The file for a table whose label is `target`, as a repair trains it, and the CPU seconds.
+
+    With `named`, each row is a person, as if a `person_column` said so.
+    """
+    rows = TrainingRows(
+        table.drop(columns="target"), table["target"], named=np.full(len(table), named)
+    )
     start = time.process_time()
     model, _ = train_privately(rows, mu, classifies=classifies)
     return write(model), time.process_time() - start

@@ -13,7 +13,7 @@ def main() -> None:
             adult.sample(rows, replace=True, random_state=0),
             0.74,
             classifies=True,
-            named_by="person_column",
+            named=True,
         )[1]
         for rows in (100_000, 1_000_000)
     )

@@ -37,6 +37,8 @@ HARD = ("churn", "phoneme", "adult")
 TUNED = ("german_credit", "telco_churn", *HARD)
 # The learner's constants were chosen without these.
 UNSEEN = ("breast_cancer", "fair", "anes96", "modechoice", "diabetes", "randhie", "digits")
+# Many of their rows are equal, so a repair needs telling that each is a person.
+ALIKE = ("fair", "randhie")
 TASKS = dict.fromkeys([*TUNED, "insurance", "wine_quality", *UNSEEN], "binary")
 TASKS |= dict.fromkeys(["insurance", "diabetes", "randhie"], "regression")
 TASKS |= dict.fromkeys(["wine_quality", "digits"], "multiclass")
@@ -119,13 +121,11 @@ def measure(name: str, split: int, draws: int, with_peer: bool) -> dict[str, flo
         model.fit(features[: len(train)], train["target"])
         outputs = (model.predict if regresses else model.predict_proba)(features[len(train) :])
         row[title] = score(task, test["target"], outputs, classes)
-    # Many rows of randhie are identical, so a repair needs telling that each is a person.
-    named_by = "person_column" if name == "randhie" else None
     for mu in MUS:
         scores = []
         for _ in range(draws):
             text, row["seconds"] = timed_training(
-                train, mu, classifies=not regresses, named_by=named_by
+                train, mu, classifies=not regresses, named=name in ALIKE
             )
             ours = RepairedModel(text).predict(test)
             scores.append(score(task, test["target"], ours.values, np.array(ours.classes)))

@@ -42,21 +42,23 @@ def not_private(problem: str) -> InputError:
 
 
 def refuse_fitted(
-    columns: pd.DataFrame, label: "pd.Series[Any]", members: Bools, people: Ints | None
+    columns: pd.DataFrame, label: "pd.Series[Any]", members: Bools, people: Ints | None, named: bool
 ) -> None:
     """Raise if a column shows the trace of a fitted step.
 
     The step may have been fitted on the members or on all rows, before or after any rows were
-    duplicated, so each of those populations is tested.
+    duplicated, so each of those populations is tested. `named` says that equal rows can be of
+    different people.
     """
     for name, column in columns.items():
         _refuse_rounded_or_binned(str(name), column)
     codes, classes = coded(label)
     binary = len(classes) == 2
     targets = codes.astype(np.float64) if binary else as_floats(label)
-    people = np.arange(len(label)) if people is None else people
     cells = {str(name): as_floats(column) for name, column in columns.items()}
     row_ids = combinations([numbered(column) for _, column in columns.items()], len(label))
+    if people is None:
+        people = np.arange(len(label)) if named else row_ids
     distinct = ~pd.Series(row_ids).duplicated().to_numpy()
     everyone = np.ones_like(members)
     populations = {one.tobytes(): one for one in (members, everyone, members & distinct, distinct)}

@@ -15,13 +15,12 @@ from rowleak.core.models.unrun import adapt_any
 from rowleak.core.options import FIT_OPTIONS, RepairOptions, build
 from rowleak.core.repair.comparison import Comparison, Tested
 from rowleak.core.repair.constraints import read_constraints
-from rowleak.core.repair.copies import repeated_rows
 from rowleak.core.repair.decisions import decide, weighted
 from rowleak.core.repair.guarantee import guarantee_of, lowest_risk_avoided, mu_below
 from rowleak.core.repair.held_out import read_answers
 from rowleak.core.repair.intent import read_intent
 from rowleak.core.repair.model import RepairedModel
-from rowleak.core.repair.rows import TrainingRows, original_inputs, training_rows
+from rowleak.core.repair.rows import original_inputs, training_rows
 from rowleak.core.repair.text import write
 from rowleak.core.repair.training import train_privately
 from rowleak.core.result import Repair, TrainingRecord
@@ -174,7 +173,7 @@ def repair(
     )
     notes = [*decisions.notes, *constraints.caveats(private.columns)]
     notes += _fit_notes(options)
-    notes += _premises(collected, rows, copies)
+    notes += _premises(collected, options.person_column, copies)
     if isinstance(original, Transformed | Dummies):
         notes.append("Check the serving code: give it raw rows, without the preprocessor.")
     record.summary = comparison.summary(record, notes)
@@ -214,17 +213,14 @@ def _fit_notes(options: RepairOptions) -> Iterator[str]:
         )
 
 
-def _premises(collected: list[str], rows: TrainingRows, copies: int) -> Iterator[str]:
+def _premises(collected: list[str], person_column: str | None, copies: int) -> Iterator[str]:
     """Sentences for the summary on what the guarantee assumes about the rows."""
     if collected:
         yield f"The ceiling rests on your word that nothing was fitted in {listing(collected)}."
+    if person_column:
+        yield f"The ceiling rests on your word that {person_column!r} says whose each row is."
     if copies:
         yield (
             f"Rows left out as copies of others: {copies:,}. If they are different people, name a "
             "column that says so in person_column."
-        )
-    elif rows.people is None and (repeats := repeated_rows(rows)):
-        yield (
-            f"Rows that equal an earlier one, and count as other people: {repeats:,}. If any were "
-            "made by oversampling, the ceiling does not hold for them."
         )

@@ -18,8 +18,8 @@ from rowleak.core.repair.budget import FEWEST_PEOPLE
 from rowleak.core.repair.dummies import lone_columns, refuse_nearly_constant, with_sources
 from rowleak.core.repair.fitted import refuse_fitted
 from rowleak.core.repair.spelling import as_floats
-from rowleak.core.runtime.arrays import Ints
-from rowleak.core.table.columns import select_features
+from rowleak.core.runtime.arrays import Bools, Ints
+from rowleak.core.table.columns import comparable, select_features
 from rowleak.core.table.dummies import Dummies
 from rowleak.core.table.people import number_people
 from rowleak.core.table.roles import read_columns
@@ -36,17 +36,17 @@ class TrainingRows:
     label: "pd.Series[Any]"
     # Numbers each row's person, or is None if each row is one.
     people: Ints | None = None
-    # The name of the option that identifies people, if one was given.
-    named_by: str | None = None
+    # Whether `person_column` says whose each row is, or None if there is no such column.
+    named: Bools | None = None
     # The columns that are 0 for some people and not for others, judged by the whole table.
     flags: Sequence[str] = ()
 
     def take(self, at: Ints) -> Self:
         """The rows at these positions."""
         people = None if self.people is None else number_people(pd.Series(self.people[at]))
-        return replace(
-            self, features=self.features.iloc[at], label=self.label.iloc[at], people=people
-        )
+        named = None if self.named is None else self.named[at]
+        features, label = self.features.iloc[at], self.label.iloc[at]
+        return replace(self, features=features, label=label, people=people, named=named)
 
 
 def training_rows(
@@ -62,6 +62,9 @@ def training_rows(
     assert columns.member is not None and columns.label is not None
     rows = columns.member & ~columns.blank_label
     people = None if columns.person is None else number_people(columns.person)
+    named = None
+    if options.person_column:
+        named = comparable(table[options.person_column]).notna().to_numpy()
     claimed = {getattr(options, role) for role in ROLES}
     free = [name for name in table.columns if name not in claimed]
     inputs = with_sources(original_inputs(original, table, options), table, free)
@@ -73,11 +76,10 @@ def training_rows(
     unvouched = [name for name in inputs if name not in collected]
     lone = lone_columns(table[unvouched])
     unvouched += [name for name in [str(options.label_column)] if name not in collected]
-    refuse_fitted(table[unvouched], columns.label, columns.member, people)
+    refuse_fitted(table[unvouched], columns.label, columns.member, people, named is not None)
     if original is None and not classifies:
         _refuse_stray_labels(columns.label[rows])
-    named_by = next((one for one in ("person_column", "id_column") if getattr(options, one)), None)
-    everyone = TrainingRows(table[inputs], columns.label, people, named_by, lone)
+    everyone = TrainingRows(table[inputs], columns.label, people, named, lone)
     return everyone.take(np.flatnonzero(rows))
 
 

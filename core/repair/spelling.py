@@ -40,7 +40,12 @@ def numbered(column: "pd.Series[Any]") -> Ints:
     """A non-negative integer code for each cell. Equal values share a code."""
     if column.dtype.kind in "biufmM":
         return np.asarray(pd.factorize(column)[0] + 1)
-    return coded(column)[0] + 1
+    codes, cells = _distinct(column)
+    # Unlike in `coded`, a value that cannot be listed, such as infinity, differs from a blank.
+    values = [_value(cell) for cell in cells]
+    keys = [one if isinstance(one, int | float | str | None) else (repr(one),) for one in values]
+    code_of = {key: code for code, key in enumerate(dict.fromkeys([None, *keys]))}
+    return np.array([*(code_of[key] for key in keys), 0])[codes]
 
 
 def combinations(columns: list[Ints], rows: int) -> Ints:

@@ -28,11 +28,8 @@ def train_privately(
     of the job's seed and of each other. Only tests replace it or `sampler`. `settings` go to
     `boosting.train`.
     """
-    sampler = sampler or noise.secure
-    vote = Budget(mu, None, sampler, generator())
-    kept = without_copies(rows, vote, classifies=classifies)
+    kept = without_copies(rows, classifies=classifies)
     refuse_rare_flags(kept.features[list(kept.flags)], kept.people)
-    budget = Budget(mu, kept.people, sampler, generator())
-    budget.left = vote.left
+    budget = Budget(mu, kept.people, sampler or noise.secure, generator())
     model = train(kept.features, kept.label, budget, generator(), classifies=classifies, **settings)
     return model, len(rows.label) - len(kept.label)

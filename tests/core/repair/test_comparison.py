@@ -140,10 +140,10 @@ def test_an_original_on_another_scale_is_pointed_out(case):
     assert "the original answers on another scale" in summary
 
 
-@pytest.mark.parametrize("named", [{}, {"id_column": "id"}])
-def test_equal_rows_that_count_as_people_are_pointed_out(case, named):
+def test_equal_rows_count_as_people_only_on_the_users_word(case):
     table = case[1][["y", "member"]].assign(band=case[1]["age"].round().clip(-2, 2), id=range(3000))
     original = LogisticRegression().fit(table[["band"]][:2000], table["y"][:2000])
-    done = repair(original, table, member_column="member", **OPTIONS, **named)
-    repeats = table[["band", "y"]][:2000].duplicated().sum()
-    assert f"count as other people: {repeats:,}." in done.audit.result.repair.summary
+    with pytest.raises(InputError, match="Name in person_column"):
+        repair(original, table, member_column="member", id_column="id", **OPTIONS)
+    done = repair(original, table, member_column="member", person_column="id", **OPTIONS)
+    assert "your word that 'id' says whose each row is" in done.audit.result.repair.summary

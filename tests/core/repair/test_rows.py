@@ -118,14 +118,14 @@ def through_a_file(tmp_path):
 
 @pytest.fixture
 def repaired(through_a_file):
-    def repaired(table, sampler=None, sep=",", mark=".", original=None):
+    def repaired(table, sampler=None, sep=",", mark=".", original=None, **options):
         text = table.to_csv(index=False, sep=sep)
         if original is None:
             read = pd.read_csv(io.StringIO(text), sep=sep, decimal=mark)
             original = Original(read.drop(columns=["y", "unused"], errors="ignore"))
 
         def work(model, frame, *, by_cell, **arguments):
-            return trained_on(model, by_cell, sampler)
+            return trained_on(model, by_cell, sampler, **options)
 
         return through_a_file(text, original, work, trains=True)
 
@@ -179,7 +179,8 @@ def test_a_later_audit_reads_the_cells_as_the_repair_did(repaired, through_a_fil
     flags = np.arange(600) % 3 > 0
     table = pd.DataFrame({"x": np.where(flags, *values), "y": flags})
     original = make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(table[["x"]], flags)
-    model = RepairedModel(repaired(table, original=adapt(original)))
+    named = table.assign(who=table.index)
+    model = RepairedModel(repaired(named, original=adapt(original), person_column="who"))
     expected = model.predict(table).values
     assert expected[1, 1] > 0.9 > 0.1 > expected[0, 1]
     text = table.to_csv(index=False) + "5+,True\n"
@@ -226,10 +227,19 @@ def test_copies_of_the_rare_class_never_list_their_postcodes(postcodes, ages, id
         assert (people[lists(text)["postcode"]] >= 10).all()
 
 
-def test_copied_rows_give_the_file_of_the_rows_as_collected():
+def test_people_who_were_numbered_after_copying_are_refused():
+    table = oversampled(1500).assign(age=lambda table: 18 + table.index % 997 / 10)
+    with pytest.raises(InputError, match="look like copies"):
+        replacement(table.assign(who=range(len(table))), person_column="who")
+
+
+@pytest.mark.parametrize("options", [{}, {"id_column": "id"}])
+def test_copied_rows_give_the_file_of_the_rows_as_collected(options):
     table = numbers(7).assign(debt=numbers(8).income)
     copied = pd.concat([table, *[table[table.y == 1]] * 4], ignore_index=True)
-    assert replacement(copied) == replacement(table)
+    if options:
+        copied["id"] = copied.index
+    assert replacement(copied, **options) == replacement(table)
 
 
 def with_dummies(table, **how):
@@ -375,48 +385,6 @@ def test_a_column_that_the_user_vouches_for_is_taken():
     record = rowleak.repair(model, table[:600], table[600:], **options).repair
     assert record.columns == ["income", "allergy"]
     assert "your word that nothing was fitted in 'allergy'" in record.summary
-
-
-def alike_people(rate):
-    rng = np.random.default_rng(21)
-    table = pd.DataFrame(rng.integers(0, 8, (20_000, 4)), columns=list("abcd"))
-    return table.assign(y=rng.random(20_000) < rate)
-
-
-@pytest.mark.parametrize("rate", [0.01, 0.4])
-def test_people_who_are_alike_by_chance_all_count(rate):
-    table, options = alike_people(rate), FrameOptions(label_column="y")
-    rows = training_rows(Original(table[list("abcd")]), table, options, classifies=True)
-    sampler = noise.insecure(np.random.default_rng(0))
-    assert train_privately(rows, 0.74, classifies=True, sampler=sampler)[1] == 0
-
-
-def test_alike_people_who_never_differ_in_label_must_be_named():
-    table = alike_people(0).assign(y=lambda table: table.a > 3)
-    with pytest.raises(InputError, match="whether they are copies or alike people"):
-        replacement(table)
-    assert replacement(table.assign(who=table.index), person_column="who")
-
-
-def test_people_who_were_numbered_after_copying_are_refused():
-    table = oversampled(1500).assign(age=lambda table: 18 + table.index % 997 / 10)
-    with pytest.raises(InputError, match="look like copies"):
-        replacement(table.assign(who=range(len(table))), person_column="who")
-
-
-def test_oversampling_shows_where_there_are_few_combinations():
-    rng = np.random.default_rng(22)
-    table = pd.DataFrame(rng.integers(0, 3, (4000, 3)), columns=list("abc"))
-    table["y"] = np.arange(4000) < 1000
-    with pytest.raises(InputError, match="look like copies"):
-        replacement(pd.concat([table, table[:1000].sample(2000, replace=True, random_state=rng)]))
-
-
-def test_a_little_oversampling_shows_under_ids_that_came_after_it():
-    table = numbers(23).assign(debt=numbers(24).income, rent=numbers(25).income)
-    table = pd.concat([table, table[table.y == 1][:40]], ignore_index=True)
-    with pytest.raises(InputError, match="look like copies"):
-        replacement(table.assign(id=table.index), id_column="id")
 
 
 @pytest.mark.parametrize("audits", [True, False])
