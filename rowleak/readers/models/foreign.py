@@ -23,7 +23,12 @@ _SAVED_MODEL = (
 )
 _PICKLED_KERAS = 'a pickled Keras model. Upload what model.save("model.keras") writes.'
 # By the name of a file in a zip archive.
-_MEMBERS = {"data.pkl": _PYTORCH, "model.ini": _H2O, "saved_model.pb": _SAVED_MODEL}
+_MEMBERS = {
+    "data.pkl": _PYTORCH,
+    "archive_format": _PYTORCH,
+    "model.ini": _H2O,
+    "saved_model.pb": _SAVED_MODEL,
+}
 # By the first bytes.
 _STARTS = {
     # The number that torch.save wrote first, before it wrote zip archives.
