@@ -111,6 +111,6 @@ CLAIMS = {
     "BaseMultilayerPerceptron BernoulliRBM": """
         hidden_layer_sizes -coefs_ -intercepts_ -_best_coefs -_best_intercepts -_optimizer
         loss_curve_ validation_scores_ -components_ -intercept_hidden_ -intercept_visible_
-        -h_samples_
+        -h_samples_ -_coef_indptr -_intercept_indptr
     """,
 }
