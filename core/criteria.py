@@ -232,6 +232,19 @@ CONTROL_MIN_LIKENESS = 0.7
 # non-members, and over 0.5 if half of them trained the model. Set on the first set.
 CONTROL_MAX_RESIDUAL_COSINE = 0.4
 
+# --- The `attacks` check: weights and offsets that show in a recorded loss ---
+
+# Relative error of a loss that was added up in single precision. Chosen by hand.
+RECORDED_LOSS_ROUNDING = 1e-5
+# Absolute error of the losses for which CatBoost approximates exp and log, for labels up to 1.
+# Chosen by hand, above the errors of models with no baseline.
+CATBOOST_LOSS_ERROR = 2e-4
+# Absolute error of a leaf's value in CatBoost's first tree, before shrinkage. Chosen likewise.
+CATBOOST_LEAF_ERROR = 1e-6
+# Multiple of its copies' root mean square by which a network's loss curve may depart from what
+# unweighted members give. Chosen by hand.
+LOSS_CURVE_FACTOR = 4.0
+
 # --- The `whole_file` check, and matching a file's contents against the table ---
 
 # Squared separation (d-prime) that unread numbers may give. Against k means over n rows, a share p

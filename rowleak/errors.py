@@ -75,6 +75,15 @@ class OverBudgetError(NotApplicableError):
     code = "over_budget"
 
 
+class NeedsExtraError(NotApplicableError):
+    """Some work applies to this model, but needs an extra that is not installed."""
+
+    code = "missing_library"
+
+    def __init__(self, extra: str, *, purpose: str) -> None:
+        super().__init__(f"{purpose} needs the {extra} extra. Install it with: pip install {extra}")
+
+
 class EndpointError(RowleakError):
     """A deployed model did not give usable answers."""
 

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rowleak.core.references.control import Control
-from rowleak.core.runtime.arrays import Floats
+from rowleak.core.runtime.arrays import Bools, Floats
 from rowleak.core.runtime.resources import Resources
 from rowleak.core.table.evidence import Evidence
 
@@ -39,6 +39,9 @@ class Finding:
     control: Control | None = None
     # For a file attack, its AUC on copies of the model. Far less on the model fails `control`.
     expected_auc: float = 0.5
+    # For the `attacks` check. Given the true members, each says whether the model differs from its
+    # copies as one does that was fitted with sample weights.
+    tests_of_weights: tuple[Callable[[Bools], bool], ...] = ()
     # What the scores mean, which decides how later attacks use them:
     #   rank       Only their order matters. No later attack uses them.
     #   log_ratio  Log likelihood ratios of membership. Later attacks add them to their prior.

@@ -57,6 +57,7 @@ def imbalance(evidence: Evidence, member: Bools) -> RecordsCheck:
                     lacking = lacks_weights(read, given, member & ~unseen, classes, trees)
             has_trees = True
             verified |= not found and records.confirmed()
+    lacking = lacking or _parts_lack_arguments(evidence, member & ~unseen)
     fault = None if has_trees else _by_row_count(evidence, member)
     return RecordsCheck(verified, fault.value if fault else None, lacks_weights=lacking)
 
@@ -73,6 +74,16 @@ def counts_only_members(evidence: Evidence, member: Bools) -> bool:
             ensemble = read(1)
             counts += [] if ensemble.sizes_are_weights else [ensemble.trained_on]
     return bool(0 < max(counts, default=0) < (member.sum() + len(member)) / 2)
+
+
+def _parts_lack_arguments(evidence: Evidence, member: Bools) -> bool:
+    """Whether a part that was fitted on all the members shows weights or offsets not given."""
+    with quietly():
+        return any(
+            part.lacks_arguments(member, evidence.fit_arguments)
+            for part in contents(evidence)
+            if part.lacks_arguments and part.share == 1 and not part.altered
+        )
 
 
 def _by_row_count(evidence: Evidence, member: Bools) -> Imbalance | None:

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from rowleak.core.attacks.running import Attempts
 from rowleak.core.checks import conclude
+from rowleak.core.checks.lacking_weights import LACKS_WEIGHTS
 from rowleak.core.result import Check, FilePart
+from rowleak.core.runtime.arrays import Bools
 
 MOST_PARTS_NAMED = 3
 NO_FILE = Check(
@@ -25,6 +27,13 @@ def check_attacks(attempts: Attempts, names: Sequence[str]) -> Check:
                 yield from (f"{name}: {gap}" for gap in attempts.findings[name].gaps)
 
     return conclude("attacks", [" ".join(faults())], otherwise="Every attack that applies ran.")
+
+
+def check_copies_weights(attempts: Attempts, member: Bools) -> Check | None:
+    """A failed `attacks` check, if an attack's copies show that the model had sample weights."""
+    tests = (test for found in attempts.findings.values() for test in found.tests_of_weights)
+    lacking = any(test(member) for test in tests)
+    return Check(name="attacks", passed=False, detail=LACKS_WEIGHTS) if lacking else None
 
 
 def check_whole_file(parts: Sequence[FilePart]) -> Check:

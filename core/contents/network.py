@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import expit, log_softmax, ndtr, softmax
+from scipy.special import expit, log_softmax, ndtr, softmax, xlogy
 
 from rowleak.core.runtime.arrays import Floats
 
@@ -120,6 +120,8 @@ class Training:
     weighted_mean: bool = False
     # False where the penalty is unknown, so that the attack must estimate it.
     penalty_known: bool = True
+    # The objective's mean over each epoch's batches. For L-BFGS, only its last value.
+    losses: Sequence[float] = ()
 
 
 @dataclass(frozen=True)
@@ -177,6 +179,11 @@ class Network:
         layers = [replace(x, weights=changed(x.weights), bias=changed(x.bias)) for x in self.layers]
         return replace(self, layers=tuple(layers), training=replace(self.training, **training))
 
+    def penalty(self) -> float:
+        """The penalty's part of the objective."""
+        terms = (a.l2 / 2 * a.values**2 + a.l1 * np.abs(a.values) for a in self.parameters)
+        return float(sum(map(np.sum, terms)))
+
     def forward(self, inputs: Floats) -> Floats:
         """The last layer's outputs, of shape (n_rows, n_outputs): logits, for a classifier."""
         for layer in self.layers:
@@ -193,7 +200,7 @@ class Network:
         if self.loss == "cross_entropy":
             return (np.logaddexp(z, 0) - y * z)[:, 0], expit(z) - y
         if self.loss == "poisson":
-            return (np.exp(z) - y * z)[:, 0], np.exp(z) - y
+            return (np.exp(z) - y * z + xlogy(y, np.abs(y)) - y)[:, 0], np.exp(z) - y
         if self.loss == "absolute":
             return np.abs(z - y)[:, 0], np.sign(z - y)
         return (z - y)[:, 0] ** 2 / 2, z - y

@@ -139,6 +139,8 @@ class Part:
     total_weight: float | None = None
     # Describes the part again, where its `sums` depend on weights or offsets that the file omits.
     under: "Callable[[FitArguments], Part] | None" = None
+    # Given the true members, whether its record of training shows other weights or offsets.
+    lacks_arguments: Callable[[NDArray[np.bool_], FitArguments], bool] | None = None
     # How many learnt numbers no attack reads. Each is an aggregate of many rows, such as a mean, so
     # a few of them cannot reveal much.
     unread_numbers: int = 0

@@ -11,7 +11,12 @@ from rowleak.core.assessments.verdict import join_sentences
 from rowleak.core.attacks.running import Attempts
 from rowleak.core.checks import ID_COLUMN, LABEL_COLUMN, least_level, naming
 from rowleak.core.checks.control import check_control, check_file_control
-from rowleak.core.checks.coverage import NO_FILE, check_attacks, check_whole_file
+from rowleak.core.checks.coverage import (
+    NO_FILE,
+    check_attacks,
+    check_copies_weights,
+    check_whole_file,
+)
 from rowleak.core.checks.proof import COVERED, ON_RECORD, Proof
 from rowleak.core.checks.sides import Sides, check_sides
 from rowleak.core.checks.training import Training, check_training
@@ -136,7 +141,7 @@ class Judge:
             if proof.guarantee
             else check_training(evidence, truth.member, swapped=self.evaluation.looks_swapped)
         )
-        self._weakened = training.weakened
+        self._weakened = training.weakened or check_copies_weights(self._attempts, truth.member)
         control = check_control(
             self._control,
             evidence,

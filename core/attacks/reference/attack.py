@@ -23,7 +23,7 @@ from rowleak.core.references.training import RefitError, Trained, Work, require_
 from rowleak.core.runtime.arrays import Floats, Ints
 from rowleak.core.runtime.threads import one_thread
 from rowleak.core.table.evidence import Evidence
-from rowleak.errors import NotApplicableError
+from rowleak.errors import NeedsExtraError, NotApplicableError
 
 FEWEST_ROWS = 20
 ROWS_AT_ONCE = 20_000
@@ -48,7 +48,7 @@ def reference(evidence: Evidence, context: Context) -> Finding:
 
 def _attack(evidence: Evidence, context: Context) -> Finding:
     plain = _plain_recipe(evidence)
-    own, why_not = _own_recipe(evidence)
+    own, why_not, has_recipe = _own_recipe(evidence)
     shape = Shape.of(plain.matrix, evidence.member_count, len(plain.classes))
     budget = context.budget_seconds
     require_budget(shape, cost.reference_seconds(None, shape), budget)
@@ -84,7 +84,7 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
     weights = FitArguments(evidence.fit_arguments.weights)
     if own and learner is None and weights.given() and not fit_keywords(own.estimator, weights):
         notes = ("The model's fit takes no sample weights, so the references had none.",)
-    gaps = [why_not] if own is not None and learner is not None else []
+    gaps = [why_not] if has_recipe and learner is not None else []
     fit, references = signals.own_target[0], trained.references
     return Finding(
         hedge(scores, fit, trust),
@@ -136,25 +136,29 @@ def _plain_recipe(evidence: Evidence) -> Trainer:
     return Trainer(None, matrix, labels, kind, classes, fit_arguments=weights)
 
 
-def _own_recipe(evidence: Evidence) -> tuple[Trainer | None, str]:
-    """The model's own training recipe and "", or None and the reason why it is unknown."""
+def _own_recipe(evidence: Evidence) -> tuple[Trainer | None, str, bool]:
+    """The model's own training recipe, or None and the reason. Then whether it records one."""
     if evidence.model is None:
-        return None, "The table holds predictions, with no model to train again."
+        return None, "The table holds predictions, with no model to train again.", False
     try:
         estimator = quickest_recipe(evidence.model.unfitted_estimator(), evidence.fit_arguments)
     except NotApplicableError as error:
-        return None, error.message
+        return None, error.message, isinstance(error, NeedsExtraError)
     matrix = refit_of(estimator).quickest_form(estimator, evidence.model.matrix(evidence.features))
     predictions = evidence.predictions
-    return Trainer(
-        estimator,
-        matrix,
-        evidence.labels,
-        predictions.kind,
-        predictions.classes,
-        evidence.people,
-        evidence.fit_arguments,
-    ), ""
+    return (
+        Trainer(
+            estimator,
+            matrix,
+            evidence.labels,
+            predictions.kind,
+            predictions.classes,
+            evidence.people,
+            evidence.fit_arguments,
+        ),
+        "",
+        True,
+    )
 
 
 def _too_few(trained: Trained) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The weights attack: solves each network's equations, and learns from copies what that shows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from rowleak.core.attacks.weights import recipe
 from rowleak.core.attacks.weights.combining import Combined, combine
 from rowleak.core.attacks.weights.copies import train_copy
 from rowleak.core.attacks.weights.exact import exact_seconds
+from rowleak.core.attacks.weights.loss_curve import LossCurve, shows_weights
 from rowleak.core.attacks.weights.readings import readings
 from rowleak.core.contents.network import Network
 from rowleak.core.contents.parts import Part
@@ -60,6 +62,7 @@ class Read:
     combined: Combined
     parameters: dict[str, Any]
     gaps: list[str]
+    shows_weights: Callable[[Bools], bool] | None
 
 
 def weights(evidence: Evidence, context: Context) -> Finding:
@@ -110,6 +113,7 @@ def weights(evidence: Evidence, context: Context) -> Finding:
         scale="log_odds",
         sums_by_part=sizes,
         expected_auc=max(one.combined.aucs[1] for one in read),
+        tests_of_weights=tuple(one.shows_weights for one in read if one.shows_weights),
     )
 
 
@@ -132,10 +136,10 @@ def _read(part: Part, evidence: Evidence, work: Work, *, until: float) -> Read:
     inside, chances = _subsets(evidence, count, work)
     jobs = list(zip(inside, work.seeds(count), strict=True))
     copy = partial(_copy_readings, network, inputs, chances, exact=exact)
-    found = list(work.map(copy, jobs, until=0.95 * until))
-    if any(one is None for one in found):
+    found = [one for one in work.map(copy, jobs, until=0.95 * until) if one is not None]
+    if len(found) < count:
         raise OverBudgetError(DIVERGED)
-    copies = np.array(found)
+    copies = np.array([one[0] for one in found])
     target = readings(network, inputs, member_chances(evidence), exact=exact)
     combined = combine(target, copies, inside, chances, work.rng)
     likeness = _likeness(target[:, 0], copies[:, :, 0])
@@ -155,7 +159,11 @@ def _read(part: Part, evidence: Evidence, work: Work, *, until: float) -> Read:
         "copies_auc": round(combined.aucs[1], 3),
         "trust": combined.trust,
     }
-    return Read(combined, parameters, gaps)
+    # The record is of the members only if each of them trained the network, as they are.
+    plain = part.share == 1 and not part.altered and network.sample_weights is None
+    curve = LossCurve.of(network, inputs) if plain else None
+    usual = np.array([one[1] for one in found])
+    return Read(combined, parameters, gaps, partial(shows_weights, curve, usual) if curve else None)
 
 
 def _as_fitted(network: Network, share: float, evidence: Evidence) -> Network:
@@ -233,12 +241,16 @@ def _subsets(evidence: Evidence, count: int, work: Work) -> tuple[Bools, Floats]
 
 def _copy_readings(
     network: Network, inputs: Floats, chances: Floats, job: tuple[Bools, int], *, exact: bool
-) -> Singles | None:
+) -> tuple[Singles, Floats] | None:
+    """One copy's readings and its loss curve's departures. None if training diverged."""
     rng, members = np.random.default_rng(job[1]), np.flatnonzero(job[0])
     rows = rng.permutation(members)[: max(1, round(len(members) * network.training.share))]
     with np.errstate(all="ignore"):
-        copy = train_copy(network, inputs, rows, rng)
-        return None if copy is None else readings(copy, inputs, chances, exact=exact)
+        if (copy := train_copy(network, inputs, rows, rng)) is None:
+            return None
+        curve = LossCurve.of(copy, inputs)
+        departures = curve.departures(job[0]) if curve else np.zeros(2)
+        return readings(copy, inputs, chances, exact=exact), departures
 
 
 def _likeness(target: Singles, copies: Singles) -> float:

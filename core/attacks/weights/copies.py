@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,16 @@ def descend(
     arrays = copy.parameters
     means = [_kept_or_zeros(one.mean_gradient, one) for one in arrays]
     squares = [_kept_or_zeros(one.mean_square, one) for one in arrays]
+    losses, in_epoch, batches = list[float](), 0.0, ceil(len(members) / size)
+    copy = replace(copy, training=replace(training, losses=losses))
     for step, rows in enumerate(_batches(members, size, rng), start=1):
         masks = _dropout(copy, inputs.shape[1], len(rows), rng)
-        found = copy.gradients_at(inputs, rows, masks)[1]
+        by_row, found = copy.gradients_at(inputs, rows, masks)
+        if training.losses:
+            in_epoch += (by_row.sum() + len(rows) * copy.penalty()) / len(members)
+            if step % batches == 0:
+                losses.append(in_epoch)
+                in_epoch = 0.0
         for one, gradients, mean, square in zip(arrays, found, means, squares, strict=True):
             gradient = gradients.total() / len(rows) + one.penalty_gradient()
             mean += (1 - momentum) * (gradient - mean)
@@ -99,14 +107,14 @@ def _minimised(copy: Network, inputs: Floats, members: Ints, iterations: int) ->
         for one, values in zip(arrays, np.split(flat, ends), strict=True):
             one.values[...] = values.reshape(one.values.shape)
         losses, found = copy.gradients_at(inputs, members)
-        penalty = sum(np.sum(a.l2 / 2 * a.values**2 + a.l1 * np.abs(a.values)) for a in arrays)
         slopes = [one.total() / len(members) + one.parameter.penalty_gradient() for one in found]
-        return losses.mean(dtype=float) + penalty, np.concatenate(slopes, axis=None, dtype=float)
+        value = losses.mean(dtype=float) + copy.penalty()
+        return value, np.concatenate(slopes, axis=None, dtype=float)
 
     start = np.concatenate([one.values for one in arrays], axis=None, dtype=float)
     options = {"maxiter": iterations, "maxfun": 2 * iterations + 20}
-    objective(minimize(objective, start, method="L-BFGS-B", jac=True, options=options).x)
-    return copy
+    last = objective(minimize(objective, start, method="L-BFGS-B", jac=True, options=options).x)[0]
+    return replace(copy, training=replace(copy.training, losses=(last,)))
 
 
 def _initialised(network: Network, rng: np.random.Generator) -> Network:

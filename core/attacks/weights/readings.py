@@ -44,9 +44,7 @@ def readings(network: Network, inputs: Floats, chances: Floats, *, exact: bool) 
 
 def errors(network: Network, inputs: Floats) -> Floats:
     """How far each row's answer is from its label."""
-    losses, slopes = network.losses(network.forward(inputs), network.labels)
-    # A Poisson loss is not least at 0, but at a value that depends on the label.
-    return np.abs(slopes[:, 0]) if network.loss == "poisson" else losses
+    return network.losses(network.forward(inputs), network.labels)[0]
 
 
 def _rewound(network: Network) -> Network:

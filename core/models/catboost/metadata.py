@@ -41,8 +41,10 @@ def has_midway_borders(settings: Settings, rows: float) -> bool:
 
 def takes_one_newton_step(settings: Settings) -> bool:
     """Whether each leaf's value is one Newton step on the loss, and is not changed afterwards."""
-    return (
-        settings.get("leaf_estimation_iterations") == 1
-        and settings.get("leaf_estimation_method") == "Newton"
-        and not any(map(settings.get, ("model_shrink_rate", "monotone_constraints", "langevin")))
-    )
+    return settings.get("leaf_estimation_iterations") == 1 and takes_newton_steps(settings)
+
+
+def takes_newton_steps(settings: Settings) -> bool:
+    """Whether each leaf's value comes from Newton steps alone."""
+    changed = any(map(settings.get, ("model_shrink_rate", "monotone_constraints", "langevin")))
+    return settings.get("leaf_estimation_method") == "Newton" and not changed

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import catboost
@@ -12,16 +12,18 @@ from catboost import _catboost
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from rowleak.core.contents.fit_arguments import FitArguments
 from rowleak.core.contents.matching import column_of
 from rowleak.core.contents.parts import Part, Partitions, Received, StoredValues
 from rowleak.core.models import cells
+from rowleak.core.models.catboost.history import History, has_uneven_start
 from rowleak.core.models.catboost.leaves import read_catboost
 from rowleak.core.models.catboost.metadata import LOG_LINKS, ROUTINE, Settings
 from rowleak.core.models.catboost.structure import Structure, hashes_of
 from rowleak.core.models.fitting import add_offsets
 from rowleak.core.models.inputs import by_name
 from rowleak.core.models.model import Description, Inputs, LeafReader, Model, Predictions
-from rowleak.core.runtime.arrays import Floats, Ints
+from rowleak.core.runtime.arrays import Bools, Floats, Ints
 from rowleak.core.runtime.text import as_text
 from rowleak.errors import ModelError, NotApplicableError
 
@@ -178,7 +180,25 @@ class CatBoostModel(Model):
             tree_values=lambda: self._categories(received()),
             content={"metadata": added} if added else {},
             unread=unread,
+            lacks_arguments=None if unread else partial(self._lacks_arguments, received, labels),
         )
+
+    def _lacks_arguments(
+        self, received: Received, labels: Any, member: Bools, given: FitArguments
+    ) -> bool:
+        assert self._structure is not None
+        table, structure = received(), self._structure
+        trees, total = len(structure.trees), structure.total_weight
+        if not given.given() and has_uneven_start(self.wrapper, self._settings):
+            return True
+
+        def raw_after(rounds: int) -> Floats:
+            raw = self.wrapper.predict(table, "RawFormulaVal", ntree_end=rounds, thread_count=1)
+            return np.reshape(raw, (len(labels), -1))
+
+        metadata, plain = dict(self.wrapper.get_metadata()), structure.plain_trees
+        history = History(metadata, self._settings, labels, trees, plain, raw_after, total)
+        return history.lacks_arguments(member, given)
 
     def _categories(self, table: Any) -> Iterator[StoredValues]:
         """The table's categories whose hashes are in the file. Anyone can hash a guess."""

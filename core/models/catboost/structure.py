@@ -92,6 +92,17 @@ class Structure:
         return any(any(tree.get("leaf_weights", ())) or _weight(tree) for tree in self.trees)
 
     @property
+    def total_weight(self) -> float:
+        """The training rows' total weight, which is their number if they had none."""
+        return float(sum(self.trees[0].get("leaf_weights", ())) or _weight(self.trees[0]))
+
+    @property
+    def plain_trees(self) -> int:
+        """How many trees come before the first that splits on a target statistic."""
+        on_statistics = (at for at, tree in enumerate(self.trees) if "OnlineCtr" in str(tree))
+        return next(on_statistics, len(self.trees)) if self._counts else len(self.trees)
+
+    @property
     def borders(self) -> Thresholds:
         """By column of the table, the edges of the bins that a split or a combination uses."""
         # The border that sets missing values apart is the least or the greatest float32.

@@ -8,6 +8,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
 
+from rowleak.core.contents.fit_arguments import FitArguments
 from rowleak.core.contents.leaves.description import Ensemble, Sum, Tree
 from rowleak.core.contents.leaves.thresholds import Thresholds, between_float32_members
 from rowleak.core.contents.parts import Part
@@ -24,7 +26,8 @@ from rowleak.core.models.model import LeafReader, Predictions
 from rowleak.core.models.onnx.graph import array, classes_of
 from rowleak.core.models.onnx.model import OnnxModel
 from rowleak.core.models.onnx.trees import GraphTree, read_trees
-from rowleak.core.runtime.arrays import Floats
+from rowleak.core.runtime.arrays import Bools, Floats
+from rowleak.errors import NeedsExtraError
 
 LOSSES = ("RMSE", "Logloss", "MultiClass")
 INEXACT = (
@@ -63,7 +66,7 @@ class CatBoostExport(OnnxModel):
 
     def unfitted_estimator(self) -> Any:
         if find_spec("catboost") is None:
-            return super().unfitted_estimator()
+            raise NeedsExtraError("catboost", purpose="Training this CatBoost model again")
         from rowleak.core.models.catboost.model import unfitted
 
         node = next(one for one in self._graph.nodes if one.op_type.startswith("TreeEnsemble"))
@@ -82,7 +85,32 @@ class CatBoostExport(OnnxModel):
     def parts(self, features: pd.DataFrame, labels: Any) -> Iterator[Part]:
         yield from super().parts(features, labels)
         claimed = {"metadata": list(self._routine.values())}
-        yield Part("CatBoost settings", "graph", claimed=claimed, listed=False, predicts=False)
+        settings = Part("CatBoost settings", "graph", claimed=claimed, listed=False, predicts=False)
+        yield replace(settings, lacks_arguments=partial(self._lacks_arguments, features, labels))
+
+    def _lacks_arguments(
+        self, features: pd.DataFrame, labels: Any, member: Bools, given: FitArguments
+    ) -> bool:
+        # Without CatBoost, the `reference` attack fails the same check.
+        if find_spec("catboost") is None or (node := self._trees(labels)) is None:
+            return False
+        from rowleak.core.models.catboost.history import History
+
+        trees, base = read_trees(node), array(node, "base_values")
+        matrix = self._tensor(features, node.input[0]).astype(np.float64)
+        outputs = _outputs(trees, self._settings["loss_function"])
+
+        def raw_after(rounds: int) -> Floats:
+            total = np.sum([tree.values[tree.route(matrix)] for tree in trees[:rounds]], axis=0)
+            return np.asarray(total[:, -outputs:] + (base[-outputs:] if len(base) else 0))
+
+        history = History(self._routine, self._settings, labels, len(trees), len(trees), raw_after)
+        return history.lacks_arguments(member, given)
+
+
+def _outputs(trees: list[GraphTree], loss: str) -> int:
+    """How many raw scores a row has. They are the last columns of a tree's values."""
+    return int(trees[0].values.shape[1]) if loss.startswith("MultiClass") else 1
 
 
 def _read(node: Any, settings: Any, matrix: Floats, labels: Any, most_trees: int) -> Ensemble:
@@ -121,7 +149,7 @@ def _replayed(
 ) -> Iterator[Tree]:
     """Each tree's equations. Unlike other libraries, CatBoost uses the classes' whole Hessian."""
     loss = settings["loss_function"]
-    outputs = trees[0].values.shape[1] if loss == "MultiClass" else 1
+    outputs = _outputs(trees, loss)
     truth = labels[:, None] == np.arange(outputs) if outputs > 1 else labels[:, None]
     by_class = np.array(settings["class_weights"])
     weights = (by_class[labels] if len(by_class) else np.ones(len(labels)))[:, None]

@@ -1,5 +1,6 @@
 """scikit-learn's multi-layer perceptrons, as networks."""
 
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
@@ -39,11 +40,11 @@ def _perceptron(site: Site) -> Part:
 def _training(mlp: Any) -> tuple[Training, float]:
     """How it was trained, and its L2 penalty, which it adds to each batch's summed loss."""
     if mlp.solver == "lbfgs":
-        return Training(
-            "lbfgs", steps=max(mlp.n_iter_, 1), penalty_on_sum=True, weighted_mean=True
-        ), mlp.alpha
+        exact = Training("lbfgs", steps=max(mlp.n_iter_, 1), losses=(mlp.loss_,))
+        return replace(exact, penalty_on_sum=True, weighted_mean=True), mlp.alpha
     # `n_iter_` starts again with each call of `partial_fit`, and the curve does not.
-    epochs = max(len(getattr(mlp, "loss_curve_", ())), mlp.n_iter_, 1)
+    curve = tuple(getattr(mlp, "loss_curve_", ()))
+    epochs = max(len(curve), mlp.n_iter_, 1)
     rows = max(mlp.t_ // epochs, 1)
     batch = min(200 if mlp.batch_size == "auto" else mlp.batch_size, rows)
     batches, scores = ceil(rows / batch), getattr(mlp, "validation_scores_", None)
@@ -57,6 +58,8 @@ def _training(mlp: Any) -> tuple[Training, float]:
         steps_undone=int(len(scores) - 1 - np.argmax(scores)) * batches if scores else 0,
         weighted_mean=True,
         share=1 - mlp.validation_fraction * mlp.early_stopping,
+        # Each call of `partial_fit` may have had other rows.
+        losses=curve if len(curve) == mlp.n_iter_ else (),
     )
     return training, mlp.alpha * batches / rows
 
