@@ -30,7 +30,8 @@ from tests.data import DATA
 
 COLUMNS = {"label_column": "target", "member_column": "member"}
 OPTIONS = FrameOptions(**COLUMNS)
-VERSIONS, NULL_SERIES = 12, 40
+VERSIONS = 12
+NULL_SERIES = {"same model": 40, "never saw the rows": 40, "changing hold-out": 240}
 LEARNERS = {
     "forest": lambda seed: RandomForestClassifier(30, max_depth=5, random_state=seed),
     "booster": lambda seed: lightgbm.LGBMClassifier(
@@ -116,9 +117,9 @@ def null_series(kind: str, seed: int, pool: pd.DataFrame) -> list[tuple[Any, pd.
 def false_claims() -> None:
     """Any bound above this version's own level counts, even if a failed check would hide it."""
     pool = read(4000)
-    for kind in ("same model", "never saw the rows", "changing hold-out"):
+    for kind, count in NULL_SERIES.items():
         claims = 0
-        for seed in range(NULL_SERIES):
+        for seed in range(count):
             releases: list[Release] = []
             for place, (model, table) in enumerate(null_series(kind, seed, pool)):
                 attacks = ["error_sort", "answers", "leaf"]
@@ -130,7 +131,7 @@ def false_claims() -> None:
             )
             alone = level(done.result.verdict.lower_bounds)
             claims += level(together.kept.lower_bounds) > alone or any(changed)
-        print(f"{kind}: a false claim in {claims} of {NULL_SERIES} series", flush=True)
+        print(f"{kind}: a false claim in {claims} of {count} series", flush=True)
 
 
 def repaired() -> None:

@@ -4,6 +4,7 @@ They are compared with the people who trained none. Only rows that every version
 counted, since a missing score would itself tell a newcomer from a member.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
@@ -35,6 +36,9 @@ from rowleak.errors import InputError
 ENOUGH_OTHERS = round(1 / FPR[TPR])
 # The part of the assessment's time budget that goes to releases which were never audited.
 ATTACKING_SHARE = 0.8
+# This group gets one of so many equal shares of the chance of a false claim. The people who were
+# added or removed have the rest.
+SHARES = math.ceil(criteria.VERDICT_ALPHA / (criteria.VERDICT_ALPHA - criteria.CHANGES_ALPHA))
 
 NO_OTHERS = (
     "that takes people who trained none of the versions, drawn from the same population as the "
@@ -99,7 +103,7 @@ class Stayers:
             if access == "file" and not self._case.given.evidence.has_file:
                 found[access] = found["query"]
                 continue
-            each = [self._measure(releases[-n:], access, tests=len(runs)) for n in runs]
+            each = [self._measure(releases[-n:], access, tests=SHARES * len(runs)) for n in runs]
             # Whoever holds the file can also query it.
             worst = max([*each, *found.values()], key=lambda kept: RANK[kept.cohort.risk or ""])
             found[access] = replace(worst, rules_out_high=all(one.rules_out_high for one in each))

@@ -71,6 +71,8 @@ def test_the_same_model_again_adds_nothing(series):
     result = together(table, served([table] * 2)).result
     assert result.versions_together.kept.auc == pytest.approx(result.attacks["error_sort"].auc)
     assert result.verdict.assessment == "membership"
+    # The people who were added or removed take half of the chance of a false claim.
+    assert result.versions_together.kept.lower_bounds["auc"] < result.verdict.lower_bounds["auc"]
 
 
 def test_newcomers_to_the_hold_out_are_no_leak():
