@@ -1,11 +1,13 @@
 """The attacks on people who were added or removed: `python -m benchmarks.version_changes`."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
 import lightgbm
+import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
@@ -18,12 +20,13 @@ from sklearn.tree import DecisionTreeClassifier
 from rowleak.core import audit
 from rowleak.core.assessments.history import History, Release
 from rowleak.core.assessments.interface import Case
-from rowleak.core.assessments.versions.changes import Changes, assess_changes
+from rowleak.core.assessments.versions.changes import BY_TREES, Changes, assess_changes
 from rowleak.core.assessments.versions.comparing import (
     compare_answers,
     compare_gradients,
     compare_systems,
 )
+from rowleak.core.assessments.versions.counts import compare_counts
 from rowleak.core.assessments.versions.equations import read_systems
 from rowleak.core.assessments.versions.matching import Match, Matcher
 from rowleak.core.assessments.versions.pairs import pair_with
@@ -98,12 +101,16 @@ def aucs(old: Any, before: pd.DataFrame, new: Any, after: pd.DataFrame) -> dict[
         read_systems(version, SECONDS / 4) for version in (pair.old.evidence, pair.new.evidence)
     ]
     attacks = {"answers": compare_answers(pair.old, pair.new)}
-    members, changed = (pair.then.sum(), pair.now.sum()), len(match.removed)
+    members, changed = (pair.then.sum(), pair.now.sum()), int(np.sum(pair.then != pair.now))
     if found := compare_gradients(
         pair.old, pair.new, members=members, changed=changed, seconds=SECONDS
     ):
         attacks["gradients"] = found
     attacks |= compare_systems(systems[0], systems[1], changed)
+    if "leaves" in attacks:
+        change = pair.now.astype(np.intp) - pair.then
+        counts = compare_counts(pair.old.evidence, pair.new.evidence, change, SECONDS / 4)
+        attacks |= {kind: counts.narrow(attacks[kind]) for kind in BY_TREES if kind in attacks}
     return {name: roc_auc_score(pair.removed, each.removed) for name, each in attacks.items()}
 
 
@@ -112,21 +119,58 @@ def is_claim(changes: Changes) -> bool:
     return any(each["file"].risk in ("medium", "high") for each in (changes.added, changes.removed))
 
 
+def how_shown(changes: Changes) -> str:
+    """What the files show of the removed people: who they are, what they are like, or nothing."""
+    kinds = {each.kind for each in changes.disclosures if " removed since" in each.detail}
+    return "picked out" if kinds - {"small_cells"} else "branch or class" if kinds else "nothing"
+
+
 def erasures() -> None:
-    print("Adult, 8,000 rows: pairs with a disclosure, and each attack's mean AUC")
+    print("Adult, 8,000 rows: what the pairs show, and each attack's mean AUC")
     table = adult(8000, 1)
-    for kind, people, pairs in [
-        ("linear", 5, 20),
-        *((k, 1, 10) for k in ("linear", "tree", "booster")),
+    for kind, people, added, pairs in [
+        ("linear", 5, 0, 20),
+        *((k, 1, added, 10) for added in (0, 150) for k in ("linear", "tree", "booster")),
     ]:
-        old, claims, found = train(kind, table), 0, []
+        before = without(table, added, 0)
+        old, shown, passes, found = train(kind, before), Counter[str](), 0, []
         for seed in range(pairs):
-            after = without(table, people, seed)
+            after = table.drop(before.index.difference(without(before, people, seed).index))
             new = train(kind, after)
-            claims += is_claim(compare(old, table, new, after))
-            found.append(aucs(old, table, new, after))
+            changes = compare(old, before, new, after)
+            shown[how_shown(changes)] += 1
+            risks = {each["file"].risk for each in (changes.added, changes.removed)}
+            passes += risks <= {None, "none_found", "low"}
+            found.append(aucs(old, before, new, after))
         means = pd.DataFrame(found).mean().round(3).to_dict()
-        print(f"  {kind}, {people} removed: {claims} of {pairs}; {means}", flush=True)
+        print(f"  {kind}, {people} removed, {added} added: {dict(shown)}, {passes} pass; {means}")
+
+
+def look_alikes() -> None:
+    """Whether any attack could pick out the people whom ours leaves in a crowd."""
+    print("Crowds of one branch and class: erasing another of them gives the very same model")
+    table = adult(8000, 1)
+    features = table.drop(columns=["id", "member", "target"])
+    for kind in ("tree", "booster"):
+        old, same = train(kind, table), []
+        inputs = old[0].transform(features)
+        leaves = old[1].apply(inputs) if kind == "tree" else old[1].predict(inputs, pred_leaf=True)
+        crowds = table.groupby([*leaves.reshape(len(table), -1).T, "target"]).ngroup()[table.member]
+        for seed in range(10):
+            after = without(table, 1, seed)
+            new, [erased] = train(kind, after), table.index.difference(after.index)
+            if how_shown(compare(old, table, new, after)) != "picked out":
+                others = crowds.index[crowds == crowds[erased]].drop(erased)
+                models = [_numbers(train(kind, table.drop(row))) for row in others[:10]]
+                same.append(f"{models.count(_numbers(new))} of {len(models)} ({len(others)})")
+        print(f"  {kind}: {', '.join(same)}", flush=True)
+
+
+def _numbers(pipeline: Any) -> Any:
+    model = pipeline[-1]
+    if isinstance(model, DecisionTreeClassifier):
+        return model.tree_.__getstate__()["nodes"].tolist(), model.tree_.value.tolist()
+    return model.booster_.dump_model()["tree_info"]
 
 
 def false_claims() -> None:
@@ -177,6 +221,7 @@ def cost() -> None:
 
 if __name__ == "__main__":
     erasures()
+    look_alikes()
     false_claims()
     repairs()
     cost()

@@ -17,14 +17,15 @@ from rowleak.core.assessments.versions.comparing import (
     compare_stored,
     compare_systems,
 )
+from rowleak.core.assessments.versions.counts import compare_counts
 from rowleak.core.assessments.versions.equations import System, read_systems
 from rowleak.core.assessments.versions.forgetting import was_forgotten
 from rowleak.core.assessments.versions.matching import Match
 from rowleak.core.assessments.versions.pairs import Pair, Version, pair_with
 from rowleak.core.attacks.interface import Context
 from rowleak.core.registry import Access
-from rowleak.core.result import Cohort, Disclosure
-from rowleak.core.runtime.arrays import Ints
+from rowleak.core.result import Cohort, Disclosure, DisclosureKind
+from rowleak.core.runtime.arrays import Bools, Ints
 from rowleak.core.runtime.faults import log_fault
 from rowleak.core.solvers.linear.difference import Difference
 from rowleak.core.table.matched.gather import quietly
@@ -34,12 +35,14 @@ from rowleak.errors import RowleakError
 ACCESSES: tuple[Access, ...] = get_args(Access)
 GROUPS = ("added", "removed")
 BY_QUERY = ("answers", "gradients")
+BY_TREES = ("leaves", "counts")
 # What each attack compares, in the words of a disclosure.
 COMPARED = {
     "answers": "answers",
     "gradients": "answers",
     "sums": "means and coefficients",
     "leaves": "leaves",
+    "counts": "leaves' counts",
     "stored": "stored rows and values",
 }
 
@@ -182,10 +185,16 @@ def _judge(
     ):
         attacks["gradients"] = gradients
     old, new, file_doubt = pair.old.evidence, pair.new.evidence, ""
+    shown: dict[str, Bools] = {}
     if pair.match.release.access == "file" and old and new and old.has_file and new.has_file:
         if pair.old.has_file and pair.new.has_file:
             before = _systems(pair.old, context.budget_seconds)
             attacks |= compare_systems(before, systems, changed, is_edited=is_edited)
+            if of_trees := [kind for kind in BY_TREES if kind in attacks]:
+                change = pair.now.astype(np.intp) - pair.then
+                counts = compare_counts(old, new, change, context.budget_seconds)
+                attacks |= {kind: counts.narrow(attacks[kind]) for kind in of_trees}
+                shown = dict(zip(GROUPS, counts.shown, strict=True))
             if stored := compare_stored(old, new, context):
                 attacks["stored"] = stored
             if any(before[kind].is_cut or systems[kind].is_cut for kind in {*before} & {*systems}):
@@ -202,18 +211,19 @@ def _judge(
     alpha /= max(len(groups), 1) * len(attacks)
     judged = []
     for name, rows in groups.items():
-        found = {
-            attack: measured
-            for attack, scores in attacks.items()
-            if (measured := measure(case, pair, getattr(scores, name), rows, pair.unchanged, alpha))
-        }
+        found = {}
+        for attack, difference in attacks.items():
+            scores = getattr(difference, name)
+            proven = shown.get(name) if attack in BY_TREES else None
+            if measured := measure(case, pair, scores, rows, pair.unchanged, alpha, proven):
+                found[attack] = measured
         people = len(np.unique(pair.people[rows]))
         for access in ACCESSES:
             usable = {a: each for a, each in found.items() if access == "file" or a in BY_QUERY}
             doubt = _doubt(pair, name, usable) or (file_doubt if access == "file" else "")
             one = _Judged(pair.match, name, access, people, doubt=doubt)
             if usable:
-                best = max(reversed(usable), key=lambda a: (usable[a].level, usable[a].auc))
+                best = max(reversed(usable), key=lambda a: usable[a].strength)
                 named = (pair.new_rows if name == "added" else pair.old_rows)[usable[best].named]
                 one = replace(one, attack=best, measured=usable[best], named=named)
             # Many updated rows are a table's ordinary life, and count only where a leak is shown.
@@ -283,15 +293,20 @@ def _disclosure(judged: _Judged) -> Disclosure:
     who = "the one person" if judged.people == 1 else f"{found} of the {judged.people} people"
     edited = " A corrected row counts as one removed and one added." * judged.match.by_row
     cells = " A difference of means is made of the changed people's own cells." * is_sums
+    kind: DisclosureKind = "rows" if is_sums and judged.people == 1 else "identifiers"
+    finding = "picks out"
+    if judged.measured.in_a_crowd:
+        kind, finding = "small_cells", "shows the branch or class of"
+        cells = " Others share it, but whoever knows who changed learns it about them."
     return Disclosure(
-        kind="rows" if is_sums and judged.people == 1 else "identifiers",
+        kind=kind,
         part="answers" if judged.attack in BY_QUERY else f"{judged.attack} of two versions",
         access=judged.access,
         people=found,
         risk="high" if judged.measured.level == HIGH else "medium",
         detail=(
             f"Comparing this version's {COMPARED[judged.attack]} with those of "
-            f"{judged.match.release.name} picks out {who} {judged.group} since.{edited}{cells} "
+            f"{judged.match.release.name} {finding} {who} {judged.group} since.{edited}{cells} "
             "Gather more changes before the next release, or repair the model."
         ),
     )

@@ -37,12 +37,28 @@ class Measured:
     can_tell: bool = True
     # Whether it stands out, and the upper bounds of its rates reach `high`.
     may_be_high: bool = False
+    # Whether the people are named for what the files show of them, though their ranks are not high.
+    in_a_crowd: bool = False
+
+    @property
+    def strength(self) -> tuple[int, bool, float]:
+        """Orders the attacks on one group by how much they show."""
+        return self.level, not self.in_a_crowd, self.auc
 
 
 def measure(
-    case: Case, pair: Pair, scores: Floats, group: Bools, others: Bools, alpha: float
+    case: Case,
+    pair: Pair,
+    scores: Floats,
+    group: Bools,
+    others: Bools,
+    alpha: float,
+    shown: Bools | None = None,
 ) -> Measured | None:
-    """None unless both sides have a scored row. A claim is false with a chance of `alpha`."""
+    """None unless both sides have a scored row. A claim is false with a chance of `alpha`.
+
+    `shown` has the rows whose change the files prove, which takes no test of significance.
+    """
     rows = (group | others) & ~np.isnan(scores)
     if not (rows & group).any() or not (rows & others).any():
         return None
@@ -55,12 +71,19 @@ def measure(
     top = inside & (rivals <= FPR[TPR] * len(rest))
     curve, least = Curve.of(scores, inside), case.thresholds.min_people
     can_tell = (len(rest) + 1) * max(alpha, FPR[TPR]) >= 1
+    in_a_crowd = False
 
     if inside.sum() < least:
         level = NONE
         if _chance_of(rivals[inside], len(rest)) <= alpha:
             # Someone who hides among fewer than `min_people` is singled out.
             level = HIGH if (rivals[top] + 1 < least).any() else MEDIUM if top.any() else LOW
+        if shown is not None and (proven := np.isin(pair.people, pair.people[shown & group])).any():
+            proven = proven[rows][first]
+            if (singled_out := proven & (rivals + 1 < least)).any():
+                level, top = HIGH, top | singled_out
+            elif level < MEDIUM:
+                level, top, in_a_crowd = MEDIUM, proven, True
         can_tell = _chance_of(0 * rivals[inside], len(rest)) <= alpha and can_tell
         apparent, figures, names = level, {}, level >= MEDIUM
         may_be_high = False
@@ -80,7 +103,9 @@ def measure(
         may_be_high = stands_out and reading.may_be_high
     named = np.flatnonzero(rows)[top[people] & names]
     people_named = int(top.sum()) * names
-    return Measured(level, apparent, curve.auc, named, people_named, figures, can_tell, may_be_high)
+    return Measured(
+        level, apparent, curve.auc, named, people_named, figures, can_tell, may_be_high, in_a_crowd
+    )
 
 
 def _chance_of(rivals: Ints, others: int) -> float:

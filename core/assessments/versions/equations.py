@@ -1,5 +1,6 @@
 """The equations that one version's file gives, as many as two files can be compared on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from rowleak.core.attacks.leaf.attack import known_labels
 from rowleak.core.attacks.sums.attack import ENTRIES_PER_SECOND, MOST_ENTRIES
 from rowleak.core.attacks.sums.blocks import affordable_blocks
-from rowleak.core.contents.leaves.description import Tree
+from rowleak.core.contents.leaves.description import SIZES, Ensemble, Tally, Tree
 from rowleak.core.models.sklearn.parts.moments import indicator
 from rowleak.core.runtime.arrays import Floats
 from rowleak.core.solvers.linear import Equations, stack
@@ -20,6 +21,10 @@ from rowleak.core.table.matched.weighting import leaf_readers
 MOST_EQUATIONS = 1200
 # Two boosters drift apart tree by tree, so their first trees are the ones that cancel.
 MOST_TREES = 10
+# Counts do not drift, so they are compared in many more trees. The sums of two give the labels.
+MOST_COUNTED_TREES, TREES_FOR_LABELS = 100, 2
+# How far from a whole number a count may be that was worked out from a sum, as a share of it.
+ROUNDING = 1e-6
 
 
 @dataclass
@@ -38,9 +43,13 @@ class System:
 
 
 def read_systems(evidence: Evidence, seconds: float) -> dict[str, System]:
-    """The file's `sums` and `leaves`. A kind that it lacks is left out."""
+    """The file's `sums`, `leaves` and `counts`. A kind that it lacks is left out."""
     room = np.array([min(ENTRIES_PER_SECOND * seconds, MOST_ENTRIES), MOST_EQUATIONS])
-    systems = {"sums": _sums(evidence, room.copy()), "leaves": _leaves(evidence, room.copy())}
+    leaves = _leaves(evidence, room.copy(), most=MOST_TREES, in_full=MOST_TREES)
+    systems = {"sums": _sums(evidence, room.copy()), "leaves": leaves}
+    counts = _leaves(evidence, room.copy(), most=MOST_COUNTED_TREES, in_full=TREES_FOR_LABELS)
+    if len(counts.groups) > len(leaves.groups):
+        systems["counts"] = counts
     return {name: system for name, system in systems.items() if system.groups or system.is_cut}
 
 
@@ -62,20 +71,49 @@ def _sums(evidence: Evidence, room: Floats) -> System:
     return system
 
 
-def _leaves(evidence: Evidence, room: Floats) -> System:
-    assert evidence.model is not None
-    system = System(evidence.member_count)
+def whole_trees(evidence: Evidence, most: int) -> Iterator[tuple[Ensemble, Iterator[Tree]]]:
+    """Each tree model, with those of its first trees that were grown on every training row."""
     for read in leaf_readers(evidence, known_labels(evidence)[0]):
-        ensemble = read(MOST_TREES)
+        ensemble = read(most)
         # Trees that each drew their own rows differ by far more than the people who changed.
-        if ensemble.draw_variance:
-            continue
+        if not ensemble.draw_variance:
+            yield ensemble, (tree for tree in ensemble.trees if np.all(tree.share == 1))
+
+
+def counts_of(tree: Tree, weighted: bool | None) -> Tally | None:
+    """The tree's exact counts. Any sum of equal terms gives them, as a first tree's Hessians do."""
+    if tally := _exact_tally(tree):
+        return tally
+    for each in (*tree.unweighted, *(() if weighted else tree.sums)):
+        if each.family in SIZES and each.terms[0] > 0 and not np.ptp(each.terms):
+            # Some libraries number the inner nodes along with the leaves.
+            is_leaf = np.bincount(tree.leaf_of_row, minlength=len(each.totals)) > 0
+            counts = np.where(is_leaf, each.totals / each.terms[0], 0)
+            if np.allclose(counts, np.rint(counts), rtol=ROUNDING):
+                return Tally(tree.leaf_of_row, np.rint(counts).astype(np.intp))
+    return None
+
+
+def _exact_tally(tree: Tree) -> Tally | None:
+    tally = tree.tally
+    return tally if tally and not (tally.estimated or tally.at_least) else None
+
+
+def _leaves(evidence: Evidence, room: Floats, *, most: int, in_full: int) -> System:
+    """All the sums of the first `in_full` trees, and then only counts, up to `most` trees."""
+    system = System(evidence.member_count)
+    for ensemble, trees in whole_trees(evidence, most):
         if ensemble.counted:
             system.members = ensemble.trained_on
-        for tree in ensemble.trees:
+        for place, tree in enumerate(trees):
             if room.min() <= 0:
                 return system
-            if np.all(tree.share == 1) and (found := _of_tree(tree, ensemble.weighted, room)):
+            read = tree
+            if place >= in_full:
+                read = Tree(tree.leaf_of_row, tally=counts_of(tree, ensemble.weighted))
+                if read.tally is None:
+                    break
+            if found := _of_tree(read, ensemble.weighted, room):
                 system.groups.append(found)
                 room -= [found.matrix.nnz, len(found)]
     return system
@@ -83,7 +121,7 @@ def _leaves(evidence: Evidence, room: Floats) -> System:
 
 def _of_tree(tree: Tree, weighted: bool | None, room: Floats) -> Equations | None:
     found, sums = [], (tree.unweighted or tree.sums) if weighted else (tree.sums or tree.unweighted)
-    if (tally := tree.tally) and not (tally.estimated or tally.at_least):
+    if tally := _exact_tally(tree):
         # The rows that the tree cannot have been grown on are a group with no members.
         counts = np.append(0.0, tally.counts)
         terms = indicator(tally.group_of_row + 1, len(counts))

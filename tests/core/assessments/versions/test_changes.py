@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from xgboost import XGBClassifier
 
 from benchmarks.version_changes import (
     OPTIONS,
@@ -98,6 +101,52 @@ def test_two_regressors_give_away_who_came_and_who_went(make):
     table = TABLE.assign(target=TABLE.x0 + np.random.default_rng(1).normal(size=len(TABLE)))
     changes = between(make, table.drop(40), table.drop(ERASED))
     assert (named(changes, "added"), named(changes, "removed")) == ({"p0-40"}, {"p0-17"})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: DecisionTreeClassifier(max_depth=2, random_state=0),
+        lambda: LGBMClassifier(n_estimators=2, num_leaves=3, verbose=-1, n_jobs=1),
+        lambda: XGBClassifier(n_estimators=2, max_depth=1, n_jobs=1),
+    ],
+)
+def test_a_large_leaf_hides_who_was_erased_but_not_what_they_were_like(make):
+    for before, after, group in [(TABLE, LESS, "removed"), (LESS, TABLE, "added")]:
+        changes = between(make, before, after)
+        [found] = [each for each in changes.disclosures if each.access == "file"]
+        assert (found.kind, found.risk, found.people) == ("small_cells", "medium", 1)
+        assert getattr(changes, group)["file"].risk == "medium"
+        assert named(changes, group) == {"p0-17"}
+
+
+def test_counts_of_rows_that_trained_neither_version_show_nothing():
+    tree = fit(DecisionTreeClassifier(max_depth=2, random_state=0), TABLE)
+    listed = TABLE.assign(member=TABLE.member | (TABLE.index == 1200))
+    assert not compare(tree, listed, tree, TABLE).disclosures
+
+
+def test_a_few_candidates_in_a_small_table_are_no_pass():
+    # Five of 300 rows is no significant rank, but the counts leave no doubt.
+    table = people(300).assign(target=lambda t: t.index < 5, x0=lambda t: t.index * 1.0)
+    changes = between(lambda: DecisionTreeClassifier(random_state=0), table, table.drop(2))
+    assert changes.removed["file"].risk == "high" and named(changes, "removed") == {"p0-2"}
+
+
+def test_a_count_that_falls_shows_an_erasure_among_many_additions():
+    table = TABLE.assign(target=TABLE.x0 > 2)
+    erased, newcomers = table.index[table.target][0], table.index[~table.target][:150]
+    make = partial(DecisionTreeClassifier, random_state=0)
+    changes = between(make, table.drop(newcomers), table.drop(erased))
+    assert named(changes, "removed") == {f"p0-{erased}"}
+
+
+def test_a_booster_s_later_trees_tell_apart_the_people_whom_its_first_do_not():
+    data_file("tables/adult.csv")
+    table = adult(8000, 5)
+    after = without(table, 1, 100)
+    changes = compare(train("booster", table), table, train("booster", after), after)
+    assert changes.removed["file"].risk == "high"
 
 
 def test_the_erased_person_decides_an_audit_s_verdict():
