@@ -19,6 +19,7 @@ from rowleak.core.models.sklearn.trees.nodes import (
     leaf_counts,
     read_borders,
     route,
+    rows_per_class_weight,
 )
 from rowleak.core.runtime.arrays import Floats, Ints
 
@@ -175,7 +176,7 @@ def read_adaboost(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ense
     rows = np.arange(len(labels))
 
     def trees() -> Iterator[Tree]:
-        log_weights = np.zeros(len(labels))
+        log_weights = np.log(_class_weights(members[0]).clip(1e-300))[labels]
         thresholds: set[tuple[int, float]] = set()
         for member, tree_weight in zip(members, model.estimator_weights_, strict=False):
             nodes, leaves = member.tree_, route(member, matrix)
@@ -202,6 +203,13 @@ def read_adaboost(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ense
 
     trained_on = float(members[0].tree_.n_node_samples[0])
     return Ensemble(trees(), len(members), len(model.estimators_), trained_on, weights_apply=True)
+
+
+def _class_weights(first: Any) -> Floats:
+    """The `class_weight` of AdaBoost's trees, by class, up to a common factor."""
+    if first.class_weight == "balanced":
+        return np.asarray(1 / rows_per_class_weight(first.tree_).clip(1e-9))
+    return np.array([(first.class_weight or {}).get(one, 1) for one in first.classes_], dtype=float)
 
 
 def _derivatives(model: Any, labels: Any) -> Derivatives:

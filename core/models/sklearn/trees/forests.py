@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
 
 from rowleak.core.contents.leaves.description import Ensemble, Sum, Tally, Tree
 from rowleak.core.contents.leaves.plain import class_sums, class_tally, label_sums, label_tally
@@ -18,6 +17,7 @@ from rowleak.core.models.sklearn.trees.nodes import (
     read_borders,
     read_contests,
     route,
+    rows_per_class_weight,
 )
 from rowleak.core.runtime.arrays import Bools, Floats, Ints
 
@@ -45,10 +45,15 @@ def read_forest(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemb
     if model.bootstrap and getattr(model, "class_weight", None) is not None:
         share = _share_by_class(members, labels, size)
 
+    # Trees that saw the same rows have the same weights, which a very small one does not show.
+    same_rows = not model.bootstrap and drawn == 1
+    largest = max((member.tree_ for member in model.estimators_), key=lambda one: one.node_count)
+    like = largest if same_rows else None
+
     def trees() -> Iterator[Tree]:
         for index, member in enumerate(members):
             seen = matrix if columns is None else as_float32(matrix[:, columns[index]])
-            yield _describe(member, seen, labels, share=share, n_trees=len(members))
+            yield _describe(member, seen, labels, share=share, n_trees=len(members), like=like)
 
     total = len(model.estimators_)
     return Ensemble(
@@ -59,8 +64,8 @@ def read_forest(model: Any, matrix: Any, labels: Any, most_trees: int) -> Ensemb
         drawn,
         drawn * (1 - drawn),
         counted=True,
-        weights_apply=not model.bootstrap and drawn == 1,
-        has_weights=_is_weighted(members[0].tree_),
+        weights_apply=same_rows,
+        has_weights=_is_weighted(largest),
         drawn=lambda: _positions_drawn(model, members),
     )
 
@@ -80,14 +85,19 @@ def _positions_drawn(model: Any, members: list[Any]) -> Bools | None:
     return drawn if is_exact and not drawn.all() else None
 
 
-def _describe(model: Any, matrix: Any, labels: Any, *, share: float | Floats, n_trees: int) -> Tree:
-    """One of `n_trees` trees. `share` is the chance that it sampled a given training row."""
+def _describe(
+    model: Any, matrix: Any, labels: Any, *, share: float | Floats, n_trees: int, like: Any = None
+) -> Tree:
+    """One of `n_trees` trees. `share` is the chance that it sampled a given training row.
+
+    `like` holds the nodes of another tree with the same rows and weights, if there is one.
+    """
     nodes = model.tree_
     leaves = route(model, matrix)
     sums: tuple[Sum, ...] = ()
     if hasattr(model, "classes_"):
-        counts = _class_counts(nodes, only_drawn=isinstance(share, float) and share < 1)
-        tally = class_tally(leaves, labels, counts, estimated=_is_weighted(nodes))
+        counts = _class_counts(nodes, like, only_drawn=isinstance(share, float) and share < 1)
+        tally = class_tally(leaves, labels, counts, estimated=_is_weighted(like or nodes))
         if n_trees > 1 and np.all(np.equal(share, 1)):
             sums = class_sums(leaves, labels, counts)
     else:
@@ -144,7 +154,7 @@ def _regression_leaves(
     return tally, label_sums(leaves, labels, np.where(mixed, counts, np.nan), means, variances)
 
 
-def _class_counts(nodes: Any, *, only_drawn: bool = False) -> Floats:
+def _class_counts(nodes: Any, like: Any = None, *, only_drawn: bool = False) -> Floats:
     """Distinct training rows by leaf and class.
 
     A node records its distinct rows, and each class's weight. That is exact in a pure leaf and
@@ -155,13 +165,12 @@ def _class_counts(nodes: Any, *, only_drawn: bool = False) -> Floats:
     shares = nodes.value[:, 0] / nodes.value[:, 0].sum(axis=1, keepdims=True)
     weights = shares * (nodes.weighted_n_node_samples * is_leaf)[:, None]
     present = weights > 1e-9 * weights.sum(axis=1, keepdims=True)
-    if not _is_weighted(nodes):
+    if not _is_weighted(like or nodes):
         return np.asarray(np.rint(weights))
-    scale = np.sqrt(nodes.n_node_samples)
     rows_per_weight = np.ones(weights.shape[1])
     # A shallow tree has too few leaves to fit a figure for each class, where none is needed.
     if not (only_drawn and np.allclose(weights, np.rint(weights))):
-        rows_per_weight = nnls(weights / scale[:, None], scale * is_leaf)[0]
+        rows_per_weight = rows_per_class_weight(like or nodes)
     rows = weights * np.maximum(rows_per_weight, 1e-9)
     rows *= (nodes.n_node_samples / np.maximum(rows.sum(axis=1), 1e-300))[:, None]
     return np.asarray(np.maximum(np.rint(rows), 1) * present)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import nnls
 
 from rowleak.core.contents.leaves.description import MOST_BORDERS, Borders, Contests, Sum, cheapest
 from rowleak.core.runtime.arrays import Bools, Floats, Ints
@@ -171,3 +172,11 @@ def _may_border(model: Any, children: Ints, labels: Any) -> Bools:
         return np.ones(len(children), dtype=bool)
     # The move may have been barred because it left the child too small.
     return np.asarray(fits | (nodes.n_node_samples[children] < 2 * _smallest_child(model) - 1))
+
+
+def rows_per_class_weight(nodes: Any) -> Floats:
+    """For each class, how many rows make a unit of weight, as fitted to the leaves' counts."""
+    is_leaf, scale = nodes.children_left < 0, np.sqrt(nodes.n_node_samples)
+    shares = nodes.value[:, 0] / nodes.value[:, 0].sum(axis=1, keepdims=True)
+    weights = shares * (nodes.weighted_n_node_samples * is_leaf)[:, None]
+    return np.asarray(nnls(weights / scale[:, None], scale * is_leaf)[0])
