@@ -97,6 +97,21 @@ MISFIT_MIN_QUANTILE = 0.005
 MISFIT_BANDS = 20
 # Share of the variance between those bands that an isotonic fit must explain. Set on the first set.
 MISFIT_MIN_RISING_SHARE = 0.75
+# With no file, the standard errors by which the members' mean answer may differ from their mean
+# label. Subsampled forests reach 0.8. Set on the first set.
+CALIBRATION_MAX_Z = 1.0
+# That difference, in standard deviations of the label, is always allowed, since an optimiser stops
+# short by as much however many rows there are. Chosen by hand.
+CALIBRATION_GAP = 0.03
+# Factor by which a class must seem to outweigh the commonest for class weights to be assumed.
+# Balancing classes of 40% and 60% gives this. Chosen by hand.
+CALIBRATION_MIN_WEIGHT = 1.5
+# Slope of the members' labels on their answers that is then needed too. Ensembles with class
+# weights have 1.2 or more, and leaky ones on rows in a wrong form about 1. Set on the first set.
+CALIBRATION_CAUTIOUS_SLOPE = 1.1
+# How far from a half the share of labels below a regressor's answers is: less than the first for a
+# median, and more than the second for another quantile. Chosen by hand.
+CALIBRATION_MEDIAN_DISTANCE, CALIBRATION_TAIL_DISTANCE = 0.05, 0.2
 
 # --- The `trained_on_members` check: the leaves of trees ---
 

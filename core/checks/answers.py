@@ -32,7 +32,7 @@ def misfits(evidence: Evidence, member: Bools) -> bool:
     if evidence.predictions.kind == "values":
         mean = np.mean(weights * labels)
         worse = _clearly_worse(weights * (labels - outputs) ** 2, weights * (labels - mean) ** 2)
-        return worse and not _is_a_quantile(outputs, labels)
+        return worse and not is_a_quantile(outputs, labels)
     classes = labels.astype(np.intp)
     shares = np.bincount(classes[classes >= 0], weights[classes >= 0], outputs.shape[1]) / len(rows)
     constant = np.broadcast_to(shares, outputs.shape)
@@ -49,7 +49,7 @@ def misfits(evidence: Evidence, member: Bools) -> bool:
     )
 
 
-def _is_a_quantile(outputs: Floats, labels: Ints | Floats) -> bool:
+def is_a_quantile(outputs: Floats, labels: Ints | Floats) -> bool:
     """Whether the predictions beat a constant on pinball loss, at their own empirical quantile."""
     level = float(np.mean(labels < outputs))
     if not criteria.MISFIT_MIN_QUANTILE < level < 1 - criteria.MISFIT_MIN_QUANTILE:

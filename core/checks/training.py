@@ -9,6 +9,7 @@ from rowleak.core import criteria
 from rowleak.core.checks import conclude
 from rowleak.core.checks.answers import misfits
 from rowleak.core.checks.balance import imbalance
+from rowleak.core.checks.calibration import miscalibration
 from rowleak.core.checks.lacking_weights import LACKS_WEIGHTS
 from rowleak.core.checks.records import check_records
 from rowleak.core.checks.served import check_served
@@ -41,10 +42,13 @@ class Training:
     weakened: Check | None = None
 
 
-def check_training(evidence: Evidence, member: Bools, *, swapped: bool = False) -> Training:
+def check_training(
+    evidence: Evidence, member: Bools, *, swapped: bool = False, has_recipe: bool = False
+) -> Training:
     """The `trained_on_members` check, which reports the most specific fault found.
 
-    `swapped` means that an attack did clearly worse than chance.
+    `swapped` means that an attack did clearly worse than chance. `has_recipe` means that the
+    references were trained with the model's own recipe, so that `control` sees wrong inputs.
     """
     if not evidence.labelled:
         detail = "Without labels, nothing shows that the members trained it. Give label_column."
@@ -68,6 +72,8 @@ def check_training(evidence: Evidence, member: Bools, *, swapped: bool = False) 
             yield _unknown_labels(evidence, member) if lists_all else None
             yield MISFIT if misfits(evidence, member) else None
             yield other_parts.doubt
+            if not (evidence.has_file or has_recipe):
+                yield miscalibration(evidence, member)
 
     if verified:
         source = "file records" if evidence.has_file else "answers show"

@@ -139,7 +139,12 @@ class Judge:
         training = (
             Training(ON_RECORD, verified=True)
             if proof.guarantee
-            else check_training(evidence, truth.member, swapped=self.evaluation.looks_swapped)
+            else check_training(
+                evidence,
+                truth.member,
+                swapped=self.evaluation.looks_swapped,
+                has_recipe=bool(self._control and self._control.own_recipe),
+            )
         )
         self._weakened = training.weakened or check_copies_weights(self._attempts, truth.member)
         control = check_control(

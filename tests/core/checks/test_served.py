@@ -2,7 +2,11 @@
 
 import numpy as np
 import pytest
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    RandomForestClassifier,
+)
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -29,7 +33,16 @@ def test_the_answers_confirm_the_true_members(model):
     assert "exactly these members" in check(model).detail
 
 
-@pytest.mark.parametrize("model", [RandomForestClassifier(20), KNeighborsClassifier(25)], ids=str)
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestClassifier(20, random_state=0),
+        RandomForestClassifier(20, min_samples_leaf=10, class_weight="balanced", random_state=0),
+        GradientBoostingClassifier(n_estimators=20, subsample=0.6, random_state=0),
+        KNeighborsClassifier(25),
+    ],
+    ids=str,
+)
 def test_other_models_answers_neither_confirm_nor_contradict_them(model):
     found = check(model)
     assert found.passed and "Nothing confirms them" in found.detail
@@ -56,3 +69,26 @@ def test_a_tree_tells_another_split(model):
     table = TABLE if hasattr(model, "predict_proba") else TABLE.assign(y=(100 * TABLE.p).round(2))
     assert check(model, table, table).passed
     assert not check(model, table, table.assign(member=np.arange(len(table)) % 2 == 0)).passed
+
+
+@pytest.mark.parametrize(
+    "model",
+    [DecisionTreeClassifier(random_state=0), RandomForestClassifier(20, random_state=0)],
+    ids=str,
+)
+@pytest.mark.parametrize(
+    "given",
+    [TABLE.assign(a=2.54 * TABLE.a + 3), TABLE.assign(a=TABLE.b, b=TABLE.a)],
+    ids=["unit", "swapped columns"],
+)
+def test_a_leaky_model_that_answers_rows_in_a_wrong_form_does_not_pass(model, given):
+    found = check(model, TABLE, given)
+    assert not found.passed and "units, scaling" in found.detail
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error", "quantile"])
+def test_a_regressor_may_estimate_a_median_or_a_quantile_of_skewed_labels(loss):
+    noise = np.random.default_rng(0).normal(size=len(TABLE))
+    table = TABLE.assign(y=np.exp(TABLE.a + noise / 2))
+    model = GradientBoostingRegressor(loss=loss, n_estimators=40, random_state=0)
+    assert check(model, table, table).passed
