@@ -17,6 +17,7 @@ from rowleak.core.options import FrameOptions
 from rowleak.core.repair.budget import FEWEST_PEOPLE
 from rowleak.core.repair.dummies import lone_columns, refuse_nearly_constant, with_sources
 from rowleak.core.repair.fitted import refuse_fitted
+from rowleak.core.repair.keys import refuse_keys, refuse_respelt_ids
 from rowleak.core.repair.spelling import as_floats
 from rowleak.core.runtime.arrays import Bools, Ints
 from rowleak.core.table.columns import comparable, select_features
@@ -79,6 +80,10 @@ def training_rows(
     refuse_fitted(table[unvouched], columns.label, columns.member, people, named is not None)
     if original is None and not classifies:
         _refuse_stray_labels(columns.label[rows])
+    if who := options.person_column or options.id_column:
+        refuse_respelt_ids(table[who][rows])
+    unnamed = rows if named is None else rows & ~named
+    refuse_keys(table[inputs][unnamed], columns.label[unnamed], collected)
     everyone = TrainingRows(table[inputs], columns.label, people, named, lone)
     return everyone.take(np.flatnonzero(rows))
 

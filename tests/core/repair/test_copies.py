@@ -108,6 +108,48 @@ def test_row_numbers_do_not_tell_copies_apart_as_an_input_either():
         kept(table, ["row", "income"])
 
 
+KEYS = {
+    "from 1001": lambda at: at + 1001,
+    "with gaps": lambda at: at * 3,
+    "text": lambda at: [f"R{one:05}" for one in at],
+    "long": lambda at: at + 10**17,
+    "an odd cell": lambda at: ["?", *(at[1:] + 1001)],
+}
+
+
+@pytest.mark.parametrize("oversample", [twice, one_row])
+@pytest.mark.parametrize("key", KEYS)
+def test_a_key_among_the_inputs_does_not_tell_copies_apart(key, oversample):
+    def keyed(table):
+        return table.assign(key=KEYS[key](np.arange(len(table))))
+
+    table, inputs = numbers(4), ["key", "income", "town"]
+    with pytest.raises(InputError, match="differ only in 'key'"):
+        kept(keyed(oversample(table)), inputs)
+    for safe in (keyed(table), oversample(keyed(table))):
+        assert len(kept(safe, inputs).label) == len(table)
+    named = keyed(oversample(table)).assign(who=lambda table: table.index)
+    assert kept(named, inputs, person_column="who").people.max() + 1 == len(table)
+
+
+def test_a_measurement_or_a_vouched_key_tells_rows_apart():
+    table = numbers(4).assign(key=lambda table: table.index + 1001)
+    table["cents"] = (table.income * 100).round()
+    for name in ("income", "cents"):
+        assert len(kept(table, [name, "town"]).label) == len(table)
+    original, options = Original(table[["key", "town"]]), FrameOptions(label_column="y")
+    rows = training_rows(original, table, options, classifies=True, collected=["key"])
+    assert len(rows.label) == len(table)
+
+
+@pytest.mark.parametrize("role", ["id_column", "person_column"])
+@pytest.mark.parametrize("pair", [("7", "7.0"), ("7", "007"), ("c7", "c7 "), ("c7", "C7")])
+def test_an_id_in_two_spellings_is_refused(role, pair):
+    table = numbers(4).assign(who=lambda table: [*pair, *map("p{}".format, table.index[2:])])
+    with pytest.raises(InputError, match="One person would count as several"):
+        kept(table, ["income"], **{role: "who"})
+
+
 def test_copies_do_not_hide_a_code_that_one_person_has():
     table = numbers(5).assign(town=lambda table: np.where(table.index, 1 + table.index % 3, 0))
     with pytest.raises(InputError, match="'town' looks like categories"):

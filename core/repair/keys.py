@@ -1,0 +1,78 @@
+"""Refuse keys that would make one person look like several.
+
+A key that was numbered after rows were copied makes each copy a distinct row. An id that is spelt
+in two ways makes two people of one. Either way that person would spend μ more than once.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core.repair.fitted import not_private
+from rowleak.core.repair.spelling import TEXT, as_floats, combinations, kinds, numbered
+from rowleak.core.runtime.names import listing
+from rowleak.core.runtime.text import as_text
+from rowleak.core.table.columns import comparable
+from rowleak.core.table.overlap import NO_ID
+from rowleak.core.table.people_hashes import hash_ids
+from rowleak.errors import InputError
+
+# A key has a value of its own in this share of the rows, which allows for a few odd cells.
+OWN_VALUES = 0.99
+# Whole numbers that lie this close would repeat by chance, unless they were dealt out in turn.
+WIDEST_STEP = 10
+# In fewer rows than this, a measurement such as an age can look like a key.
+FEWEST_ROWS = 100
+
+
+def refuse_respelt_ids(ids: "pd.Series[Any]") -> None:
+    """Raise if two ids are the same to the total that is kept for each person.
+
+    Joining them would be a guess, and joining two people would break the proof too.
+    """
+    spellings = comparable(ids).dropna().drop_duplicates()
+    # The hashes are not kept, so any key will do.
+    hashes = hash_ids(spellings, "0" * 16)
+    if pd.Series(hashes[hashes != NO_ID]).duplicated().any():
+        raise InputError(
+            f"Some values of {ids.name!r} differ only in case, padding or how a number is written, "
+            "as 7, 007 and 7.0 do. One person would count as several. Write each person's id in "
+            "one way, and give different people ids that differ by more than that.",
+            code="cannot_be_private",
+        )
+
+
+def refuse_keys(
+    features: pd.DataFrame, label: "pd.Series[Any]", collected: Collection[str]
+) -> None:
+    """Raise if only a key among the inputs tells some rows apart, and it is not `collected`."""
+    codes = {str(name): numbered(column) for name, column in features.items()}
+    labels = numbered(label)
+    first = np.unique(combinations([*codes.values(), labels], len(label)), return_index=True)[1]
+    keys = [
+        name
+        for name in codes
+        if name not in collected
+        and len(np.unique(codes[name])) >= OWN_VALUES * len(first) >= FEWEST_ROWS
+        and _is_dealt_out(features[name].iloc[first])
+    ]
+    rest = [codes[name] for name in codes if name not in keys]
+    if keys and combinations([*rest, labels], len(label)).max() + 1 < len(first):
+        raise not_private(
+            f"Some training rows differ only in {listing(keys)}, which looks like a key. If it was "
+            "numbered after rows were copied, each copy would count as a person. Train the model "
+            "without it, or name in person_column a column from before any row was copied."
+        )
+
+
+def _is_dealt_out(column: "pd.Series[Any]") -> bool:
+    """Whether most cells are serial numbers, or codes such as `R0017` and UUIDs."""
+    is_text = kinds(column) == TEXT
+    if is_text.mean() > 1 / 2:
+        texts = as_text(comparable(column[is_text])).str.strip()
+        return bool(texts.str.fullmatch(r"[^\s\d]*\d\S*").mean() > 1 / 2)
+    numbers = as_floats(column)
+    whole = np.unique(numbers[np.isfinite(numbers) & (numbers == np.round(numbers))])
+    return len(whole) > len(column) / 2 and bool(np.median(np.diff(whole)) <= WIDEST_STEP)
