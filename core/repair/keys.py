@@ -1,9 +1,11 @@
 """Refuse keys that would make one person look like several.
 
 A key that was numbered after rows were copied makes each copy a distinct row. An id that is spelt
-in two ways makes two people of one. Either way that person would spend μ more than once.
+in two ways makes two people of one, and one that is not named leaves a person's rows apart. Each
+time, that person would spend μ more than once.
 """
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -12,11 +14,12 @@ import pandas as pd
 
 from rowleak.core.repair.fitted import not_private
 from rowleak.core.repair.spelling import TEXT, as_floats, combinations, kinds, numbered
+from rowleak.core.runtime.arrays import Ints
 from rowleak.core.runtime.names import listing
 from rowleak.core.runtime.text import as_text
 from rowleak.core.table.columns import comparable
 from rowleak.core.table.overlap import NO_ID
-from rowleak.core.table.people_hashes import hash_ids
+from rowleak.core.table.people_hashes import hash_ids, normalised_name
 from rowleak.errors import InputError
 
 # A key has a value of its own in this share of the rows, which allows for a few odd cells.
@@ -25,6 +28,11 @@ OWN_VALUES = 0.99
 WIDEST_STEP = 10
 # In fewer rows than this, a measurement such as an age can look like a key.
 FEWEST_ROWS = 100
+# The name of a column that says whom a row is about, and not who served them, as `doctor_id` does.
+WHOSE_ROW = re.compile(
+    r"(user|cust|customer|client|patient|person|employee|member|student|subject|participant"
+    r"|respondent)(id|uuid|no|number|key)"
+)
 
 
 def refuse_respelt_ids(ids: "pd.Series[Any]") -> None:
@@ -42,6 +50,29 @@ def refuse_respelt_ids(ids: "pd.Series[Any]") -> None:
             "one way, and give different people ids that differ by more than that.",
             code="cannot_be_private",
         )
+
+
+def refuse_unnamed_people(
+    members: pd.DataFrame, others: list[str], cells: list[str], people: Ints | None
+) -> None:
+    """Raise if one of the `others` columns says that rows which count apart are one person's.
+
+    `cells` names the inputs and the label, which tell rows apart where there are no `people`.
+    """
+    for name in others:
+        if not WHOSE_ROW.fullmatch(normalised_name(name)):
+            continue
+        if people is None:
+            people = combinations([numbered(members[one]) for one in cells], len(members))
+        ids = numbered(members[name])
+        # A blank is numbered 0, and is nobody's id.
+        if (pd.Series(people).groupby(ids).nunique().drop(0, errors="ignore") > 1).any():
+            raise InputError(
+                f"Column {name!r} repeats among different training rows, as after a join, and each "
+                "would count as a person. Name it in person_column. If it does not say whose each "
+                "row is, name it in collected_columns.",
+                code="cannot_be_private",
+            )
 
 
 def refuse_keys(

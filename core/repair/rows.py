@@ -17,7 +17,7 @@ from rowleak.core.options import FrameOptions
 from rowleak.core.repair.budget import FEWEST_PEOPLE
 from rowleak.core.repair.dummies import lone_columns, refuse_nearly_constant, with_sources
 from rowleak.core.repair.fitted import refuse_fitted
-from rowleak.core.repair.keys import refuse_keys, refuse_respelt_ids
+from rowleak.core.repair.keys import refuse_keys, refuse_respelt_ids, refuse_unnamed_people
 from rowleak.core.repair.spelling import as_floats
 from rowleak.core.runtime.arrays import Bools, Ints
 from rowleak.core.table.columns import comparable, select_features
@@ -82,6 +82,10 @@ def training_rows(
         _refuse_stray_labels(columns.label[rows])
     if who := options.person_column or options.id_column:
         refuse_respelt_ids(table[who][rows])
+    if named is None:
+        others = [name for name in free if name not in collected]
+        cells = [*inputs, str(options.label_column)]
+        refuse_unnamed_people(table[rows], others, cells, None if people is None else people[rows])
     unnamed = rows if named is None else rows & ~named
     refuse_keys(table[inputs][unnamed], columns.label[unnamed], collected)
     everyone = TrainingRows(table[inputs], columns.label, people, named, lone)

@@ -150,6 +150,19 @@ def test_an_id_in_two_spellings_is_refused(role, pair):
         kept(table, ["income"], **{role: "who"})
 
 
+@pytest.mark.parametrize("name", ["customer_id", "PatientID", "user no"])
+def test_a_person_of_several_rows_must_be_named_if_the_table_shows_them(name):
+    table = numbers(4).assign(row=lambda table: table.index)
+    joined = table.assign(**{name: table.index // 3})
+    for options in ({}, {"id_column": "row"}):
+        with pytest.raises(InputError, match=f"'{name}' repeats among different training rows"):
+            kept(joined, ["income"], **options)
+    for role in ("id_column", "person_column"):
+        assert kept(joined, ["income"], **{role: name}).people.max() + 1 == len(table) // 3
+    once = table.assign(**{name: table.index.where(table.index > 9)}, doctor_id=table.index % 7)
+    assert len(kept(one_row(once[::-1]), ["income"]).label) == len(table)
+
+
 def test_copies_do_not_hide_a_code_that_one_person_has():
     table = numbers(5).assign(town=lambda table: np.where(table.index, 1 + table.index % 3, 0))
     with pytest.raises(InputError, match="'town' looks like categories"):
