@@ -13,21 +13,15 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.repair.fitted import not_private
-from rowleak.core.repair.spelling import TEXT, as_floats, combinations, kinds, numbered
+from rowleak.core.repair.spelling import combinations, numbered
 from rowleak.core.runtime.arrays import Ints
 from rowleak.core.runtime.names import listing
-from rowleak.core.runtime.text import as_text
 from rowleak.core.table.columns import comparable
+from rowleak.core.table.keys import is_key
 from rowleak.core.table.overlap import NO_ID
 from rowleak.core.table.people_hashes import hash_ids, normalised_name
 from rowleak.errors import InputError
 
-# A key has a value of its own in this share of the rows, which allows for a few odd cells.
-OWN_VALUES = 0.99
-# Whole numbers that lie this close would repeat by chance, unless they were dealt out in turn.
-WIDEST_STEP = 10
-# In fewer rows than this, a measurement such as an age can look like a key.
-FEWEST_ROWS = 100
 # The name of a column that says whom a row is about, and not who served them, as `doctor_id` does.
 WHOSE_ROW = re.compile(
     r"(user|cust|customer|client|patient|person|employee|member|student|subject|participant"
@@ -82,13 +76,7 @@ def refuse_keys(
     codes = {str(name): numbered(column) for name, column in features.items()}
     labels = numbered(label)
     first = np.unique(combinations([*codes.values(), labels], len(label)), return_index=True)[1]
-    keys = [
-        name
-        for name in codes
-        if name not in collected
-        and len(np.unique(codes[name])) >= OWN_VALUES * len(first) >= FEWEST_ROWS
-        and _is_dealt_out(features[name].iloc[first])
-    ]
+    keys = [name for name in codes if name not in collected and is_key(features[name].iloc[first])]
     rest = [codes[name] for name in codes if name not in keys]
     if keys and combinations([*rest, labels], len(label)).max() + 1 < len(first):
         raise not_private(
@@ -96,14 +84,3 @@ def refuse_keys(
             "numbered after rows were copied, each copy would count as a person. Train the model "
             "without it, or name in person_column a column from before any row was copied."
         )
-
-
-def _is_dealt_out(column: "pd.Series[Any]") -> bool:
-    """Whether most cells are serial numbers, or codes such as `R0017` and UUIDs."""
-    is_text = kinds(column) == TEXT
-    if is_text.mean() > 1 / 2:
-        texts = as_text(comparable(column[is_text])).str.strip()
-        return bool(texts.str.fullmatch(r"[^\s\d]*\d\S*").mean() > 1 / 2)
-    numbers = as_floats(column)
-    whole = np.unique(numbers[np.isfinite(numbers) & (numbers == np.round(numbers))])
-    return len(whole) > len(column) / 2 and bool(np.median(np.diff(whole)) <= WIDEST_STEP)

@@ -46,29 +46,29 @@ class People:
         self.count = int(self._person.max()) + 1
 
     def overlap(self, earlier: PeopleHashes) -> Overlap:
-        """The overlap with an earlier repair, found by comparing ids and then cells."""
+        """The overlap with an earlier repair, found by comparing ids and then cells.
+
+        An id can show that a person was there, but never that they were not: the rows may have
+        been numbered afresh.
+        """
         rows, ids = len(self._person), _id_column(earlier)
-        same_ids = ids is not None and ids == self._ids
-        recognised, unknown = np.zeros(rows, bool), np.ones(rows, bool)
+        recognised, possible = np.zeros(rows, bool), np.ones(rows, bool)
         if ids and self._ids:
-            blank = self._hashes[self._ids] == NO_ID
-            recognised = _among(self._hashes[self._ids], earlier[ids]) & ~blank
-            if same_ids and NO_ID not in earlier[ids]:
-                unknown = blank
+            own = self._hashes[self._ids]
+            recognised = _among(own, earlier[ids]) & (own != NO_ID)
+        # A repair that did not know whose rows are whose spent its μ on each row of a person.
+        by_person = ids is not None and _repeats(earlier[ids])
         names = [name for name in earlier if self._is_same_column(name, earlier)]
         if len(names) >= FEWEST_COLUMNS:
             now, then = _weighted(self._hashes, names), _weighted(earlier, names)
-            sum_now, sum_then = now.sum(axis=0), then.sum(axis=0)
-            # This also finds people whose ids were drawn afresh.
-            recognised |= _among(sum_now, sum_then)
-            unmatched, unknown = np.flatnonzero(unknown & ~recognised), np.zeros(rows, bool)
-            for column in range(len(names) if len(unmatched) else 0):
-                but_one = (sum_now - now[column])[unmatched]
-                unknown[unmatched] |= _among(but_one, sum_then - then[column])
-        # A repair that did not know whose rows are whose spent its μ on each row of a person.
-        by_person = same_ids or (ids is not None and _repeats(earlier[ids]))
+            equal, possible = _alike(now, then)
+            recognised |= equal
+            if ids and ids == self._ids and not by_person and self.count < rows:
+                # The earlier ids were people's, and not row numbers, if they kept their cells.
+                kept = _alike(now, then, self._hashes[ids], earlier[ids])[1]
+                by_person = 2 * int(kept.sum()) >= int(possible.sum())
         return Overlap(
-            *(self._count(x, once=by_person) for x in (recognised, recognised | unknown))
+            *(self._count(x, once=by_person) for x in (recognised, recognised | possible))
         )
 
     def overlap_unseen(self, *, same_rows: bool) -> Overlap:
@@ -90,6 +90,24 @@ class People:
         sample = _sketch(earlier[name])
         shared = {other: len(np.intersect1d(sample, own)) for other, own in self._sketches.items()}
         return max(shared.values()) <= 2 * shared[name] + 2
+
+
+def _alike(
+    now: NDArray[np.uint64],
+    then: NDArray[np.uint64],
+    ids_now: NDArray[np.uint64] | np.uint64 = NO_ID,
+    ids_then: NDArray[np.uint64] | np.uint64 = NO_ID,
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Whether each row equals an earlier one, and whether it does in all cells but at most one.
+
+    The cells are `_weighted`. If ids are given, they must be equal too.
+    """
+    sum_now, sum_then = now.sum(axis=0) + ids_now, then.sum(axis=0) + ids_then
+    equal = _among(sum_now, sum_then)
+    unmatched, nearly = np.flatnonzero(~equal), equal.copy()
+    for column in range(len(now) if len(unmatched) else 0):
+        nearly[unmatched] |= _among((sum_now - now[column])[unmatched], sum_then - then[column])
+    return equal, nearly
 
 
 def _among(hashes: NDArray[np.uint64], known: NDArray[np.uint64]) -> NDArray[np.bool_]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rowleak.core.options import FrameOptions
 from rowleak.core.runtime.text import as_text
 from rowleak.core.table.columns import comparable
+from rowleak.core.table.keys import is_key
 from rowleak.core.table.members import read_members
 from rowleak.core.table.overlap import CELLS, IDS, NO_ID, PeopleHashes
 
@@ -35,7 +36,7 @@ def hash_people(table: pd.DataFrame, options: FrameOptions, key: str) -> PeopleH
     """The members' hashes by column: any id column, then those with the most distinct values.
 
     `key` has 16 characters. Columns that this model does not use are included, since another
-    repair's model may use them.
+    repair's model may use them. Keys are not, since numbering the rows again would change them all.
     """
     table = table.rename(columns=str)
     table = table.loc[:, ~table.columns.duplicated()]
@@ -46,7 +47,9 @@ def hash_people(table: pd.DataFrame, options: FrameOptions, key: str) -> PeopleH
         {} if who is None else {IDS + normalised_name(who): hash_ids(table[who], key)}
     )
     left_out = {who, options.member_column, *(options.prediction_columns or ())}
-    sample = table[:: 1 + len(table) // SAMPLE_ROWS]
+    stride = 1 + len(table) // SAMPLE_ROWS
+    sample = table[::stride]
+    left_out |= {name for name in table if is_key(sample[name], stride)} - {options.label_column}
     values = {name: comparable(sample[name]).nunique() for name in table if name not in left_out}
     for name in sorted(values, key=lambda name: -values[name])[:MOST_COLUMNS]:
         hashes.setdefault(CELLS + normalised_name(str(name)), hash_cells(table[name], key))

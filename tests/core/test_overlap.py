@@ -92,7 +92,7 @@ def test_an_id_finds_a_person_whose_cells_changed_and_cells_one_whose_id_did():
     assert counts(customers(seed=1).assign(id=np.arange(499.0, 999)), IDS) == (1, 1)
     assert counts(TABLE.assign(id="new" + IDS.id), IDS) == (500, 500)
     few = IDS[["id", "y"]]
-    assert counts(few[:100], few[100:]) == (0, 0)
+    assert counts(few[:100], few[100:]) == (0, 100)
     assert counts(few[:100].assign(id=None), few[100:]) == (0, 100)
 
 
@@ -108,3 +108,31 @@ def test_hashes_follow_the_key_and_stay_as_they_were_stored():
     stored = {"ids:id": 14667914821751764146, "cells:age": 1850176610, "cells:town": 2642513267}
     assert {name: int(column[0]) for name, column in hashed(row).items()} == stored
     assert all(column[0] != stored[name] for name, column in hashed(row, KEY[::-1]).items())
+
+
+KEYS = {
+    "from 0": lambda at: at,
+    "from 5000": lambda at: at + 5000,
+    "codes": lambda at: [f"R{one:05}" for one in at],
+}
+
+
+@pytest.mark.parametrize("name", ["id", "customer"], ids=["named", "unnamed"])
+@pytest.mark.parametrize("key", KEYS)
+def test_numbering_the_rows_again_rules_nobody_out(key, name):
+    def numbered(table, first):
+        at = np.arange(first, first + 500)
+        return table.assign(**{name: KEYS[key](at), "Unnamed: 0": at})
+
+    earlier, shuffled = numbered(TABLE, 0), TABLE.sample(frac=1, random_state=0)
+    assert counts(numbered(shuffled, 500), earlier) == (500, 500)
+    assert counts(numbered(shuffled.assign(age=shuffled.age + 1), 500), earlier) == (0, 500)
+    assert counts(numbered(shuffled[["debt", "y"]], 500), earlier) == (0, 500)
+    assert counts(numbered(customers(seed=1), 500), earlier) == (0, 0)
+
+
+def test_ids_of_one_name_are_one_persons_only_if_they_stay_with_their_cells():
+    by_person = People(hashed(TABLE.assign(id=np.arange(500) // 5)))
+    assert list(by_person.overlap(hashed(IDS)).possible) == [5] * 100
+    months = People(hashed(pd.concat([IDS.assign(month=month) for month in range(3)])))
+    assert list(months.overlap(hashed(IDS.assign(month=0))).possible) == [1] * 500
