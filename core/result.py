@@ -371,8 +371,9 @@ class Guarantee(Record):
             "No attack on the repaired model, present or future, can tell whether a person trained "
             f"it with an AUC above {auc}, or identify more than {tpr} of those who did at 1% "
             f"mistakes (μ = {self.mu:g}; ε = {self.epsilon:g} at δ = {self.delta:g}). This holds "
-            "if the rows are as collected, and the list of columns was not chosen by looking at "
-            "them. Each distinct row counts as a person, unless a column says whose it is."
+            "if the rows are as collected, with none made from others as by SMOTE, and the list of "
+            "columns was not chosen by looking at them. Each distinct row counts as a person, "
+            "unless a column says whose it is."
         )
 
 

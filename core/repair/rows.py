@@ -17,6 +17,7 @@ from rowleak.core.options import FrameOptions
 from rowleak.core.repair.budget import FEWEST_PEOPLE
 from rowleak.core.repair.dummies import lone_columns, refuse_nearly_constant, with_sources
 from rowleak.core.repair.fitted import refuse_fitted
+from rowleak.core.repair.interpolated import refuse_interpolated
 from rowleak.core.repair.keys import refuse_keys, refuse_respelt_ids, refuse_unnamed_people
 from rowleak.core.repair.spelling import as_floats
 from rowleak.core.runtime.arrays import Bools, Ints
@@ -76,6 +77,8 @@ def training_rows(
         inputs = [*inputs, options.exposure_column]
     unvouched = [name for name in inputs if name not in collected]
     lone = lone_columns(table[unvouched])
+    if classifies:
+        refuse_interpolated(table[unvouched][rows], columns.label[rows])
     unvouched += [name for name in [str(options.label_column)] if name not in collected]
     refuse_fitted(table[unvouched], columns.label, columns.member, people, named is not None)
     if original is None and not classifies:

@@ -1,0 +1,98 @@
+"""Refuse a class that was filled up with rows between its own, as by SMOTE or ADASYN.
+
+Each such row is made from two people, and each person goes into many, so they would spend μ many
+times. The trace is a row on the straight line between two of its neighbours, in one class far more
+often than in another. Columns that follow from each other put rows in line in every class.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.neighbors import NearestNeighbors
+
+from rowleak.core.repair.budget import FEWEST_PEOPLE
+from rowleak.core.repair.fitted import not_private
+from rowleak.core.repair.spelling import LEAST_CODE, as_floats, numbered
+from rowleak.core.runtime.arrays import Floats
+
+# How many rows of each class are tested, and among how many neighbours the line's ends are sought.
+SAMPLE_ROWS, NEIGHBOURS = 1000, 16
+# At most this many columns and classes are read: those with the most values, or rows.
+MOST_COLUMNS, MOST_CLASSES = 24, 30
+# A row is on a line only if a row between the same ends would be so near it less often than this.
+# The first finds rows that were rounded, and the second a few exact ones where many are near lines.
+COINCIDENCES = 1e-2, 1e-4
+# A class is refused if its rows are on lines this many times as often as another class's.
+EXCESS = 10
+# A column with so few values is a flag or a code, which SMOTENC does not interpolate.
+FEWEST_VALUES = 20
+# The relative error of a number that has been through float32.
+FLOAT32 = 2.5e-7
+
+
+def refuse_interpolated(features: pd.DataFrame, label: "pd.Series[Any]") -> None:
+    """Raise if many rows of one class lie between two others of that class."""
+    numbers = pd.DataFrame({name: as_floats(column) for name, column in features.items()})
+    if numbers.empty:
+        return
+    numbers = numbers.where(numbers.abs() < LEAST_CODE)
+    values = numbers.loc[:, numbers.notna().mean() > 1 / 2].nunique().nlargest(MOST_COLUMNS)
+    numbers = numbers[values.index[values > FEWEST_VALUES]]
+    fractional = numbers.loc[:, (numbers % 1 > 0).any()]
+    classes = pd.Series(numbered(label))
+    # Whole numbers may be codes, which are off the line, so the test is also run without them.
+    for columns in {one.shape[1]: one for one in (numbers, fractional)}.values():
+        if columns.shape[1] < 2:
+            continue
+        groups = [rows.dropna().drop_duplicates() for _, rows in columns.groupby(classes)]
+        groups = sorted((one for one in groups if len(one) > NEIGHBOURS), key=len)[-MOST_CLASSES:]
+        if len(groups) < 2:
+            continue
+        chances = [_chances_of_lines(one.to_numpy()) for one in groups]
+        if any(_one_class_stands_out(chances, level) for level in COINCIDENCES):
+            raise not_private(
+                "Many training rows of one class lie on the straight line between two others, as "
+                "after SMOTE or ADASYN. The people they were made from would each count many "
+                "times. Give the rows as they were collected, and put the sampler in the model's "
+                "pipeline or use class weights: a repair then balances the classes by weight."
+            )
+
+
+def _one_class_stands_out(chances: list[Floats], level: float) -> bool:
+    found, tested = np.transpose([(np.sum(one < level), len(one)) for one in chances])
+    usual = min((found + 1) / tested)
+    return bool(np.any((found >= FEWEST_PEOPLE) & (found / tested > EXCESS * usual)))
+
+
+def _chances_of_lines(rows: Floats) -> Floats:
+    """For a sample of the distinct `rows`, the chance of lying so exactly between two neighbours.
+
+    It is 1 for a row that is on no such line.
+    """
+    sample = rows[np.random.default_rng(0).permutation(len(rows))[:SAMPLE_ROWS]]
+    search = NearestNeighbors(n_neighbors=NEIGHBOURS + 1, algorithm="brute")
+    centre = np.median(sample, axis=0)
+    near = search.fit(rows - centre).kneighbors(sample - centre, return_distance=False)[:, 1:]
+    # Shape (n_sample, n_neighbours, n_columns), in units of what rounding can move a cell by.
+    offsets = (rows[near] - sample[:, None]) / _rounding(sample)
+    least = np.ones(len(sample))
+    for first in range(NEIGHBOURS - 1):
+        start = offsets[:, [first]]
+        line = offsets[:, first + 1 :] - start
+        along = -np.sum(start * line, axis=2) / np.sum(line**2, axis=2)
+        on_line = (np.abs(start + along[..., None] * line) <= 1).all(axis=2)
+        # One column only fixes the place on the line. Each of the others could have missed it.
+        room = np.maximum(np.abs(line) * np.minimum(along, 1 - along)[..., None], 1)
+        chance = room.max(axis=2) / room.prod(axis=2)
+        least = np.minimum(least, np.where(on_line, chance, 1).min(axis=1))
+    return least
+
+
+def _rounding(rows: Floats) -> Floats:
+    """For each column, the unit of its last decimal, or else the precision of float32."""
+    unit = FLOAT32 * np.percentile(np.abs(rows), 99, axis=0) + np.finfo(np.float32).tiny
+    for decimals in range(6, -1, -1):
+        is_round = np.isclose(rows, rows.round(decimals), rtol=FLOAT32, atol=0).all(axis=0)
+        unit = np.where(is_round, np.maximum(unit, 10.0**-decimals), unit)
+    return np.asarray(unit)
