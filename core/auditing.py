@@ -3,7 +3,7 @@
 import platform
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
@@ -20,6 +20,7 @@ from rowleak.core.attacks.interface import Context
 from rowleak.core.models import LIBRARIES
 from rowleak.core.models.unrun import Searched, adapt_any
 from rowleak.core.options import TWIN_NEEDS, FrameOptions, build
+from rowleak.core.references.tasks import ReferenceStore
 from rowleak.core.registry import ASSESSMENTS
 from rowleak.core.result import Result, TrainingRecord, strict_json
 from rowleak.core.runtime.parallel import can_fork, spread
@@ -69,6 +70,7 @@ def audit(
     thresholds: Mapping[str, float] | None = None,
     parallel_map: ParallelMap | None = None,
     cores: Cores | None = None,
+    store: ReferenceStore | None = None,
     progress: Progress | None = None,
     provenance: Provenance | None = None,
     guarantee: TrainingRecord | None = None,
@@ -86,7 +88,7 @@ def audit(
     `progress` is called with a stage and the share done. `guarantee` is a repaired model's record,
     and counts if the members are the rows that it was trained on. `on_answers` is given the rows
     with the real model's answers, even if a twin is then audited. `history` holds the model's
-    earlier releases.
+    earlier releases. `store` keeps reference models' outputs, and shares out their training.
     """
     report = progress or (lambda stage, done: None)
     report("preparing", 0.0)
@@ -98,13 +100,17 @@ def audit(
     on_answers(given)
     cores = cores or joblib.cpu_count
     parallel_map = parallel_map or partial(spread, cores=cores, forks=can_fork())
+    budget = options.time_budget_seconds
+    whole = Context(
+        options.seed, budget, parallel_map, cores, whole_budget_seconds=budget, store=store
+    )
     history = history or History()
     efforts = {name: entry.effort(options, history) for name, entry in ASSESSMENTS.items()}
     outcomes: dict[str, Outcome] = {}
     for name, effort in efforts.items():
         start = sum(efforts[earlier] for earlier in outcomes) / sum(efforts.values())
         share = effort / sum(efforts.values())
-        context = Context(options.seed, share * options.time_budget_seconds, parallel_map, cores)
+        context = replace(whole, budget_seconds=share * whole.budget_seconds)
         show = partial(_report_within, report, start, share)
         case = Case(
             given,

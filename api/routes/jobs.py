@@ -82,4 +82,4 @@ def cancel_job(job_id: Id, backend: TheBackend) -> JobRead:
 @router.delete("/{job_id}", status_code=204, dependencies=needs(Scope.ADMIN))
 def delete_job(job_id: Id, backend: TheBackend) -> None:
     """Erases the job, its result and its scores. Its decisions stay."""
-    removal.delete_job(backend.database, job_id)
+    removal.delete_job(backend.database, backend.blobs, job_id)

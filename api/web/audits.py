@@ -135,5 +135,5 @@ def cancel_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
 @router.post("/{job_id}/delete", dependencies=signed_in(Scope.ADMIN))
 def delete_audit(request: Request, job_id: Id, backend: TheBackend) -> Response:
     """Erase a job, its result and its scores."""
-    removal.delete_job(backend.database, job_id)
+    removal.delete_job(backend.database, backend.blobs, job_id)
     return done(request, "/audits", "audit_deleted")

@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rowleak.core.references.control import Control
+from rowleak.core.references.tasks import ReferenceStore
 from rowleak.core.runtime.arrays import Bools, Floats
 from rowleak.core.runtime.resources import Resources
 from rowleak.core.table.evidence import Evidence
@@ -59,6 +60,8 @@ class Context(Resources):
 
     # The findings of the attacks that ran before this one, by name.
     earlier: Mapping[str, Finding] = field(default_factory=dict)
+    # Where references are kept between audits. Only a service has such a place.
+    store: ReferenceStore | None = None
 
 
 Attack = Callable[[Evidence, Context], Finding]

@@ -1,7 +1,7 @@
 """How many references fit the time budget. Each model library estimates its own training time."""
 
 from dataclasses import replace
-from math import ceil
+from math import ceil, inf
 from typing import Any
 
 from rowleak.core.models.refit import Shape, refit_seconds, tree_seconds
@@ -18,6 +18,10 @@ NEGLIGIBLE_SECONDS = 1.5
 AFFORDABLE_SECONDS = 100
 # References times rows. Each takes 25 bytes, so this is 400 MB.
 MOST_SIGNALS = 16_000_000
+# References that together take less than this are trained again, as storing them costs too.
+WORTH_STORING_SECONDS = 2.0
+# A reference that takes this long is offered to other workers. Handing one over takes the second.
+WORTH_SHARING_SECONDS, HANDOVER_SECONDS = 2.0, 0.5
 
 
 def reference_count(shape: Shape, each: float, budget: float) -> int:
@@ -29,6 +33,23 @@ def reference_count(shape: Shape, each: float, budget: float) -> int:
     room = max(FEWEST_REFERENCES, MOST_SIGNALS / shape.rows)
     count = min(wanted, MOST_REFERENCES, room, (budget - fixed_seconds(shape)) / each)
     return max(0, int(count) // 2 * 2)
+
+
+def usual_count(shape: Shape, each: float) -> int:
+    """How many references a pass needs."""
+    return min(reference_count(shape, each, inf), USUAL_REFERENCES)
+
+
+def seconds(shape: Shape, each: float, count: int, untrained: int, workers: int) -> float:
+    """The attack's wall time with `count` references, when `workers` train those still untrained.
+
+    The audit's own worker reads the signals of them all.
+    """
+    reading = reference_seconds(None, shape)
+    training = untrained * (each - reading)
+    if each >= WORTH_SHARING_SECONDS:
+        training = min(training, ceil(untrained / workers) * (each - reading + HANDOVER_SECONDS))
+    return fixed_seconds(shape) + count * reading + training
 
 
 def fixed_seconds(shape: Shape) -> float:

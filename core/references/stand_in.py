@@ -8,12 +8,15 @@ from scipy.stats import rankdata
 from sklearn import ensemble, linear_model, neighbors, tree
 
 from rowleak.core.models.refit import Shape
-from rowleak.core.references import cost, training
+from rowleak.core.references import cost, plan
 from rowleak.core.references.signals import Signals
+from rowleak.core.references.tasks import Task
 from rowleak.core.references.trainer import Trainer, quickest_recipe
-from rowleak.core.references.training import TRAINED, RefitError, Trained, Work
+from rowleak.core.references.training import TRAINED, RefitError, Trained, read_each, train
+from rowleak.core.references.work import Work
 from rowleak.core.runtime.arrays import Floats
-from rowleak.errors import NotApplicableError
+from rowleak.core.runtime.resources import Resources
+from rowleak.errors import NotApplicableError, OverBudgetError
 
 
 def candidates(*, regression: bool) -> dict[str, Any]:
@@ -64,34 +67,52 @@ def train_closest(
     plain: Trainer, signals: Signals, shape: Shape, budget: float, work: Work
 ) -> tuple[str, Trained]:
     """Try each candidate once, and train references from the one that is most like the target."""
-    kinds = candidates(regression=plain.kind == "values")
-    learners = {name: quickest_recipe(kind, plain.fit_arguments) for name, kind in kinds.items()}
-    names, spent = _affordable(learners, shape, budget)
-    recipes = {name: replace(plain, estimator=learners[name]) for name in names}
+    recipes, seconds = _recipes(plain, shape)
+    names, spent = _affordable(seconds, shape, budget)
+    if not names:
+        raise over_budget(plain, shape, work.context)
     inside = work.subsets(shape, cost.USUAL_REFERENCES)[0]
     seed = work.seeds(1)[0]
+    tasks, _ = plan.look_up([Task(recipes[n], inside, seed, seconds[n]) for n in names], work)
 
-    def try_out(name: str) -> float:
-        outputs = training.attempt(recipes[name], inside, seed)
-        if isinstance(outputs, str):
-            return np.inf
+    def distance(_: Task, outputs: Floats) -> float:
         return dissimilarity(signals.own(outputs), signals.own_target)
 
-    distances = list(work.map(try_out, names, until=(work.done + TRAINED) / 2))
-    closest = names[int(np.argmin(distances))]
+    tried = read_each(tasks, distance, work, until=(work.done + TRAINED) / 2)
+    closest = names[int(np.argmin([np.inf if isinstance(one, str) else one for one in tried]))]
     try:
-        trained = training.train(recipes[closest], signals, shape, budget - spent, work)
+        planned = plan.plan(recipes[closest], shape, budget - spent, work)
+        trained = train(*planned, signals, shape, work)
     except RefitError as error:
         raise NotApplicableError(
             f"No stand-in learner could be trained on this table ({error}). Supply the model as "
             "saved by scikit-learn, LightGBM or XGBoost."
         ) from None
-    return closest, replace(trained, estimated_seconds=trained.estimated_seconds + spent)
+    return closest, replace(
+        trained,
+        estimated_seconds=trained.estimated_seconds + spent,
+        choosing_seconds=_choosing_seconds(seconds, shape, trained.each),
+    )
 
 
-def _affordable(learners: dict[str, Any], shape: Shape, budget: float) -> tuple[list[str], float]:
+def over_budget(plain: Trainer, shape: Shape, context: Resources) -> OverBudgetError:
+    """The error for a budget that buys no stand-in. Its advice allows for the costliest one."""
+    seconds = _recipes(plain, shape)[1].values()
+    return plan.over_budget(shape, max(seconds), context, spent=sum(seconds))
+
+
+def _recipes(plain: Trainer, shape: Shape) -> tuple[dict[str, Trainer], dict[str, float]]:
+    """Each candidate's recipe, and its seconds for one reference."""
+    kinds = candidates(regression=plain.kind == "values")
+    learners = {name: quickest_recipe(kind, plain.fit_arguments) for name, kind in kinds.items()}
+    return (
+        {name: replace(plain, estimator=learner) for name, learner in learners.items()},
+        {name: cost.reference_seconds(learner, shape) for name, learner in learners.items()},
+    )
+
+
+def _affordable(seconds: dict[str, float], shape: Shape, budget: float) -> tuple[list[str], float]:
     """The cheapest candidates, as many as leave time to train references from any one of them."""
-    seconds = {name: cost.reference_seconds(each, shape) for name, each in learners.items()}
     names: list[str] = []
     spent = 0.0
     for name in sorted(seconds, key=seconds.__getitem__):
@@ -100,8 +121,16 @@ def _affordable(learners: dict[str, Any], shape: Shape, budget: float) -> tuple[
             break
         names.append(name)
         spent += seconds[name]
-    if not names:
-        raise training.over_budget(
-            shape, (cost.FEWEST_REFERENCES + 1) * min(seconds.values()), budget
-        )
     return names, spent
+
+
+def _choosing_seconds(seconds: dict[str, float], shape: Shape, each: float) -> float:
+    """The cost of the try-outs under the least budget that leaves time for the usual references.
+
+    A larger budget admits more candidates, which take some of it in turn.
+    """
+    count, spent = cost.usual_count(shape, each), 0.0
+    training = cost.seconds(shape, each, count, count, workers=1)
+    while (more := _affordable(seconds, shape, training + spent)[1]) > spent:
+        spent = more
+    return spent

@@ -98,7 +98,7 @@ def fresh_copy(estimator: Any, seed: int) -> Any:
     """An unfitted copy with new seeds at every level, that trains on one thread and any subset."""
     rng = np.random.default_rng(seed)
     unfitted = clone(estimator)
-    for part in _nested(unfitted):
+    for part in nested(unfitted):
         settings = part.get_params(deep=False)
         one_thread = dict.fromkeys(_THREADS & settings.keys(), 1)
         changes = _new_seeds(settings, rng) | one_thread | refit_of(part).standalone(part)
@@ -107,7 +107,7 @@ def fresh_copy(estimator: Any, seed: int) -> Any:
     return unfitted
 
 
-def _nested(estimator: Any) -> list[Any]:
+def nested(estimator: Any) -> list[Any]:
     """The estimator and those nested in it, except the content of a frozen step."""
     parts = (estimator, *estimator.get_params(deep=True).values())
     frozen = {id(part.estimator) for part in parts if type(part).__name__ == "FrozenEstimator"}
@@ -131,7 +131,7 @@ def _renumber_classes(estimator: Any, names: list[Label]) -> Ints:
 
     Updates the estimator's settings to match, and returns the new numbers.
     """
-    for part in _nested(estimator):
+    for part in nested(estimator):
         settings = part.get_params(deep=False)
         if isinstance(weights := settings.get("class_weight"), dict):
             part.set_params(class_weight={n: weights.get(name, 1) for n, name in enumerate(names)})

@@ -71,8 +71,8 @@ def repair(
     """
     limits = Thresholds.of(thresholds or {})
     # The settings that the audits before and after have in common.
-    shared: dict[str, Any]
-    shared = {name: arguments.pop(name) for name in ("cores", "parallel_map") if name in arguments}
+    resources = arguments.keys() & {"cores", "parallel_map", "store"}
+    shared: dict[str, Any] = {name: arguments.pop(name) for name in resources}
     options = options or build(RepairOptions, **arguments)
     guarantee = guarantee_of(options.mu or mu_below(options.below or "high", limits))
     if options.prediction_columns and not options.feature_columns:

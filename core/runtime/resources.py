@@ -23,3 +23,5 @@ class Resources:
     cores: Cores = lambda: 1
     # Called with the share of the work that is done.
     progress: Callable[[float], None] = lambda done: None
+    # The request's whole time budget, of which `budget_seconds` is a share. Advice is given in it.
+    whole_budget_seconds: float | None = None

@@ -17,8 +17,8 @@ from rowleak.store.projects import project_of
 from rowleak.store.rows import Json
 from rowleak.store.tables import Artifact, Job, Repair, Schedule, VersionCounter
 
-# A look at a table's columns is a job to workers, and to nobody else.
-LISTED = Job.kind != "columns"
+# A look at a table's columns, or one reference of an audit, is a job to workers and nobody else.
+LISTED = Job.kind.not_in(("columns", "reference"))
 
 
 def lock_catalogue(session: Session) -> None:

@@ -22,11 +22,13 @@ from rowleak.store.blobs import CLAIM_NAME, Blobs
 from rowleak.store.copies import CLAIM_SEPARATOR, UNADOPTED
 from rowleak.store.database import Database
 from rowleak.store.rows import new_id, utc_now
-from rowleak.store.tables import Artifact, LooseFile, StorageMark
+from rowleak.store.tables import Artifact, LooseFile, StorageMark, StoredReference
 from rowleak.store.usage import Quota, check_room
 
 # Longer than any upload takes to get from the storage into the database.
 UPLOAD_GRACE = timedelta(hours=6)
+# The tables whose rows keep a file in the storage.
+HOLDERS: tuple[type[Artifact | StoredReference], ...] = (Artifact, StoredReference)
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,9 @@ class StoredFile:
 def storing(
     database: Database, blobs: Blobs, source: BinaryIO, *, project: str, quota: Quota
 ) -> Iterator[tuple[Session, StoredFile]]:
-    """Store a seekable stream, then yield the transaction in which to make an artifact of it.
+    """Store a seekable stream, then yield the transaction in which to add a row that holds it.
 
-    If none is made, the bytes are erased again.
+    If none is added, the bytes are erased again.
     """
     check_paired(database, blobs)
     source.seek(0)
@@ -83,13 +85,20 @@ def let_go(session: Session, sha256: str, *, at: datetime) -> LooseFile:
 
 
 def erase_unless_used(database: Database, blobs: Blobs, loose: LooseFile) -> None:
-    """Act on a record of `let_go`. Artifacts of every project count."""
+    """Act on a record of `let_go`. The artifacts and references of every project count."""
     with database.within(None).write() as session:
         # Under the lock, so that an upload of the same bytes cannot slip in between.
         lock_catalogue(session)
-        if not session.scalar(select(Artifact.id).filter_by(sha256=loose.sha256).limit(1)):
+        users = (select(one.project).filter_by(sha256=loose.sha256) for one in HOLDERS)
+        if not any(session.scalar(one.limit(1)) for one in users):
             blobs.remove(loose.sha256)
         session.execute(delete(LooseFile).filter_by(id=loose.id))
+
+
+def erase_each(database: Database, blobs: Blobs, records: Iterable[LooseFile]) -> None:
+    """Act on several records of `let_go`."""
+    for loose in records:
+        erase_unless_used(database, blobs, loose)
 
 
 def erase(database: Database, blobs: Blobs, hashes: Iterable[str]) -> None:
@@ -106,8 +115,7 @@ def prune(database: Database, blobs: Blobs, *, now: datetime) -> None:
     blobs.remove_drafts(before=now - UPLOAD_GRACE)
     with database.read() as session:
         due = session.scalars(select(LooseFile).where(LooseFile.erase_at <= now)).all()
-    for loose in due:
-        erase_unless_used(database, blobs, loose)
+    erase_each(database, blobs, due)
 
 
 def check_paired(database: Database, blobs: Blobs) -> None:
@@ -161,6 +169,7 @@ def differences(database: Database, blobs: Blobs) -> tuple[list[Artifact], list[
         stored = set(blobs.names())
         uploads = session.scalars(select(Artifact).where(Artifact.endpoint.is_(None))).all()
         known = {file.sha256 for file in uploads} | set(session.scalars(select(LooseFile.sha256)))
+        known |= set(session.scalars(select(StoredReference.sha256)))
     return [file for file in uploads if file.sha256 not in stored], sorted(stored - known)
 
 

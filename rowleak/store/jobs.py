@@ -87,14 +87,14 @@ def look_at_columns(session: Session, dataset_id: str, *, max_queued: int) -> Jo
     """The unfinished job that lists this table's columns, which is queued now if there is none."""
     artifacts.lock_catalogue(session)
     dataset = artifacts.get(session, "dataset", dataset_id)
-    earlier = session.scalar(select(Job).filter_by(dataset_id=dataset.id).where(~LISTED))
+    earlier = session.scalar(select(Job).filter_by(dataset_id=dataset.id, kind="columns"))
     return earlier or _add(session, {"dataset": dataset}, max_queued, kind="columns", request={})
 
 
 def _add(session: Session, files: dict[Role, Artifact], max_queued: int, **columns: Any) -> Job:
-    """Every job comes in here, under the catalogue's lock, so no way in gets past the limit."""
+    """Users' jobs all come in here, under the catalogue's lock, so none gets past the limit."""
     # Looks at columns are counted apart, so that the form still works while the queue is full.
-    alike = ~LISTED if columns["kind"] == "columns" else LISTED
+    alike = Job.kind == "columns" if columns["kind"] == "columns" else LISTED
     waiting = select(func.count(Job.number)).filter_by(project=project_of(session), status="queued")
     if (queued := session.scalars(waiting.where(alike)).one()) >= max_queued:
         raise QueueFullError(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, delete, select, update
+from sqlalchemy import ColumnElement, and_, select, update
 from sqlalchemy.orm import Session
 
 from rowleak.core.result import Result
@@ -83,7 +83,7 @@ def succeed(session: Session, claim: Claim, *, result: Result, charts: Json) -> 
 
 def succeed_with_columns(session: Session, claim: Claim, names: list[str]) -> bool:
     """End a look at a table's columns. False if the claim no longer holds."""
-    return _end_look(session, claim, Columns(names=names))
+    return _keep_columns(session, discard(session, claim), Columns(names=names))
 
 
 def fail(session: Session, claim: Claim, failure: Failure) -> None:
@@ -91,17 +91,25 @@ def fail(session: Session, claim: Claim, failure: Failure) -> None:
     if job := _end(session, claim.holds() & LISTED, "failed", error=failure.model_dump()):
         alerts.review(session, job)
     else:
-        _end_look(session, claim, Columns(error=failure))
+        _keep_columns(session, discard(session, claim), Columns(error=failure))
 
 
-def _end_look(session: Session, claim: Claim, found: Columns) -> bool:
-    """What was found is kept on the table, and goes when it does. The job itself is not kept."""
-    dataset_id = session.scalar(delete(Job).where(claim.holds(), ~LISTED).returning(Job.dataset_id))
-    if dataset_id is not None:
-        session.execute(
-            update(Artifact).filter_by(id=dataset_id).values(columns=found.model_dump())
-        )
-    return dataset_id is not None
+def discard(session: Session, claim: Claim) -> Job | None:
+    """End a job that is not listed, and so not kept. None if the claim no longer holds."""
+    job = session.scalar(select(Job).where(claim.holds(), ~LISTED).with_for_update())
+    if job is not None:
+        session.delete(job)
+    return job
+
+
+def _keep_columns(session: Session, job: Job | None, found: Columns) -> bool:
+    """What a look at columns found is kept on the table, and goes when it does."""
+    if job is None or job.kind != "columns":
+        return False
+    session.flush()
+    table = update(Artifact).filter_by(id=job.dataset_id)
+    session.execute(table.values(columns=found.model_dump()))
+    return True
 
 
 def hand_back(

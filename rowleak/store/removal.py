@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from rowleak.errors import ConflictError, NotFoundError
 from rowleak.schemas.artifacts import Kind
 from rowleak.schemas.jobs import ACTIVE
-from rowleak.store import artifacts, files, jobs, removed_people
+from rowleak.store import artifacts, files, jobs, references, removed_people
 from rowleak.store.blobs import Blobs
 from rowleak.store.database import Database, lock
 from rowleak.store.key_tables import ApiKey
@@ -30,6 +30,7 @@ from rowleak.store.tables import (
     RepairPeople,
     ScoreRow,
     ScoreSet,
+    StoredReference,
 )
 from rowleak.store.vacuum import erase_remains, note_deletion
 
@@ -39,21 +40,23 @@ BATCH_ROWS_WHEN_FULL = 1000
 BATCH_JOBS = 50
 
 
-def delete_job(database: Database, id: str) -> None:
-    """Remove a job that has ended, with its result and scores. Its alert and decisions stay."""
+def delete_job(database: Database, blobs: Blobs, id: str) -> None:
+    """Remove an ended job with its result, scores and references. Its alert and decisions stay."""
     with database.reserve.released():
         with database.write() as session:
             job = jobs.find(session, id)
             if job.status in ACTIVE:
                 raise ConflictError(f"The job is {job.status}. Cancel it first.", code="in_use")
+            loose = references.drop(session, StoredReference.job_number == job.number)
             session.delete(job)
             note_deletion(session)
+        files.erase_each(database, blobs, loose)
         prune_scores(database, ScoreSet.job_number == job.number)
         erase_remains(database)
 
 
 def delete_artifact(database: Database, blobs: Blobs, kind: Kind, id: str) -> None:
-    """Remove the file and the per-row scores and hashes made from it. The jobs' figures stay."""
+    """Remove the file and the scores, references and hashes made from it. Jobs' figures stay."""
     with database.reserve.released():
         files.check_paired(database, blobs)
         with database.write() as session:
@@ -62,6 +65,7 @@ def delete_artifact(database: Database, blobs: Blobs, kind: Kind, id: str) -> No
             # A repair's scores are those of the model that it made.
             made_it = Job.id.in_(select(Repair.job_id).filter_by(model_id=id))
             its_jobs = or_(artifacts.used_by(artifact), made_it)
+            loose = references.drop(session, references.of_jobs(its_jobs))
             session.execute(delete(Job).where(its_jobs, ~artifacts.LISTED))
             marks = {"redact_since": utc_now()} if kind == "dataset" else {}
             session.execute(update(Job).where(its_jobs).values(scores_available=False, **marks))
@@ -69,8 +73,8 @@ def delete_artifact(database: Database, blobs: Blobs, kind: Kind, id: str) -> No
             removed_people.erase(session, PreviousRelease.dataset_id == id)
             session.delete(artifact)
             note_deletion(session)
-            loose = files.let_go(session, artifact.sha256, at=utc_now())
-        files.erase_unless_used(database, blobs, loose)
+            loose.append(files.let_go(session, artifact.sha256, at=utc_now()))
+        files.erase_each(database, blobs, loose)
         redact_jobs(database)
         prune_scores(database, its_jobs)
         erase_remains(database, urgent=kind == "dataset")
@@ -86,13 +90,13 @@ def erase_project(database: Database, blobs: Blobs, project: str) -> None:
             lock(session, "turns")
             hashes = set(session.scalars(select(Artifact.sha256).filter_by(project=project)))
             loose = [files.let_go(session, sha256, at=utc_now()) for sha256 in hashes]
+            loose += references.drop(session, StoredReference.project == project)
             if not _delete_rows(session, project):
                 raise NotFoundError(
                     f"No project named {project!r} holds anything. See: rowleak projects list"
                 )
             note_deletion(session)
-        for file in loose:
-            files.erase_unless_used(database, blobs, file)
+        files.erase_each(database, blobs, loose)
         prune_scores(database, ScoreSet.project == project)
         erase_remains(database, urgent=True)
 
@@ -126,10 +130,15 @@ def prepare_to_serve(database: Database, blobs: Blobs) -> None:
 
 
 def prune(database: Database, *, scores_before: datetime | None) -> None:
-    """Expire old scores, if a time is given, and finish any erasing that was cut short."""
+    """Expire old scores and references, if a time is given, and finish any erasing cut short.
+
+    The references' files are left for `files.prune`.
+    """
     if scores_before is not None:
         with database.write() as session:
-            old = update(Job).where(Job.scores_available, Job.finished_at < scores_before)
+            expired = Job.finished_at < scores_before
+            references.drop(session, references.of_jobs(expired), at=scores_before)
+            old = update(Job).where(Job.scores_available, expired)
             session.execute(old.values(scores_available=False))
     redact_jobs(database)
     prune_scores(database)

@@ -72,7 +72,7 @@ class StorageMark(Base):
 
 
 class Job(InProject, Resource):
-    """Work for a worker: an audit, a repair, or a look at a table's columns."""
+    """Work for a worker: an audit, a repair, a look at a table's columns, or one reference."""
 
     __tablename__ = "jobs"
     __table_args__ = (
@@ -110,6 +110,8 @@ class Job(InProject, Resource):
     # The name that the key or the schedule had at the time.
     submitted_by: Mapped[str | None]
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    # For a reference, the audit or repair that wants it.
+    parent_number: Mapped[int | None] = mapped_column(index=True)
 
     # Raised by every claim. Only the holder of the current number may write.
     attempt: Mapped[int] = mapped_column(default=0)
@@ -239,6 +241,19 @@ class HashKey(Base):
 
     project: Mapped[str] = mapped_column(primary_key=True)
     key: Mapped[str]
+
+
+class StoredReference(Base):
+    """A file with one reference model's outputs, or with the plan that other workers train from."""
+
+    __tablename__ = "stored_references"
+
+    project: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    sha256: Mapped[str] = mapped_column(index=True)
+    size_bytes: Mapped[int] = mapped_column(BigInteger)
+    # The last job to use it. It is erased with that job, its tables or its scores.
+    job_number: Mapped[int] = mapped_column(index=True)
 
 
 class ScoreSet(Base):

@@ -13,7 +13,16 @@ from rowleak.schemas.keys import DEFAULT_PROJECT
 from rowleak.settings import GIB
 from rowleak.store.database import lock
 from rowleak.store.key_tables import ApiKey
-from rowleak.store.tables import Artifact, Decision, Job, Repair, RepairPeople, Schedule, ScoreSet
+from rowleak.store.tables import (
+    Artifact,
+    Decision,
+    Job,
+    Repair,
+    RepairPeople,
+    Schedule,
+    ScoreSet,
+    StoredReference,
+)
 
 DEFAULT_LIMIT_BYTES = 100 * GIB
 
@@ -54,7 +63,7 @@ def check_room(session: Session, project: str, more_bytes: int, *, limit: int) -
 
 
 def stored_bytes(session: Session, project: str) -> int:
-    """The project's files, scores and hashes of people.
+    """The project's files, scores, references and hashes of people.
 
     A file counts once however often the project uploads it, and in full if others have it too.
     """
@@ -63,6 +72,7 @@ def stored_bytes(session: Session, project: str) -> int:
     sums = (
         select(func.sum(files.subquery().c.size_bytes)),
         select(func.sum(ScoreSet.size_bytes)).where(ScoreSet.project == project),
+        select(func.sum(StoredReference.size_bytes)).where(StoredReference.project == project),
         select(func.sum(func.length(RepairPeople.hashes))).where(RepairPeople.job_id.in_(repairs)),
     )
     return sum(int(session.scalar(one) or 0) for one in sums)

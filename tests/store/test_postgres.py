@@ -33,5 +33,5 @@ def test_the_statistics_keep_no_id(postgres, tmp_path, request):
     with backend.database.write() as session:
         session.execute(text("ANALYZE"))
     assert b"patient-" in stored_bytes(backend)
-    removal.delete_job(backend.database, job_id)
+    removal.delete_job(backend.database, backend.blobs, job_id)
     assert b"patient-" not in stored_bytes(backend)

@@ -78,7 +78,7 @@ def test_what_is_gone_or_beyond_the_limit_is_listed(backend, monkeypatch):
     old = [version(backend, content, "publish") for content in "abcde"]
     delete(backend, old[2])
     delete(backend, old[3], "model")
-    removal.delete_job(backend.database, old[4].id)
+    removal.delete_job(backend.database, backend.blobs, old[4].id)
     assert earlier(backend, version(backend, "f", finished=False)) == (
         [(old[1].id, "file")],
         {
@@ -104,7 +104,7 @@ def test_removed_people_go_with_the_earlier_table(backend, while_running):
     with backend.database.write() as session:
         removed_people.link(session, held, {old.id: old.inputs["dataset"].id})
     fabricate.succeed(backend, held, fabricate.write_audit(backend, held))
-    removal.delete_job(backend.database, old.id)
+    removal.delete_job(backend.database, backend.blobs, old.id)
     if not while_running:
         assert b"gone-" in fabricate.stored_bytes(backend)
         delete(backend, old)

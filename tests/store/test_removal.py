@@ -33,7 +33,7 @@ def test_deleting_a_job_erases_its_scores_in_batches_and_no_others(backend, monk
     monkeypatch.setattr(removal, "BATCH_ROWS", 150)
     doomed = finish(backend, submit(backend).id)
     finish(backend, submit(backend).id, predicted(100))
-    removal.delete_job(backend.database, doomed)
+    removal.delete_job(backend.database, backend.blobs, doomed)
     assert stored_rows(backend, (ScoreRow, RecordRank, ScoreSet, StoredResult)) == [100, 100, 1, 1]
 
 
@@ -49,10 +49,10 @@ def test_no_trace_of_a_deleted_id_stays_on_disk(backend, during_a_read):
     if during_a_read:
         with backend.database.read() as session:
             jobs.read(session, job_id)
-            removal.delete_job(backend.database, job_id)
+            removal.delete_job(backend.database, backend.blobs, job_id)
         prune(backend, utc_now())
     else:
-        removal.delete_job(backend.database, job_id)
+        removal.delete_job(backend.database, backend.blobs, job_id)
     assert not on_disk()
 
 
@@ -102,6 +102,6 @@ def test_an_export_that_a_deletion_overtakes_fails_instead_of_ending_early(backe
     with backend.database.read() as session:
         batches = scores.batches(backend.database, scores.find_set(session, job_id, None))
     assert len(next(batches)) == 100
-    removal.delete_job(backend.database, job_id)
+    removal.delete_job(backend.database, backend.blobs, job_id)
     with pytest.raises(ConflictError):
         next(batches)

@@ -48,7 +48,7 @@ def test_projects_take_turns_for_one_slot_even_if_they_delete_their_jobs(backend
     order = []
     for _ in ids:
         order.append(take(backend, end=True).id)
-        removal.delete_job(backend.database, order[-1])
+        removal.delete_job(backend.database, backend.blobs, order[-1])
     assert [ids.index(id) for id in order] == [0, 4, 6, 1, 5, 2, 3]
     assert take(backend) is None
 
@@ -123,7 +123,7 @@ def test_scores_and_repaired_models_count_towards_the_limit(backend):
     with pytest.raises(LimitError, match="ROWLEAK_MAX_PROJECT_BYTES"):
         finish(backend, submit(ours, **inputs).id)
     finish(backend, submit(backend).id)
-    removal.delete_job(ours.database, audit)
+    removal.delete_job(ours.database, ours.blobs, audit)
     assert used(backend, "ours") == files
     held = claim(backend, ours.submit(RepairRequest(**inputs, **COLUMNS)).id)
     with pytest.raises(LimitError, match="2,000 more"):

@@ -7,7 +7,7 @@ Both processes load the module, so each function imports what only its own side 
 
 from typing import TYPE_CHECKING, Protocol
 
-from rowleak.worker.jobs import audit, columns, repair
+from rowleak.worker.jobs import audit, columns, reference, repair
 from rowleak.worker.sandbox.child import Child
 
 if TYPE_CHECKING:
@@ -24,4 +24,9 @@ class JobModule(Protocol):
         """Open the files, and post the answer."""
 
 
-KINDS: dict[str, JobModule] = {"audit": audit, "columns": columns, "repair": repair}
+KINDS: dict[str, JobModule] = {
+    "audit": audit,
+    "columns": columns,
+    "reference": reference,
+    "repair": repair,
+}

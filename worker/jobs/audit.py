@@ -14,6 +14,7 @@ from rowleak.errors import InputError
 from rowleak.schemas.jobs import EXPOSED
 from rowleak.worker.jobs.history import Handover, audit_deployed, open_history
 from rowleak.worker.sandbox.child import Child
+from rowleak.worker.sandbox.references import ChildStore
 
 if TYPE_CHECKING:
     from rowleak.core.auditing import Audit
@@ -68,6 +69,8 @@ def work(child: Child) -> None:
 
 def collect_audit(attempt: "Attempt", schema: type[AuditOptions] = AuditOptions) -> AuditAnswer:
     """The worker's side of any job that ends in an audit: run the child, and store its scores."""
+    from rowleak.worker.jobs.sharing import Sharing
+
     settings, model = attempt.backend.settings, attempt.files.get("model")
     options = schema.model_validate(attempt.job.request, extra="ignore")
     attempt.exchange.post(
@@ -78,8 +81,8 @@ def collect_audit(attempt: "Attempt", schema: type[AuditOptions] = AuditOptions)
             extra_model_types=settings.extra_model_types,
         )
     )
-    earlier = Handover(attempt)
-    servers = [earlier.serve]
+    earlier, sharing = Handover(attempt), Sharing(attempt)
+    servers = [sharing.serve, earlier.serve]
     if model is not None and model.endpoint is not None:
         if "preprocessor" in attempt.files:
             raise InputError(
@@ -94,7 +97,10 @@ def collect_audit(attempt: "Attempt", schema: type[AuditOptions] = AuditOptions)
         for server in servers:
             server()
 
-    found = attempt.run_child(AuditAnswer, meanwhile=serve, readable=earlier.paths)
+    try:
+        found = attempt.run_child(AuditAnswer, meanwhile=serve, readable=earlier.paths)
+    finally:
+        sharing.close()
     attempt.store_scores(found.scored)
     earlier.link(found.result, found.named_releases)
     return found
@@ -133,6 +139,7 @@ def examine_files(child: Child, **arguments: Any) -> Any:
         thresholds=task.thresholds,
         parallel_map=child.parallel_map,
         cores=child.cores,
+        store=ChildStore(child.exchange),
         progress=child.progress,
         **arguments,
     )

@@ -3,5 +3,5 @@
     worker's slots --(socket: folder, exit code)-- zygote --(fork)-- child --(fork)-- refits
 
 The zygote starts with no credentials and does the slow imports once for all the slots. A slot and
-its child exchange plain data through the files of a scratch folder, never a pickle.
+its child exchange plain data through the files of a scratch folder. A slot never opens a pickle.
 """

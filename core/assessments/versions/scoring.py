@@ -117,7 +117,8 @@ def attacked(case: Case, match: Match, model: Model, others: Bools, seconds: flo
 
     names = attacks_with(release.access)
     chosen = [name for name in names if name in (case.options.attacks or ATTACKS)]
-    context = replace(case.context, budget_seconds=seconds)
+    # Stored references are erased with this job's tables, and these would be of another table.
+    context = replace(case.context, budget_seconds=seconds, store=None)
     attempts = run_attacks(chosen, prepared, context, lambda *_: case.progress("versions", 0))
     rows = pd.DataFrame({"row": prepared.rows, "error": row_errors(prepared.evidence)})
     tables = {

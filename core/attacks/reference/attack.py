@@ -13,17 +13,20 @@ from rowleak.core.attacks.reference.likeness import hedge, likeness
 from rowleak.core.contents.fit_arguments import FitArguments
 from rowleak.core.models.fitting import fit_keywords
 from rowleak.core.models.refit import Shape, refit_of
-from rowleak.core.references import cost, neighbours, stand_in
+from rowleak.core.references import cost, neighbours, plan, stand_in
 from rowleak.core.references.comparison import References
 from rowleak.core.references.control import control
+from rowleak.core.references.cost import FEWEST_REFERENCES
 from rowleak.core.references.encoding import encode
 from rowleak.core.references.signals import Signals
+from rowleak.core.references.tasks import Supply
 from rowleak.core.references.trainer import Trainer, quickest_recipe
-from rowleak.core.references.training import RefitError, Trained, Work, require_budget, train
+from rowleak.core.references.training import RefitError, Trained, train
+from rowleak.core.references.work import Work
 from rowleak.core.runtime.arrays import Floats, Ints
 from rowleak.core.runtime.threads import one_thread
 from rowleak.core.table.evidence import Evidence
-from rowleak.errors import NeedsExtraError, NotApplicableError
+from rowleak.errors import NeedsExtraError, NotApplicableError, OverBudgetError
 
 FEWEST_ROWS = 20
 ROWS_AT_ONCE = 20_000
@@ -51,23 +54,28 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
     own, why_not, has_recipe = _own_recipe(evidence)
     shape = Shape.of(plain.matrix, evidence.member_count, len(plain.classes))
     budget = context.budget_seconds
-    require_budget(shape, cost.reference_seconds(None, shape), budget)
+    if cost.reference_count(shape, cost.reference_seconds(None, shape), budget) < FEWEST_REFERENCES:
+        raise _over_budget(own, plain, shape, context)
 
-    work = Work(context, np.random.default_rng(context.seed), evidence.people)
+    work = Work(context, np.random.default_rng(context.seed), evidence.people, context.store)
     signals = Signals(plain.labels, evidence.predictions.values, _leaves(plain, work))
     trained, learner = None, None
-    if own is not None:
+    tasks, supply = plan.plan(own, shape, budget, work) if own else ([], Supply())
+    if tasks:
         try:
-            trained = train(own, signals, shape, budget, work)
+            trained = train(tasks, supply, signals, shape, work)
         except RefitError as error:
             why_not = (
                 f"Training the model again on subsets of the table failed with {error}. Check that "
                 "the table is in the form used in training."
             )
-        except NotApplicableError as error:
-            why_not = error.message
+    elif own:
+        why_not = _over_budget(own, plain, shape, context).message
     if trained is None:
-        learner, trained = stand_in.train_closest(plain, signals, shape, budget, work)
+        try:
+            learner, trained = stand_in.train_closest(plain, signals, shape, budget, work)
+        except OverBudgetError:
+            raise _over_budget(own, plain, shape, context) from None
 
     scores = _scores(trained.references, signals, work)
     trust = likeness(trained.references, signals.target)
@@ -75,6 +83,7 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
         "references": len(trained.references.inside),
         "references_wanted": trained.wanted,
         "references_failed": len(trained.failures),
+        "references_reused": trained.reused,
         "rows_per_reference": int(trained.references.inside[0].sum()),
         "stand_in": learner,
         "likeness": round(trust, 3),
@@ -85,12 +94,14 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
     if own and learner is None and weights.given() and not fit_keywords(own.estimator, weights):
         notes = ("The model's fit takes no sample weights, so the references had none.",)
     gaps = [why_not] if has_recipe and learner is not None else []
+    # More references of a stand-in would not make up for the model's own.
+    advice = "" if gaps else plan.advice(shape, trained.each, context, trained.choosing_seconds)
     fit, references = signals.own_target[0], trained.references
     return Finding(
         hedge(scores, fit, trust),
         parameters,
         notes,
-        gaps=(*gaps, *_too_few(trained)),
+        gaps=(*gaps, *_too_few(trained, advice)),
         control=control(trained.fits, references, fit, likeness=trust, own_recipe=learner is None),
         scale="log_ratio",
     )
@@ -161,18 +172,24 @@ def _own_recipe(evidence: Evidence) -> tuple[Trainer | None, str, bool]:
     )
 
 
-def _too_few(trained: Trained) -> Iterator[str]:
+def _over_budget(
+    own: Trainer | None, plain: Trainer, shape: Shape, context: Context
+) -> OverBudgetError:
+    """Its advice is for the model's own recipe if there is one, since a pass needs that."""
+    if own is None:
+        return stand_in.over_budget(plain, shape, context)
+    return plan.over_budget(shape, cost.reference_seconds(own.estimator, shape), context)
+
+
+def _too_few(trained: Trained, advice: str) -> Iterator[str]:
     """Yields a gap if fewer references were trained than usual. More than that add little."""
-    used = len(trained.references.inside)
-    if used >= min(trained.wanted, cost.USUAL_REFERENCES):
+    used, usual = len(trained.references.inside), min(trained.wanted, cost.USUAL_REFERENCES)
+    if used >= usual:
         return
     if trained.failures:
         yield (
             f"{len(trained.failures)} of {used + len(trained.failures)} reference models failed "
             f"with {', '.join(sorted(set(trained.failures)))}. Give more rows."
         )
-    else:
-        yield (
-            f"The time budget allowed {used} reference models instead of {trained.wanted}. Raise "
-            "time_budget_seconds."
-        )
+    elif advice:
+        yield f"The time budget allowed {used} reference models instead of {usual}. {advice}"

@@ -26,7 +26,7 @@ from rowleak.core.contents.network import Network
 from rowleak.core.contents.parts import Part
 from rowleak.core.models.refit import Shape
 from rowleak.core.references.encoding import Singles
-from rowleak.core.references.training import Work
+from rowleak.core.references.work import Work
 from rowleak.core.runtime.arrays import Bools, Floats
 from rowleak.core.runtime.threads import one_thread
 from rowleak.core.table.evidence import Evidence
