@@ -1,7 +1,7 @@
 """Plan the references: how many the time budget buys, and the rows and seed of each."""
 
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, inf
 
 from rowleak.core.models.refit import Shape
 from rowleak.core.references import cost
@@ -10,6 +10,9 @@ from rowleak.core.references.trainer import Trainer
 from rowleak.core.references.work import Work
 from rowleak.core.runtime.resources import Resources
 from rowleak.errors import OverBudgetError
+
+# Advice that rests on a clock adds a quarter, since a machine's speed varies.
+SPARE = 1.25
 
 
 def plan(recipe: Trainer, shape: Shape, budget: float, work: Work) -> tuple[list[Task], Supply]:
@@ -48,11 +51,10 @@ def advice(shape: Shape, each: float, context: Resources, spent: float = 0.0) ->
     `each` is the seconds for one, and `spent` the seconds that go on choosing a stand-in.
     """
     count = cost.usual_count(shape, each)
-    whole = context.whole_budget_seconds or context.budget_seconds
+    whole = _whole_budget(context.budget_seconds, context)
 
     def budget_for(workers: int) -> int:
-        needed = spent + cost.seconds(shape, each, count, count, workers)
-        return ceil(needed * whole / context.budget_seconds)
+        return _whole_budget(spent + cost.seconds(shape, each, count, count, workers), context)
 
     raise_it = f"Raise time_budget_seconds to {budget_for(1)}"
     if budget_for(count) >= budget_for(1):
@@ -71,3 +73,23 @@ def over_budget(
         f"time budget, which is {context.budget_seconds:,.0f} s. "
         f"{advice(shape, each, context, spent)}"
     )
+
+
+def too_slow(
+    shape: Shape, tasks: Sequence[Task], done: int, seconds: float, context: Resources
+) -> OverBudgetError:
+    """The error for references that took longer than estimated: `done` of them in `seconds`."""
+    # A larger budget may plan more references than this one did.
+    count = cost.reference_count(shape, tasks[0].seconds, inf)
+    needed = cost.fixed_seconds(shape) + SPARE * count * seconds / max(done, 1)
+    return OverBudgetError(
+        f"It ran past its share of the time budget with {done} of {len(tasks)} reference models "
+        f"trained, and was stopped. Raise time_budget_seconds to {'about' if done else 'at least'} "
+        f"{_whole_budget(needed, context)}."
+    )
+
+
+def _whole_budget(seconds: float, context: Resources) -> int:
+    """The audit's budget that would give this attack a share of `seconds`."""
+    whole = context.whole_budget_seconds or context.budget_seconds
+    return ceil(round(seconds * whole / context.budget_seconds, 6))

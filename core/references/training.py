@@ -16,7 +16,7 @@ from rowleak.core.references.encoding import Singles
 from rowleak.core.references.signals import Signals
 from rowleak.core.references.tasks import Supply, Task
 from rowleak.core.references.work import Work
-from rowleak.core.runtime.arrays import Floats
+from rowleak.core.runtime.arrays import Bools, Floats
 
 # The share of the attack that is done once the references are trained.
 TRAINED = 0.95
@@ -57,7 +57,9 @@ def train(
         return signals.read(own), ReferenceFit.of(own[0], outputs, task.recipe.labels, task.inside)
 
     kept = np.empty((len(tasks), *signals.target.shape), dtype=np.float32)
-    inside, fits, failures = [], [], []
+    inside: list[Bools] = []
+    fits: list[ReferenceFit] = []
+    failures: list[str] = []
     for task, result in zip(tasks, read_each(tasks, read, work, until=TRAINED), strict=True):
         if isinstance(result, str):
             failures.append(result)

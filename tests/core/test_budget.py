@@ -1,3 +1,4 @@
+import re
 import time
 
 import pytest
@@ -30,9 +31,10 @@ def endless():
 def test_an_attack_that_overruns_is_stopped_and_the_others_are_kept(endless, cores):
     machine = {"parallel_map": None, "cores": lambda: cores}
     result = run_all(endless, people(), time_budget_seconds=4, **machine).result
-    assert result.skipped["reference"] == STOPPED
+    stopped = result.skipped["reference"]
+    assert "with 0 of " in stopped and int(re.search(r"at least (\d+)", stopped)[1]) > 8 * 4
     assert {"error_sort", "stored_rows"} <= set(result.attacks)
-    assert STOPPED in failed(result)["attacks"]
+    assert stopped in failed(result)["attacks"]
     assert result.verdict.by_access["query"].risk == "inconclusive"
     assert result.verdict.risk == "high"
 

@@ -4,9 +4,12 @@ from contextlib import ExitStack
 
 import pytest
 from sklearn.tree import DecisionTreeClassifier
+from sqlalchemy import select
 
+from rowleak.store.tables import StoredReference
 from tests.harness import fabricate
 from tests.harness.held import HeldModel
+from tests.harness.processes import eventually
 from tests.harness.servers import S3, Redis
 from tests.harness.service import Service
 
@@ -18,7 +21,7 @@ def stack(tmp_path, postgres):
         for server in (redis, s3):
             resources.callback(server.teardown)
             server.start()
-        settings = {"cores": 1, "allowed_hosts": model.host}
+        settings = {"cores": 1, "allowed_hosts": model.host, "heartbeat_timeout_seconds": 6}
         service = Service(tmp_path, redis=redis, postgres=postgres, **settings)
         resources.callback(service.kill)
         resources.callback(model.release)
@@ -49,3 +52,29 @@ def test_short_audits_pass_a_long_one_and_files_live_in_the_bucket(stack):
     service.client.delete("dataset", dataset.id)
     assert not s3.files.exists(f"audits/files/{dataset.sha256}")
     assert not list(service.folder.glob("*/files"))
+
+
+def test_both_workers_train_one_audits_references_and_a_crash_keeps_the_finished(stack):
+    service, _, _ = stack
+    table = fabricate.people(features=60)
+    model = service.client.upload_model(fabricate.slow_model(table, colsample_bytree=0.5))
+    files = {"model_id": model.id, "dataset_id": service.client.upload_dataset(table).id}
+    eventually(lambda: "rowleak_worker_slots 2" in service.http.get("/metrics").text)
+    job = service.client.submit(**files, **fabricate.COLUMNS, attacks=["reference"])
+
+    def stored():
+        with service.backend.database.read() as session:
+            keys = session.scalars(select(StoredReference.key))
+            return [key for key in keys if not key.startswith("plan")]
+
+    eventually(lambda: service.events("job ended", kind="reference", outcome="succeeded"))
+    finished = eventually(lambda: len(keys := stored()) >= 3 and keys)
+    owner = next(
+        part for part in service.parts.values() if job.id in part.logs() and part.name != "api"
+    )
+    owner.kill()
+
+    found = service.client.wait(job.id).result.attacks["reference"].parameters
+    assert found["references"] == 8 and found["references_reused"] >= len(finished)
+    assert len(stored()) == 8
+    assert [one.id for one in service.client.jobs()] == [job.id]

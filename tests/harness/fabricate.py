@@ -41,6 +41,17 @@ def fit(estimator, table):
     return estimator.fit(members.filter(regex=r"^x\d+$"), members["y"])
 
 
+def slow_model(table, **settings):
+    """For 400 rows of 60 features, a model whose references seem worth storing and sharing.
+
+    Each tree sees few columns unless `colsample_bytree` is raised, so it is quicker than it seems.
+    """
+    from lightgbm import LGBMClassifier
+
+    usual = {"n_estimators": 1500, "learning_rate": 0.01, "colsample_bytree": 0.03}
+    return fit(LGBMClassifier(**usual | settings, n_jobs=1, verbose=-1), table)
+
+
 def predicted(rows=400, *, leak=0.0, seed=0):
     """A table with ids and predictions, which are exact for a share `leak` of the members."""
     table = people(rows, seed=seed)

@@ -1,5 +1,6 @@
 """The reference attack: trains references on subsets of the table, then an attack model on them."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -21,9 +22,10 @@ from rowleak.core.references.encoding import encode
 from rowleak.core.references.signals import Signals
 from rowleak.core.references.tasks import Supply
 from rowleak.core.references.trainer import Trainer, quickest_recipe
-from rowleak.core.references.training import RefitError, Trained, train
+from rowleak.core.references.training import TRAINED, RefitError, Trained, train
 from rowleak.core.references.work import Work
 from rowleak.core.runtime.arrays import Floats, Ints
+from rowleak.core.runtime.deadline import OutOfTimeError
 from rowleak.core.runtime.threads import one_thread
 from rowleak.core.table.evidence import Evidence
 from rowleak.errors import NeedsExtraError, NotApplicableError, OverBudgetError
@@ -62,8 +64,12 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
     trained, learner = None, None
     tasks, supply = plan.plan(own, shape, budget, work) if own else ([], Supply())
     if tasks:
+        started, done_before = time.monotonic(), work.done
         try:
             trained = train(tasks, supply, signals, shape, work)
+        except OutOfTimeError:
+            done = round(len(tasks) * (work.done - done_before) / (TRAINED - done_before))
+            raise plan.too_slow(shape, tasks, done, time.monotonic() - started, context) from None
         except RefitError as error:
             why_not = (
                 f"Training the model again on subsets of the table failed with {error}. Check that "
