@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
@@ -15,6 +14,7 @@ import pandas as pd
 from rowleak.core.assessments import unrun
 from rowleak.core.assessments.history import History
 from rowleak.core.assessments.interface import Case, Outcome, Progress
+from rowleak.core.assessments.looks import assess_all
 from rowleak.core.assessments.verdict import all_checks, overall_verdict
 from rowleak.core.attacks.interface import Context
 from rowleak.core.models import LIBRARIES
@@ -106,25 +106,18 @@ def audit(
     )
     history = history or History()
     efforts = {name: entry.effort(options, history) for name, entry in ASSESSMENTS.items()}
-    outcomes: dict[str, Outcome] = {}
-    for name, effort in efforts.items():
-        start = sum(efforts[earlier] for earlier in outcomes) / sum(efforts.values())
-        share = effort / sum(efforts.values())
+
+    def case_for(name: str, earlier: Mapping[str, Outcome]) -> Case:
+        start = sum(efforts[each] for each in earlier) / sum(efforts.values())
+        share = efforts[name] / sum(efforts.values())
         context = replace(whole, budget_seconds=share * whole.budget_seconds)
         show = partial(_report_within, report, start, share)
-        case = Case(
-            given,
-            columns,
-            options,
-            limits,
-            context,
-            show,
-            guarantee,
-            history,
-            dict(outcomes),
-            searched,
+        return Case(
+            given, columns, options, limits, context, show, guarantee, history, earlier, searched
         )
-        outcomes[name] = import_module(f"rowleak.core.assessments.{name}").assess(case)
+
+    has_file = (searched or given).evidence.has_file
+    outcomes, cuts = assess_all(case_for, budget, has_file=has_file)
 
     def merged(part: str) -> dict[str, Any]:
         return {k: v for outcome in outcomes.values() for k, v in getattr(outcome, part).items()}
@@ -136,10 +129,10 @@ def audit(
     }
     result = Result(
         **merged("fields"),
-        verdict=overall_verdict(outcomes, has_file=(searched or given).evidence.has_file),
+        verdict=overall_verdict(outcomes, has_file=has_file),
         checks=all_checks(list(outcomes.values())) or None,
         seed=options.seed,
-        parameters=parameters | merged("parameters") | dict(provenance.parameters),
+        parameters=parameters | merged("parameters") | cuts | dict(provenance.parameters),
         table=strict_json(provenance.table),
         hashes=dict(provenance.hashes),
         made_with=["checks", *ASSESSMENTS],

@@ -2,6 +2,8 @@
 
 An assessment answers one question about a model. Its package has a function `assess`, which takes a
 `Case` and returns an `Outcome`. Its line in `ASSESSMENTS`, in `core/registry.py`, makes it run.
+Where it does less to fit its time, it calls `note_cut`, and divides a false claim's chance by
+`looks`: both are in `core/runtime/cuts.py`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -46,6 +48,17 @@ class Outcome:
     sides: Sides | None = None
     # Likewise, each of those rows' fit under reference models that never saw it, for a `Baseline`.
     fit_outside: Floats | None = None
+    # For a second look: makes the assessment again, and repeats only what more time would change.
+    resume: Callable[["Case"], "Outcome"] | None = None
+
+
+@dataclass(frozen=True)
+class FirstLook:
+    """What a second look builds on: see `looks`."""
+
+    outcome: Outcome
+    # The access whose verdict would pass. Work that needs more access need not be done again.
+    access: Access
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,8 @@ class Case:
     # The rows beside the file of a model that cannot be run. `given` then has the table's
     # predictions, or is this very object if there are none.
     searched: Prepared | None = None
+    # Set if this assessment is being made again, with a larger share of the time budget.
+    first_look: FirstLook | None = None
 
 
 def exposed_rows(

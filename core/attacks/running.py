@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from importlib import import_module
+from itertools import dropwhile
 
 import numpy as np
 
+from rowleak.core.attacks.cuts import was_cut
 from rowleak.core.attacks.interface import Attack, Context, Finding
-from rowleak.core.registry import ATTACKS
+from rowleak.core.registry import ATTACKS, Access
 from rowleak.core.runtime.arrays import Floats, Ints
+from rowleak.core.runtime.cuts import Cut, note_cut
 from rowleak.core.runtime.deadline import OutOfTimeError, check_deadline, current_deadline, deadline
 from rowleak.core.runtime.faults import log_fault
 from rowleak.core.table.prepared import Prepared
@@ -31,6 +35,38 @@ class Attempts:
     # The skipped attacks that may apply to the model: they failed, had no time or were not
     # requested.
     missing: set[str] = field(default_factory=set)
+    # The attacks that ran, but did less than they would have done in more time.
+    cuts: dict[str, Cut] = field(default_factory=dict)
+
+    def settled(self, access: Access) -> "Attempts":
+        """What a second look with this access keeps of these.
+
+        It repeats the first attack that was cut, and those after it, which build on that one.
+        """
+        names = [name for name, entry in ATTACKS.items() if access in ("file", entry.access)]
+        kept = set(ATTACKS) - set(dropwhile(lambda name: name not in self.cuts, names))
+        return Attempts(
+            {name: found for name, found in self.findings.items() if name in kept},
+            {name: why for name, why in self.skipped.items() if name in kept},
+            self.missing & kept,
+            {name: cut for name, cut in self.cuts.items() if name in kept},
+        )
+
+    def take_over(self, name: str, other: "Attempts") -> bool:
+        """Copies what became of an attack in `other`. False if that holds nothing of it."""
+        if name in other.findings:
+            self.findings[name] = other.findings[name]
+        elif name in other.skipped:
+            self.skipped[name] = other.skipped[name]
+        self.missing |= other.missing & {name}
+        if name in other.cuts:
+            self.cuts[name] = other.cuts[name]
+        return name in other.findings or name in other.skipped
+
+
+def within(seconds: float) -> AbstractContextManager[None]:
+    """A deadline so many seconds from now, or the one in force if that comes sooner."""
+    return deadline(min(time.monotonic() + max(seconds, LEAST_SECONDS), current_deadline()))
 
 
 def run_attacks(
@@ -38,9 +74,10 @@ def run_attacks(
     prepared: Prepared,
     context: Context,
     progress: Callable[[str, float], None],
+    settled: Attempts | None = None,
 ) -> Attempts:
     """Like `try_attacks`, but it is an error if none of the attacks could run."""
-    attempts = try_attacks(chosen, prepared, context, progress)
+    attempts = try_attacks(chosen, prepared, context, progress, settled)
     if not attempts.findings:
         reasons = " ".join(f"{name}: {attempts.skipped[name]}" for name in chosen)
         raise InputError(f"No attack could run. {reasons}", code="no_attack_applies")
@@ -52,11 +89,12 @@ def try_attacks(
     prepared: Prepared,
     context: Context,
     progress: Callable[[str, float], None],
+    settled: Attempts | None = None,
 ) -> Attempts:
     """Runs the chosen attacks in the registry's order. `context` holds their joint budget.
 
     Each may also use the time that earlier ones left over, but not the shares of later ones. So a
-    slow attack never costs a quick one its turn.
+    slow attack never costs a quick one its turn. Those in `settled` are not run again.
     """
     attempts, done, shown, started = Attempts(), 0.0, 0.0, time.monotonic()
     has_file = prepared.evidence.has_file
@@ -84,11 +122,18 @@ def try_attacks(
             context, budget_seconds=seconds, progress=report, earlier=dict(attempts.findings)
         )
         done += share
+        if settled and attempts.take_over(name, settled):
+            continue
         now = time.monotonic()
         due = min(max(started + done * context.budget_seconds, now + seconds), current_deadline())
         with deadline(max(due, now + LEAST_SECONDS)):
             report(0)
             _attempt(name, prepared, own, attempts)
+        if name in attempts.findings and was_cut(attempts.findings[name]):
+            took, needs_file = time.monotonic() - now, entry.access == "file"
+            attempts.cuts[name] = Cut(f"the {name} attack", seconds, needs_file, took)
+    for cut in attempts.cuts.values():
+        note_cut(cut)
     return attempts
 
 

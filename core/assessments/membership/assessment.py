@@ -1,7 +1,7 @@
 """Runs the attacks on the model, or on its twin if there is no fair hold-out, and judges them."""
 
-import time
 from dataclasses import replace
+from functools import partial
 
 from rowleak.core.assessments import unrun
 from rowleak.core.assessments.interface import Case, Outcome
@@ -9,14 +9,13 @@ from rowleak.core.assessments.membership.judging import Judge, Subject
 from rowleak.core.assessments.membership.scores import score_tables
 from rowleak.core.assessments.membership.twin import NO_HOLD_OUT, twin_instead, twin_of
 from rowleak.core.attacks.error_sort import row_errors
-from rowleak.core.attacks.running import LEAST_SECONDS, run_attacks
+from rowleak.core.attacks.running import Attempts, run_attacks, within
 from rowleak.core.checks.inventory import file_parts
 from rowleak.core.checks.proof import find_proof
 from rowleak.core.checks.sides import Sides, separate_sides
 from rowleak.core.models.model import REPAIRED, Description
 from rowleak.core.registry import ATTACKS
 from rowleak.core.result import AttackResult, strict_json
-from rowleak.core.runtime.deadline import deadline
 from rowleak.core.statistics.charts import chart_data
 from rowleak.core.statistics.truth import count_duplicates
 from rowleak.core.table.people import pooled
@@ -33,12 +32,14 @@ def assess(case: Case) -> Outcome:
 
 
 def _measure(case: Case) -> Outcome:
+    if case.first_look and case.first_look.outcome.resume:
+        return case.first_look.outcome.resume(case)
     model, context = case.given.evidence.model, case.context
     repaired = model is not None and model.description.type == REPAIRED
     proof = find_proof(case.guarantee, case.columns, case.thresholds, repaired=repaired)
     chosen = [name for name in ATTACKS if name in (case.options.attacks or ATTACKS)]
     # The model and any twin share one time budget.
-    with deadline(time.monotonic() + max(context.budget_seconds, LEAST_SECONDS)):
+    with within(context.budget_seconds):
         if case.options.member_column is None and case.options.member_count is None:
             subject = replace(_twin_of_all_rows(case), proof=proof)
             return _attack(subject, chosen if subject.twin_notice else ["error_sort"], case)
@@ -66,11 +67,22 @@ def _twin_of_all_rows(case: Case) -> Subject:
     return Subject(Sides(replace(case.given, member=None).noting(why)))
 
 
-def _attack(subject: Subject, chosen: list[str], case: Case) -> Outcome:
+def _resume(subject: Subject, chosen: list[str], first: Attempts, case: Case) -> Outcome:
+    """A second look at the same model or twin."""
+    assert case.first_look is not None
+    second = _attack(subject, chosen, case, first.settled(case.first_look.access))
+    # This bound allows for one look, so the first one's is kept whatever the second shows.
+    privacy = case.first_look.outcome.fields["privacy"]
+    return replace(second, fields={**second.fields, "privacy": privacy})
+
+
+def _attack(
+    subject: Subject, chosen: list[str], case: Case, settled: Attempts | None = None
+) -> Outcome:
     """Scores every row with each chosen attack, and judges the scores if the members are known."""
     prepared = subject.sides.prepared
     evidence, member, people = prepared.evidence, prepared.member, prepared.evidence.people
-    attempts = run_attacks(chosen, prepared, case.context, case.progress)
+    attempts = run_attacks(chosen, prepared, case.context, case.progress, settled)
 
     case.progress("statistics", 1)
     scores = {name: pooled(found.scores, people) for name, found in attempts.findings.items()}
@@ -115,4 +127,5 @@ def _attack(subject: Subject, chosen: list[str], case: Case) -> Outcome:
         parameters={"attacks": chosen},
         charts=charts | {"roc": judge.evaluation.roc if judge else {}},
         scores=score_tables(scores, prepared, errors=errors, ids=case.columns.ids, seed=seed),
+        resume=partial(_resume, subject, chosen, attempts) if judge else None,
     )

@@ -13,8 +13,10 @@ from rowleak.core.assessments.membership.risk import (
     main_source,
     read,
 )
+from rowleak.core.registry import ATTACKS
 from rowleak.core.result import Breakdown, GroupResult, RankingFigures
 from rowleak.core.runtime.arrays import Floats
+from rowleak.core.runtime.cuts import looks
 from rowleak.core.statistics.baseline import Baseline
 from rowleak.core.statistics.charts import roc_points
 from rowleak.core.statistics.curve import Curve
@@ -55,12 +57,13 @@ class Evaluation:
                     figures = Figures(truth.curve(values), (AUC, TPR, TPR_STRICT))
                     self.roc[attack] = roc_points(figures.curve)
                     self.looks_swapped |= _below_chance(figures.curve, attacks=len(scores))
+                times = tests * looks(has_file=ATTACKS[attack].access == "file")
                 readings.append(
                     read(
                         attack,
                         group,
                         figures,
-                        alpha=alpha / len(scores) / tests,
+                        alpha=alpha / len(scores) / times,
                         blind_reach=reach,
                         thresholds=thresholds,
                     )

@@ -1,7 +1,6 @@
 """Attacks each secret that the request names, and gives a verdict on them all."""
 
-import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
@@ -14,12 +13,13 @@ from rowleak.core.assessments.secrets.guessing import Guesses, guess
 from rowleak.core.assessments.secrets.measuring import Measured, measure
 from rowleak.core.assessments.secrets.summary import describe
 from rowleak.core.assessments.verdict import RANK
-from rowleak.core.attacks.running import LEAST_SECONDS
+from rowleak.core.attacks.running import within
 from rowleak.core.checks.sides import Sides
 from rowleak.core.registry import Access
 from rowleak.core.result import Check, SecretResult, Verdict
 from rowleak.core.runtime.arrays import Bools, Ints
-from rowleak.core.runtime.deadline import OutOfTimeError, deadline
+from rowleak.core.runtime.cuts import looks
+from rowleak.core.runtime.deadline import OutOfTimeError
 from rowleak.core.runtime.faults import log_fault
 from rowleak.core.runtime.names import listing
 from rowleak.core.thresholds import HIGH, MEDIUM, NONE, RISKS
@@ -38,78 +38,105 @@ DRIFTED = (
 FAILED = "The `{check}` check failed, so this does not settle the risk for `{name}`."
 ON_TWIN = "The figures for `{name}` are those of a twin, which was trained like your model."
 
+# Marks the members to count, and the non-members: one row of each person.
+Counted = tuple[Bools, Bools]
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """One secret, under one access."""
+
+    name: str
+    access: Access
+    result: SecretResult
+    # Why the attack did too little to support a verdict below medium, if it did.
+    gap: str | None = None
+    exposed: pd.DataFrame | None = None
+
 
 def assess(case: Case) -> Outcome:
     """Attacks the model that membership was measured on, which may be a twin."""
     names = list(dict.fromkeys(case.options.secret_columns))
     if not names:
         return Outcome({})
-    membership = case.earlier["membership"]
-    sides = membership.sides
+    sides = case.earlier["membership"].sides
     assert sides is not None
     accesses: list[Access] = list(get_args(Access)[: 1 + sides.prepared.evidence.has_file])
-    on_twin = membership.fields["basis"] == "twin"
-    proven = bool(membership.fields.get("covered_by_guarantee"))
-    results: dict[str, dict[Access, SecretResult]] = {}
-    exposed, gaps = [], {}
-    for index, name in enumerate(names):
-        results[name] = {}
-        guesses = _guess(case, sides, name, index, len(names))
-        for access in accesses:
-            if isinstance(guesses, str):
-                gaps[name, access] = summary = f"`{name}` was not assessed. {guesses}"
-                results[name][access] = SecretResult(risk="inconclusive", summary=summary)
-                continue
-            counted = _one_row_each(sides)
-            alpha = criteria.VERDICT_ALPHA / len(names) / len(accesses)
-            found = measure(guesses, access, *counted, alpha=alpha, thresholds=case.thresholds)
-            found = replace(found, too_small=found.too_small and not proven)
-            # Each doubt has the level at which a finding stands in spite of it.
-            doubts = _failed_checks(membership, name, access)
-            if access in guesses.gaps:
-                gaps[name, access] = f"`{name}`: {guesses.gaps[access]}"
-                doubts[guesses.gaps[access]] = MEDIUM
-            if found.level and has_drifted(guesses, *counted):
-                doubts[DRIFTED.format(name=name)] = HIGH
-            rows = _exposed(sides, found, doubts)
-            people = len(np.unique(_units(sides)[rows]))
-            result = _result(name, access, guesses, found, doubts, people)
-            # A twin's guesses say nothing about who is exposed by the real model.
-            if on_twin:
-                summary = f"{result.summary} {ON_TWIN.format(name=name)}"
-                result = result.model_copy(update={"summary": summary})
-            elif people:
-                in_file = sides.prepared.rows[rows]
-                exposed.append(exposed_rows(case.columns.ids, in_file, "secrets", name, access))
-            results[name][access] = result
+    counted = _one_row_each(sides)
+    # All are guessed before any is measured, since work that is cut may bring a second look at all.
+    guessed = {name: _guess(case, sides, counted, name, names) for name in names}
+    alpha = criteria.VERDICT_ALPHA / len(names) / len(accesses)
+    judged = [
+        _judge(case, counted, name, access, guesses, alpha / looks(has_file=access == "file"))
+        if isinstance(guesses, Guesses)
+        else _not_assessed(name, access, guesses)
+        for name, guesses in guessed.items()
+        for access in accesses
+    ]
+    return _outcome(names, judged)
+
+
+def _outcome(names: list[str], judged: list[_Judged]) -> Outcome:
+    results = {name: {e.access: e.result for e in judged if e.name == name} for name in names}
     verdicts = {
-        access: _verdict(
-            [
-                one
-                for each in results.values()
-                for key, one in each.items()
-                if access in ("file", key)
-            ]
-        )
+        access: _verdict([each.result for each in judged if access in ("file", each.access)])
         for access in get_args(Access)
     }
-    failed = [Check(name="attacks", passed=False, detail=" ".join(dict.fromkeys(gaps.values())))]
+    gaps = " ".join(dict.fromkeys(each.gap for each in judged if each.gap))
+    exposed = [each.exposed for each in judged if each.exposed is not None]
     return Outcome(
         {"secrets": results},
         verdicts,
-        checks=failed if gaps else (),
+        checks=[Check(name="attacks", passed=False, detail=gaps)] if gaps else (),
         exposed=pd.concat(exposed) if exposed else None,
     )
 
 
-def _guess(case: Case, sides: Sides, name: str, index: int, count: int) -> Guesses | str:
-    """The guesses at one of `count` secrets, or why there are none."""
+def _not_assessed(name: str, access: Access, why: str) -> _Judged:
+    summary = f"`{name}` was not assessed. {why}"
+    return _Judged(name, access, SecretResult(risk="inconclusive", summary=summary), gap=summary)
+
+
+def _judge(
+    case: Case, counted: Counted, name: str, access: Access, guesses: Guesses, alpha: float
+) -> _Judged:
+    """Measures the guesses, with a chance `alpha` of a false claim, and weighs the doubts."""
+    membership = case.earlier["membership"]
+    sides = membership.sides
+    assert sides is not None
+    found = measure(guesses, access, *counted, alpha=alpha, thresholds=case.thresholds)
+    if membership.fields.get("covered_by_guarantee"):
+        found = replace(found, too_small=False)
+    # Each doubt has the level at which a finding stands in spite of it.
+    doubts, gap = _failed_checks(membership, name, access), None
+    if access in guesses.gaps:
+        gap = f"`{name}`: {guesses.gaps[access]}"
+        doubts[guesses.gaps[access]] = MEDIUM
+    if found.level and has_drifted(guesses, *counted):
+        doubts[DRIFTED.format(name=name)] = HIGH
+    rows = _exposed(sides, found, doubts)
+    people = len(np.unique(_units(sides)[rows]))
+    result, exposed = _result(name, access, guesses, found, doubts, people), None
+    # A twin's guesses say nothing about who is exposed by the real model.
+    if membership.fields["basis"] == "twin":
+        summary = f"{result.summary} {ON_TWIN.format(name=name)}"
+        result = result.model_copy(update={"summary": summary})
+    elif people:
+        exposed = exposed_rows(case.columns.ids, sides.prepared.rows[rows], "secrets", name, access)
+    return _Judged(name, access, result, gap, exposed)
+
+
+def _guess(
+    case: Case, sides: Sides, counted: Counted, name: str, names: list[str]
+) -> Guesses | str:
+    """The guesses at one of the secrets `names`, or why there are none."""
+    index, count = names.index(name), len(names)
     prepared, seconds = sides.prepared, case.context.budget_seconds / count
     if prepared.member is None or prepared.member.all():
         return NO_SIDES
     column = None if name == case.options.label_column else name
     if column is not None:
-        one_each = prepared.evidence.features[np.logical_or(*_one_row_each(sides))]
+        one_each = prepared.evidence.features[np.logical_or(*counted)]
         if others := repeated_by(one_each, column):
             return REPEATED.format(others=listing(others))
     context = replace(
@@ -119,7 +146,7 @@ def _guess(case: Case, sides: Sides, name: str, index: int, count: int) -> Guess
     )
     context.progress(0)
     try:
-        with deadline(time.monotonic() + max(seconds, LEAST_SECONDS)):
+        with within(seconds):
             return guess(prepared.evidence, column, context)
     except (NotApplicableError, InputError) as error:
         return error.message
@@ -155,12 +182,13 @@ def _units(sides: Sides) -> Ints:
     return sides.prepared.alike if people is None else people
 
 
-def _one_row_each(sides: Sides) -> tuple[Bools, Bools]:
+def _one_row_each(sides: Sides) -> Counted:
     """Marks the members and the non-members to count. A person's rows, or copies, count once."""
     prepared = sides.prepared
-    assert prepared.member is not None
     units = _units(sides)
     counted = np.zeros(len(units), dtype=bool)
+    if prepared.member is None:
+        return counted, counted
     counted[np.unique(2 * units + prepared.member, return_index=True)[1]] = True
     if sides.counted is not None:
         counted &= sides.counted

@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 
 from rowleak.core.assessments.secrets.candidates import Candidates, hide
-from rowleak.core.assessments.secrets.imputer import assign_folds, impute, shares
+from rowleak.core.assessments.secrets.imputer import IMPUTING, assign_folds, impute, shares
 from rowleak.core.assessments.secrets.solving import solve
 from rowleak.core.assessments.secrets.values import read_values
 from rowleak.core.assessments.secrets.weighing import ramps, weigh
 from rowleak.core.attacks.interface import Context
 from rowleak.core.registry import Access
 from rowleak.core.runtime.arrays import Floats, Ints
+from rowleak.core.runtime.cuts import Cut, note_cut
 from rowleak.core.table.evidence import Evidence
 from rowleak.core.table.matched.gather import contents, quietly
 from rowleak.errors import NotApplicableError
@@ -31,8 +32,8 @@ CANDIDATES_PER_SECOND, MOST_CELLS = 5000, 40_000_000
 FEWEST_TRIED = 16
 # Nor can categories of which those that were not tried hold more than this share of the rows.
 MOST_UNTRIED = 0.25
-# The shares of the budget for the imputer and for the membership attacks.
-IMPUTING, SOLVING = 0.1, 0.7
+# The share of the budget for the membership attacks.
+SOLVING = 0.7
 TOO_FEW = (
     "Too few of its values could be tried. Raise time_budget_seconds, audit fewer rows, or "
     "group its values before training."
@@ -64,16 +65,18 @@ def guess(evidence: Evidence, column: str | None, context: Context) -> Guesses:
     known, order = hide(evidence, column, context.seed)
     cells = pd.Series(evidence.labels) if column is None else evidence.features[column]
     on_trees = column is not None and _has_only_trees(evidence)
+    most = _most_tried(evidence, context.budget_seconds, on_trees=on_trees)
     values, chosen = read_values(
         cells.take(order),
-        most=_most_tried(evidence, context.budget_seconds, on_trees=on_trees),
+        most=most,
         are_classes=column is None and evidence.predictions.kind != "values",
     )
+    if not values.is_complete and most < _most_tried(evidence, np.inf, on_trees=on_trees):
+        note_cut(Cut("the values tried for a secret", context.budget_seconds))
     truth, reported = values.reported_as[chosen], np.eye(values.count)[values.reported_as]
     folds = assign_folds(known.alike, None if evidence.people is None else evidence.people[order])
 
-    imputing = replace(context, budget_seconds=IMPUTING * context.budget_seconds)
-    imputed = impute(known.cells, truth, folds, values.count, imputing)
+    imputed = impute(known.cells, truth, folds, values.count, context)
     # Within a range or a pool, values are as likely as they are common.
     common = shares(chosen, folds, len(values.tried))
     prior = (imputed / (common @ reported)[folds])[:, values.reported_as] * common[folds]

@@ -13,10 +13,13 @@ from sklearn.linear_model import LogisticRegression
 from rowleak.core.attacks.interface import Context
 from rowleak.core.references.encoding import encode
 from rowleak.core.runtime.arrays import Floats, Ints
+from rowleak.core.runtime.cuts import Cut, note_cut
 
 FOLDS, TREES, SMALLEST_LEAF = 4, 25, 5
 # The share of the columns that each split considers. The default is too few for one-hot columns.
 COLUMNS_TRIED = 0.3
+# The share of the budget for one secret that its imputer may use.
+IMPUTING = 0.1
 # Seconds for one tree to learn from one cell, and the limits on the rows that it learns from.
 SECONDS_PER_CELL, FEWEST_ROWS, MOST_ROWS = 3e-7, 500, 10_000
 # The weight of the values' overall shares in each guess, so that no value is ruled out.
@@ -50,8 +53,10 @@ def impute(known: pd.DataFrame, truth: Ints, folds: Ints, count: int, context: C
     matrix = encode(known) if known.size else np.empty((len(truth), 0), np.float32)
     if not matrix.size or np.ptp(folds) == 0:
         return beliefs
-    affordable = context.budget_seconds / (FOLDS * TREES * SECONDS_PER_CELL * matrix.shape[1])
-    most = int(np.clip(affordable, FEWEST_ROWS, MOST_ROWS))
+    per_row = FOLDS * TREES * SECONDS_PER_CELL * matrix.shape[1]
+    most = int(np.clip(IMPUTING * context.budget_seconds / per_row, FEWEST_ROWS, MOST_ROWS))
+    if most < min(MOST_ROWS, len(folds) - np.bincount(folds).min()):
+        note_cut(Cut("the rows that a secret's imputer learnt from", context.budget_seconds))
 
     def predict(fold: int) -> Floats:
         own, others = folds == fold, np.flatnonzero(folds != fold)[:most]

@@ -26,6 +26,8 @@ from rowleak.core.attacks.interface import Context
 from rowleak.core.registry import Access
 from rowleak.core.result import Cohort, Disclosure, DisclosureKind
 from rowleak.core.runtime.arrays import Bools, Ints
+from rowleak.core.runtime.cuts import looks
+from rowleak.core.runtime.deadline import OutOfTimeError
 from rowleak.core.runtime.faults import log_fault
 from rowleak.core.solvers.linear.difference import Difference
 from rowleak.core.table.matched.gather import quietly
@@ -103,6 +105,8 @@ def assess_changes(case: Case, matches: Sequence[Match]) -> Changes:
                 answer, shown_by = (
                     (None, "query") if match.by_row else was_forgotten(case, pair, systems)
                 )
+        except OutOfTimeError:
+            raise
         except Exception as error:
             # One release that cannot be read must not cost the audit its other findings.
             judged += _not_compared(case, match, error)
@@ -208,7 +212,7 @@ def _judge(
             "A few rows were corrected or replaced. The two files' sums can give away their old "
             "and new cells, even where no attack names the people."
         )
-    alpha /= max(len(groups), 1) * len(attacks)
+    alpha /= max(len(groups), 1) * len(attacks) * looks(has_file=True)
     judged = []
     for name, rows in groups.items():
         found = {}

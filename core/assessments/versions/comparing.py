@@ -18,6 +18,7 @@ from rowleak.core.attacks.prior import prior_log_odds
 from rowleak.core.attacks.stored_rows import stored_rows
 from rowleak.core.attacks.sums.attack import ENTRIES_PER_SECOND, MOST_ENTRIES
 from rowleak.core.runtime.arrays import Floats
+from rowleak.core.runtime.cuts import Cut, note_cut
 from rowleak.core.solvers.linear import Equations
 from rowleak.core.solvers.linear.difference import Difference, solve_difference
 from rowleak.core.table.evidence import Evidence
@@ -53,6 +54,8 @@ def compare_gradients(
     inputs = sparse.hstack([np.ones((len(now), 1)), design.matrix], format="csc")
     outputs = max(then.shape[1], now.shape[1], 1)
     room = min(ENTRIES_PER_SECOND * seconds, MOST_ENTRIES) / outputs
+    if room < min(inputs.nnz, MOST_ENTRIES / outputs):
+        note_cut(Cut("the inputs whose gradients were compared", seconds))
     inputs = inputs[:, inputs.indptr[1:] <= room][:, : MOST_EQUATIONS // outputs]
 
     def equations(residuals: Floats) -> Equations:

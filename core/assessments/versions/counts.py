@@ -16,6 +16,7 @@ from rowleak.core.assessments.versions.equations import MOST_COUNTED_TREES, coun
 from rowleak.core.attacks.sums.attack import ENTRIES_PER_SECOND
 from rowleak.core.contents.leaves.description import Tally
 from rowleak.core.runtime.arrays import Bools, Ints
+from rowleak.core.runtime.cuts import Cut, note_cut
 from rowleak.core.solvers.linear.difference import Difference
 from rowleak.core.table.evidence import Evidence
 
@@ -40,6 +41,10 @@ def compare_counts(old: Evidence, new: Evidence, change: Ints, seconds: float) -
     ruled_out, shown = np.zeros((2, 2, len(change)), bool)
     signs, changed = np.array([[1], [-1]]), np.count_nonzero(change)
     trees = int(np.clip(ENTRIES_PER_SECOND * seconds / len(change), 1, MOST_COUNTED_TREES))
+    if trees < MOST_COUNTED_TREES and any(
+        ensemble.trees_in_model > trees for ensemble, _ in whole_trees(new, 1)
+    ):
+        note_cut(Cut("the trees whose counts were compared", seconds, needs_file=True))
     for before, after in zip(_tallies(old, trees), _tallies(new, trees), strict=False):
         if before is None or after is None:
             continue

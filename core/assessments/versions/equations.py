@@ -11,6 +11,7 @@ from rowleak.core.attacks.sums.blocks import affordable_blocks
 from rowleak.core.contents.leaves.description import SIZES, Ensemble, Tally, Tree
 from rowleak.core.models.sklearn.parts.moments import indicator
 from rowleak.core.runtime.arrays import Floats
+from rowleak.core.runtime.cuts import Cut, note_cut
 from rowleak.core.solvers.linear import Equations, stack
 from rowleak.core.solvers.linear.equations import tree_equations
 from rowleak.core.table.evidence import Evidence
@@ -44,10 +45,14 @@ class System:
 
 def read_systems(evidence: Evidence, seconds: float) -> dict[str, System]:
     """The file's `sums`, `leaves` and `counts`. A kind that it lacks is left out."""
-    room = np.array([min(ENTRIES_PER_SECOND * seconds, MOST_ENTRIES), MOST_EQUATIONS])
-    leaves = _leaves(evidence, room.copy(), most=MOST_TREES, in_full=MOST_TREES)
-    systems = {"sums": _sums(evidence, room.copy()), "leaves": leaves}
-    counts = _leaves(evidence, room.copy(), most=MOST_COUNTED_TREES, in_full=TREES_FOR_LABELS)
+    entries = min(ENTRIES_PER_SECOND * seconds, MOST_ENTRIES)
+    # Each kind has its own room for entries and equations, and uses it up.
+    rooms = np.tile([float(entries), MOST_EQUATIONS], (3, 1))
+    leaves = _leaves(evidence, rooms[0], most=MOST_TREES, in_full=MOST_TREES)
+    systems = {"sums": _sums(evidence, rooms[1]), "leaves": leaves}
+    counts = _leaves(evidence, rooms[2], most=MOST_COUNTED_TREES, in_full=TREES_FOR_LABELS)
+    if entries < MOST_ENTRIES and rooms[:, 0].min() < len(evidence.labels):
+        note_cut(Cut("the sums that were compared", seconds, needs_file=True))
     if len(counts.groups) > len(leaves.groups):
         systems["counts"] = counts
     return {name: system for name, system in systems.items() if system.groups or system.is_cut}
