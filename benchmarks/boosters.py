@@ -19,13 +19,13 @@ from lightgbm import LGBMClassifier
 from threadpoolctl import threadpool_limits
 from xgboost import XGBClassifier
 
-from benchmarks.power import ROOT, power
+from benchmarks.data import public_table
+from benchmarks.power import power
 from rowleak.core.attacks.interface import Context
 from rowleak.core.attacks.leaf import leaf
 from rowleak.core.models import adapt
 from rowleak.core.table.evidence import Evidence
 
-DATA = ROOT.parent / "shared" / "data"
 # About the attack's share of a job's default budget.
 BUDGET_SECONDS = 210
 MODELS = {
@@ -76,7 +76,7 @@ GROUPS = {
 
 def load(name: str) -> tuple[pd.DataFrame, Any, Any]:
     """Features with text one-hot encoded, labels, and who is a member."""
-    table = pd.read_csv(DATA / ("cases" if name == "churn" else "tables") / f"{name}.csv")
+    table = public_table("cases/churn" if name == "churn" else f"tables/{name}")
     labels = pd.factorize(table.pop("target"), sort=True)[0]
     half = np.random.default_rng(0).permutation(len(table)) < len(table) // 2
     member = table.pop("member").to_numpy(dtype=bool) if "member" in table else half

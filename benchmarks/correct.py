@@ -22,9 +22,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
+from benchmarks.data import public_table
 from rowleak.core import audit
 from rowleak.core.result import Result
-from tests.data import DATA
 
 # Each with its number of members and of non-members.
 TABLES = {
@@ -176,7 +176,7 @@ def main() -> None:
     parser.add_argument("--served", action="store_true")
     options, found = parser.parse_args(), []
     for name, sizes in TABLES.items():
-        table = pd.read_csv(DATA / f"{name}.csv").drop(columns="member", errors="ignore")
+        table = public_table(name).drop(columns="member", errors="ignore")
         table = table.sample(sum(sizes), random_state=options.seed)
         if name != REGRESSION:
             # The rarest grades of wine join their neighbours, so that every split has each class.

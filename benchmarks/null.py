@@ -18,9 +18,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from benchmarks.data import public_table
 from rowleak.core import audit
 from rowleak.core.result import Result, Verdict
-from tests.data import DATA
 
 TABLES = ("churn", "german_credit", "adult", "wine_quality")
 MODELS = (
@@ -79,7 +79,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     runs = parser.parse_args().runs
-    tables = [pd.read_csv(DATA / "cases" / f"{name}.csv").drop(columns="member") for name in TABLES]
+    tables = [public_table(f"cases/{name}").drop(columns="member") for name in TABLES]
     results = list(null_results(tables, MODELS, runs, members=500))
     verdicts = [result.verdict for result in results]
     print(f"Verdicts that claim a leak: {sum(map(claims_leak, verdicts))} of {runs}")

@@ -29,6 +29,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 from sklearn.metrics import roc_auc_score, roc_curve
 from sklearn.tree import DecisionTreeClassifier
 
+from benchmarks.data import public_file
 from rowleak.core import audit
 from rowleak.core.references import stand_in
 from rowleak.worker.sandbox.host import ONE_THREAD
@@ -151,7 +152,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("cases", nargs="*", metavar="CASE")
-    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data" / "cases")
+    parser.add_argument("--data", type=Path, help="a folder of cases, in place of the public ones")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--no-peer", dest="peer", action="store_false")
     parser.add_argument("--no-stand-in", dest="stand_in", action="store_false")
@@ -165,7 +166,7 @@ def main() -> None:
     cases = {(t, m): {t, m, f"{t}/{m}"} for t in TABLES for m in MODELS}
     if unknown := set(options.cases).difference(*cases.values()):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
-    if not options.data.is_dir():
+    if options.data and not options.data.is_dir():
         parser.error(f"{options.data} is not a folder. Name the cases' folder with --data.")
     python = peer_python() if options.peer else None
 
@@ -173,7 +174,8 @@ def main() -> None:
     for (table, model), names in cases.items():
         if options.cases and names.isdisjoint(options.cases):
             continue
-        csv = (options.data / f"{table}.csv").resolve()
+        csv = options.data / f"{table}.csv" if options.data else public_file(f"cases/{table}")
+        csv = csv.resolve()
         row = run_rowleak(csv, model, options) | (run_peer(python, csv, model) if python else {})
         if not rows:
             print("| Case |", " | ".join(row), "|\n" + "|---" * (len(row) + 1) + "|")

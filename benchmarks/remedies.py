@@ -19,11 +19,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from benchmarks.data import public_table
 from rowleak.api.report.remedies import FIGURES, Family, Measurements, Trial
 from rowleak.core import audit
 from rowleak.core.repair import repair
 from rowleak.core.result import Result
-from tests.data import DATA
 
 TABLES = ("churn", "german_credit", "adult")
 # For regressors: each table, and the column of it that is predicted.
@@ -118,7 +118,7 @@ def with_sources(table: pd.DataFrame) -> pd.DataFrame:
     """The table with the categories that its one-hot columns stand for, which a repair needs."""
     sources = {}
     for name in ("german_credit", "adult", "insurance"):
-        for source in pd.read_csv(DATA / "tables" / f"{name}.csv", nrows=100).select_dtypes("str"):
+        for source in public_table(f"tables/{name}").select_dtypes("str"):
             dummies = table.filter(regex=f"^{source}_").loc[:, lambda t: t.isin([0, 1]).all()]
             if dummies.shape[1]:
                 sources[source] = dummies.idxmax(axis=1).where(dummies.any(axis=1))
@@ -173,7 +173,7 @@ def measure_all(plans: Sequence[Plan], linear: Any, whole: dict[str, pd.DataFram
 
 
 def regression_table(name: str, label: str) -> pd.DataFrame:
-    table = pd.read_csv(DATA / "tables" / f"{name}.csv")
+    table = public_table(f"tables/{name}")
     target = table.pop(label).astype(float)
     features = pd.get_dummies(table.drop(columns="target", errors="ignore"), dtype=float)
     member = (np.random.default_rng(0).permutation(len(table)) % 5 > 0).astype(int)
@@ -181,7 +181,7 @@ def regression_table(name: str, label: str) -> pd.DataFrame:
 
 
 def main() -> None:
-    classes = {name: pd.read_csv(DATA / "cases" / f"{name}.csv") for name in TABLES}
+    classes = {name: public_table(f"cases/{name}") for name in TABLES}
     amounts = {name: regression_table(name, label) for name, label in AMOUNTS.items()}
     measured = measure_all(PLANS, LogisticRegression(), classes)
     measured.regression = measure_all(REGRESSION_PLANS, Ridge(), amounts)

@@ -15,10 +15,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
+from benchmarks.data import public_table
 from benchmarks.null import claims_leak
 from rowleak.core import audit
 from rowleak.core.result import Result
-from tests.data import DATA
 
 TABLES = ("churn", "german_credit", "adult")
 MODELS = {
@@ -36,7 +36,7 @@ def twins() -> None:
     """Each model is split 80/20, and its twin is made from the 80 alone."""
     gaps = []
     for name in TABLES:
-        table = pd.read_csv(DATA / "cases" / f"{name}.csv").drop(columns="member").copy()
+        table = public_table(f"cases/{name}").drop(columns="member").copy()
         table = table.sample(frac=1, random_state=0, ignore_index=True)[:MOST_ROWS]
         table["target"] = pd.factorize(table.target, sort=True)[0]
         table.columns = table.columns.str.replace(r"\W", "_", regex=True)

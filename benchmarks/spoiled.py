@@ -21,8 +21,8 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from benchmarks.correct import Way, audited
+from benchmarks.data import public_table
 from rowleak.errors import InputError
-from tests.data import DATA
 
 TABLES = ("cases/churn", "cases/german_credit", "cases/wine_quality", "tables/phoneme")
 MODELS = {
@@ -169,7 +169,7 @@ def spoiled_audits(
 
 def sample(name: str, rows: int, seed: int) -> pd.DataFrame:
     """Random rows of a shared table."""
-    table = pd.read_csv(DATA / f"{name}.csv").drop(columns="member", errors="ignore")
+    table = public_table(name).drop(columns="member", errors="ignore")
     return drawn(table, rows, seed)
 
 

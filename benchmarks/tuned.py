@@ -24,9 +24,9 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
+from benchmarks.data import public_table
 from benchmarks.power import power_of
 from rowleak.core import audit
-from tests.data import DATA
 
 TABLES = ("german_credit", "phoneme", "adult", "insurance", "telco_churn")
 # No constant of an attack or a check may be chosen by its effect on these.
@@ -84,7 +84,7 @@ def tuned(name: str, features: pd.DataFrame, labels: pd.Series) -> Any:
 
 def run(table_name: str, model_name: str) -> tuple[list[float], list[str]]:
     """The two powers as four figures, and the other cells of the case's row."""
-    table = pd.read_csv(DATA / "tables" / f"{table_name}.csv")
+    table = public_table(f"tables/{table_name}")
     table = table.sample(min(len(table), MOST_ROWS), random_state=0)
     if table.target.nunique() == 2:
         table["target"] = pd.factorize(table.target, sort=True)[0]

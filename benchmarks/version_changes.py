@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
+from benchmarks.data import public_table
 from rowleak.core import audit
 from rowleak.core.assessments.history import History, Release
 from rowleak.core.assessments.interface import Case
@@ -38,7 +39,6 @@ from rowleak.core.repair import repair
 from rowleak.core.repair.model import RepairedModel
 from rowleak.core.table.roles import prepare_rows, read_columns
 from rowleak.core.thresholds import Thresholds
-from tests.data import DATA
 
 OPTIONS = FrameOptions(label_column="target", member_column="member", id_column="id")
 SECONDS = 60
@@ -52,7 +52,7 @@ LEARNERS: dict[str, Callable[[int], list[Any]]] = {
 
 def adult(rows: int, seed: int) -> pd.DataFrame:
     """A sample, of which the first four fifths are members."""
-    table = pd.read_csv(DATA / "tables" / "adult.csv")
+    table = public_table("tables/adult")
     table = table.sample(rows, random_state=seed, ignore_index=True)
     return table.assign(id=table.index, member=table.index < 0.8 * rows)
 

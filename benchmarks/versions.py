@@ -15,6 +15,7 @@ import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
 
+from benchmarks.data import public_table
 from rowleak.core import audit
 from rowleak.core.assessments.history import History, Release
 from rowleak.core.assessments.versions.scoring import attacks_with
@@ -26,7 +27,6 @@ from rowleak.core.repair import repair
 from rowleak.core.result import RankingFigures
 from rowleak.core.statistics.ceilings import ceilings
 from rowleak.core.thresholds import AUC, TPR, Threshold, Thresholds
-from tests.data import DATA
 
 COLUMNS = {"label_column": "target", "member_column": "member"}
 OPTIONS = FrameOptions(**COLUMNS)
@@ -49,7 +49,7 @@ LEARNERS = {
 
 def read(rows: int, seed: int = 0) -> pd.DataFrame:
     """A sample of adult, with its categories numbered. Every other row is a member."""
-    table = pd.read_csv(DATA / "tables" / "adult.csv")
+    table = public_table("tables/adult")
     for name in {*table.select_dtypes(exclude="number"), "target"}:
         table[name] = pd.factorize(table[name], sort=True)[0]
     table = table.sample(rows, random_state=seed, ignore_index=True)

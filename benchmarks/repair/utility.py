@@ -24,10 +24,10 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from benchmarks.data import public_table
 from benchmarks.repair import timed_training
 from rowleak.core.repair.guarantee import guarantee_of
 from rowleak.core.repair.model import RepairedModel
-from tests.data import DATA
 
 PEER = Path(__file__).resolve().parents[2] / ".venvs" / "interpret"
 PEER_PACKAGE = "interpret-core==0.7.8"
@@ -52,8 +52,8 @@ MEANS = {
 
 def load(name: str) -> pd.DataFrame:
     if name == "churn":
-        table = pd.read_csv(DATA / "churn" / "churn.csv").rename(columns={"Churn": "target"})
-        return table.drop(columns=["member", "p_pruned", "p_full"])
+        table = public_table("churn/churn").rename(columns={"Churn": "target"})
+        return table.drop(columns=["member", "p_pruned", "p_full"], errors="ignore")
     if name in ("fair", "randhie", "anes96", "modechoice"):
         import statsmodels.api
 
@@ -63,7 +63,7 @@ def load(name: str) -> pd.DataFrame:
         return data.exog.assign(target=data.endog > 0 if name == "fair" else data.endog)
     if name in UNSEEN:
         return getattr(datasets, f"load_{name}")(as_frame=True).frame
-    return pd.read_csv(DATA / "tables" / f"{name}.csv")
+    return public_table(f"tables/{name}")
 
 
 def score(task: str, labels: pd.Series, outputs: np.ndarray, classes: np.ndarray) -> float:

@@ -14,10 +14,10 @@ from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from benchmarks.data import public_table
 from benchmarks.tuned import tuned
 from rowleak.core import audit
 from rowleak.core.result import Result
-from tests.data import DATA
 
 ROWS = 1000
 # A secret of two values, one of up to ten, and a number.
@@ -71,7 +71,7 @@ def read(name: str, rows: int = ROWS, seed: int = 0) -> pd.DataFrame:
         table = load_diabetes(as_frame=True, scaled=False).frame
     else:
         folder = "cases" if name in ("churn", "wine_quality") else "tables"
-        table = pd.read_csv(DATA / folder / f"{name}.csv").drop(columns="member", errors="ignore")
+        table = public_table(f"{folder}/{name}").drop(columns="member", errors="ignore")
     table = table.sample(min(rows, len(table)), random_state=seed, ignore_index=True)
     if table.target.dtype.kind != "f":
         table["target"] = pd.factorize(table.target, sort=True)[0]

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from tests.data import DATA
+from benchmarks.data import public_table
 
 LABEL = "target"
 
@@ -39,7 +39,7 @@ def texts(rows):
 
 
 def public(name):
-    table = pd.read_csv(DATA / f"{name}.csv").drop(columns="member", errors="ignore")
+    table = public_table(name).drop(columns="member", errors="ignore")
     coded = {name: pd.factorize(table[name], sort=True)[0] for name in table.select_dtypes("str")}
     return table.assign(**coded).sample(frac=1, random_state=0)
 
