@@ -11,7 +11,8 @@ import pytest
 from tests.harness.servers import find_program
 from tests.harness.service import Service
 
-PAGE = Path(__file__).parents[1] / "docs/walkthrough.md"
+ROOT = Path(__file__).parents[1]
+PAGE = ROOT / "docs/walkthrough.md"
 INTERPRETERS = {"bash": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 PASSES = ("low", "none_found")
 
@@ -72,6 +73,11 @@ def test_the_page_shows_what_the_commands_print(shown):
     assert shown
     for excerpt, output in shown:
         assert_is_excerpt(excerpt, output)
+
+
+def test_the_readme_quotes_the_audit_of_the_cleaned_file(shown):
+    (excerpt,) = [code for language, code in blocks(ROOT / "README.md") if language == "text"]
+    assert_is_excerpt(excerpt, next(output for _, output in shown if "Exit code" in output))
 
 
 def test_the_first_audit_names_both_attributes(service, jobs):
