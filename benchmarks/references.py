@@ -53,7 +53,7 @@ class Audit:
 
 def two_workers(service: Service) -> None:
     if "second" not in service.parts:
-        service.add("second", "worker", home=service.folder / "second")
+        service.add("second", "worker")
     eventually(lambda: "rowleak_worker_slots 2" in service.http.get("/metrics").text)
 
 

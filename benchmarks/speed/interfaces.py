@@ -1,6 +1,7 @@
 """Each feature as a user reaches it. A function yields a feature's name once it has run."""
 
 import json
+from functools import partial
 
 import rowleak
 from benchmarks.speed.cases import LABEL
@@ -46,15 +47,16 @@ def over_http(service, files):
     yield "repair"
 
 
+def command(service, *arguments):
+    """Runs `rowleak` with no server, on a home of its own, and returns what it printed."""
+    env = service.env | {"ROWLEAK_HOME": str(service.folder / "other home")}
+    done = run_cli(*arguments, env=env, cwd=service.folder, timeout=None)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def by_command(service, files):
-    """With no server, on a home of its own."""
-
-    def run(*arguments):
-        env = service.env | {"ROWLEAK_HOME": str(service.folder / "other home")}
-        done = run_cli(*arguments, env=env, cwd=service.folder, timeout=None)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
-
+    run = partial(command, service)
     inputs = files.model, "--train", files.train, "--label", LABEL, "--id", "id"
     job = json.loads(run("audit", *inputs, "--test", files.test, "--json"))
     yield "audit"
