@@ -13,6 +13,21 @@ from rowleak.core.thresholds import SEVERITY, Risk, Threshold
 CheckName = Literal["sides", "trained_on_members", "control", "attacks", "whole_file"]
 DisclosureKind = Literal["rows", "identifiers", "values", "small_cells", "summaries"]
 NO_SCORES = "No attack ran, so no row has a score: the model's file was only searched."
+# What a low or clear verdict rests on. `pass_rests_on` chooses.
+ON_TESTS = "This pass rests on tests, not on a proof: a better attack may find more."
+ON_TWIN = (
+    "This pass rests on tests of a twin, not on a proof: the model itself, or a better attack, may "
+    "give away more."
+)
+ON_PROOF = (
+    "This pass rests on a proof that no attack on this model alone can exceed its ceiling, which "
+    "is below high risk. That the risk is lower still rests on tests."
+)
+
+
+def pass_rests_on(*, proven: bool, basis: str) -> str:
+    """The sentence that goes with a pass. `proven` is whether a guarantee rules out high."""
+    return ON_PROOF if proven else ON_TWIN if basis == "twin" else ON_TESTS
 
 
 def strict_json(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,6 +120,12 @@ class Verdict(Record):
     """The class or group that the risk rests on, if not the table."""
     rules_out_high: bool = False
     """The checks passed, and the sample leaves no room for `high`. A `medium` may lack this."""
+    finding: str = ""
+    """The summary's sentences on how many people are given away. Empty in an older result."""
+    bound: str = ""
+    """The bound or the count that decided the risk, in words. Empty if none did."""
+    gaps: list[str] = []
+    """The summary's sentences on groups that are too small to clear, and on work that was cut."""
 
     def reaches(self, threshold: Threshold) -> bool | None:
         """Whether the risk is at the threshold or above. None if the audit cannot tell."""
@@ -121,6 +142,8 @@ class OverallVerdict(Verdict):
 
     by_access: dict[Access, Verdict] = {}
     """`query` is about serving the model, and `file` about publishing it."""
+    by_assessment: dict[AssessmentName, dict[Access, Verdict]] = {}
+    """The own verdicts of each assessment that gave any. Empty in an older result."""
     risk_alone: Risk | None = None
     """The risk without the earlier releases. Null if none was counted."""
 
@@ -217,7 +240,7 @@ class Cohort(RankingFigures):
     risk: Risk | None = None
     """Null if there is nobody in it."""
     lower_bounds: dict[str, float] = {}
-    """For `kept`, those above chance, corrected for every figure looked at."""
+    """Those above chance, corrected for every figure looked at."""
 
 
 class VersionsTogether(Record):
@@ -326,6 +349,8 @@ class Breakdown(Record):
     """The most exposed."""
     not_shown: int
     """Less exposed groups. They still count in the verdict."""
+    note: str | None = None
+    """Why there are no groups, or why they are not named."""
 
 
 class PrivacyBound(Record):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from rowleak.core.registry import ASSESSMENTS
 
 if TYPE_CHECKING:
+    from rowleak.core.registry import Access
     from rowleak.core.result import (
         Accuracies,
         Check,
@@ -72,6 +73,12 @@ RULINGS = {
         "inconclusive": "Nothing here clears its file for publishing.",
     },
 }
+# These replace the rulings on a low or clear verdict where a guarantee rules out a high risk.
+PROVEN_RULINGS = {
+    "query": "Serve this model if its proven ceiling is acceptable for this data.",
+    "file": "Publish its file if its proven ceiling is acceptable.",
+}
+PASSES = ("none_found", "low")
 CHECKS = {
     "sides": "Two separate sides",
     "trained_on_members": "Trained on these rows",
@@ -103,6 +110,18 @@ SERVING_STEP = (
     "Audit again with the model's predictions as columns of the table, or audit its endpoint.",
 )
 KEEP_FILE_STEP = ("Keep the file private.", "No audit can clear a file that it cannot run.")
+CHECK_STEP = (
+    "Put the failed check right, and audit again.",
+    "Until then, the leak may be larger than it looks.",
+)
+GAP_STEP = (
+    "Close the gap before you decide.",
+    "An inconclusive result is no clearance. The verdict says what was missing.",
+)
+BY_HAND = (
+    "Sorting the errors by hand gives {}, not {}. A spreadsheet leaves tied rows in the order of "
+    "the file, and so reads membership from that order. An attacker does not have it."
+)
 VERSIONS_STEP = "Allow for the earlier releases."
 REPAIR_STEP = "Repair the model."
 LACKED = {"checks": "the checks that a pass needs"} | {
@@ -142,7 +161,6 @@ GUESSES = {
     "references": "from how hard each row is for reference models that never saw it",
     "error": "from how hard each row is for a simple model that never saw it",
 }
-LONGEST_VALUE = 400
 # A field is a word with an underscore, or any word in backticks. A user's own text is quoted, and
 # is matched only so that it is passed over.
 FIELD_OR_QUOTED = re.compile(r"(?<!\w)'[^']*'|\"[^\"]*\"|`\w+`|\b[a-z]+(?:_[a-z]+)+\b")
@@ -198,6 +216,7 @@ LEAKS = {
 class Card:
     """The verdict on one decision."""
 
+    access: Access | None
     title: str
     risk: str | None
     level: str
@@ -210,6 +229,7 @@ def cards(result: Result) -> list[Card]:
     if result.verdict is None:
         return [
             Card(
+                None,
                 "Serving the model, or publishing its file",
                 None,
                 "No verdict",
@@ -220,11 +240,12 @@ def cards(result: Result) -> list[Card]:
         ]
     return [
         Card(
+            access,
             DECISIONS[access],
             verdict.risk,
             RISKS[verdict.risk],
             {**HEADLINES, **_leak(verdict).headlines}[verdict.risk].format(SOURCES[access]),
-            _without_opening(_quote_secrets(verdict.summary, result), result),
+            _without_opening(quote_secrets(verdict.summary, result), result),
         )
         for access, verdict in result.verdict.by_access.items()
     ]
@@ -234,7 +255,7 @@ def _leak(verdict: Verdict) -> Leak:
     return LEAKS[verdict.assessment]
 
 
-def _quote_secrets(text: str, result: Result) -> str:
+def quote_secrets(text: str, result: Result) -> str:
     """In backticks, a column called `status` or `seed` would be renamed as a request's field is."""
     for name in result.secrets:
         text = text.replace(f"`{name}`", repr(name))
@@ -244,7 +265,7 @@ def _quote_secrets(text: str, result: Result) -> str:
 def secret_findings(result: Result, name: str) -> list[tuple[str, str, str]]:
     """What was found of one secret, as the decision, its risk and the reason."""
     return [
-        (DECISIONS[access], one.risk, _quote_secrets(one.summary, result))
+        (DECISIONS[access], one.risk, quote_secrets(one.summary, result))
         for access, one in result.secrets[name].items()
     ]
 
@@ -252,7 +273,7 @@ def secret_findings(result: Result, name: str) -> list[tuple[str, str, str]]:
 def secret_notes(result: Result, name: str) -> list[str]:
     """How one secret's values were cut into ranges or pooled."""
     notes = (note for one in result.secrets[name].values() for note in one.notes)
-    return [_quote_secrets(note, result) for note in dict.fromkeys(notes)]
+    return [quote_secrets(note, result) for note in dict.fromkeys(notes)]
 
 
 def secret_accuracies(result: Result, name: str) -> list[tuple[str, str, Accuracies]]:
@@ -361,7 +382,7 @@ def is_measured(result: Result) -> bool:
 def failed_checks(result: Result) -> list[Check]:
     """What follows any disclosure wherever a result is shown."""
     return [
-        check.model_copy(update={"detail": _quote_secrets(check.detail, result)})
+        check.model_copy(update={"detail": quote_secrets(check.detail, result)})
         for check in result.checks or ()
         if not check.passed
     ]
@@ -404,18 +425,44 @@ def _lacks_something(result: Result) -> bool:
     return is_measured(result) and result.is_outdated()
 
 
+def passes(result: Result, access: Access) -> bool:
+    """Whether this decision is cleared. An unchecked pass clears nothing, but keeps its name."""
+    verdict = result.verdict.by_access.get(access) if result.verdict else None
+    return verdict is not None and verdict.risk in PASSES and not _lacks_something(result)
+
+
+def is_proven(result: Result) -> bool:
+    """Whether a guarantee rules out a high risk, for this model alone."""
+    return bool(result.guarantee and result.covered_by_guarantee)
+
+
 def decision(result: Result) -> str:
-    """What the verdicts mean for a release."""
+    """What the verdicts mean for a release, and whether a pass rests on tests or on a proof."""
+    from rowleak.core.result import pass_rests_on
+
+    if is_useless(result):
+        return " ".join(USELESS_STEP)
     if result.verdict is None:
         return "This audit decides nothing about a release."
-    # An unchecked pass clears nothing, though it keeps its name.
-    unearned = ("none_found", "low") if _lacks_something(result) else ()
-    return " ".join(
-        RULINGS[access]["inconclusive" if verdict.risk in unearned else verdict.risk].format(
-            _leak(verdict).learnt
-        )
-        for access, verdict in result.verdict.by_access.items()
-    )
+    verdicts = result.verdict.by_access
+    rulings = {access: _ruling(result, access, verdict) for access, verdict in verdicts.items()}
+    cleared = [access for access in verdicts if passes(result, access)]
+    if cleared:
+        rests_on = [pass_rests_on(proven=is_proven(result), basis=result.basis)]
+        if result.repair and spent(result.repair):
+            rests_on.append("Earlier repairs of the same people raise the ceiling.")
+        if any(verdicts[access].gaps for access in cleared):
+            rests_on.append("The tests had gaps, which the verdict names.")
+        rulings[cleared[-1]] = " ".join([rulings[cleared[-1]], *rests_on])
+    return " ".join(rulings.values())
+
+
+def _ruling(result: Result, access: Access, verdict: Verdict) -> str:
+    if verdict.risk in PASSES and not passes(result, access):
+        return RULINGS[access]["inconclusive"]
+    if verdict.risk in PASSES and is_proven(result):
+        return PROVEN_RULINGS[access]
+    return RULINGS[access][verdict.risk].format(_leak(verdict).learnt)
 
 
 def size(result: Result) -> str:
@@ -590,23 +637,12 @@ def next_steps(result: Result) -> list[tuple[str, str]]:
     if any(found.detail not in compared for found in disclosures(result)):
         how = "Each finding above names the attribute to remove or the setting to change."
         steps.append((DISCLOSURE_STEP, how))
-    if any(verdict.confounded for verdict in result.verdict.by_access.values()):
-        how = "Split one population at random, train on one part, and hold the other out."
-        steps.append(("Audit again with comparable rows.", how))
-    elif failed_checks(result):
-        how = "Until then, the leak may be larger than it looks."
-        steps.append(("Put the failed check right, and audit again.", how))
-    elif not result.attacks:
-        steps.append(SERVING_STEP)
-    elif result.search_notice and result.verdict.risk == "inconclusive":
-        steps.append(KEEP_FILE_STEP)
-    elif result.verdict.risk == "inconclusive":
-        how = "An inconclusive result is no clearance. The verdict says what was missing."
-        steps.append(("Close the gap before you decide.", how))
+    if step := step_to_verdict(result):
+        steps.append(step)
     if result.repair is not None:
         steps.append(USELESS_STEP if is_useless(result) else REPLACE_STEP)
     if needs_repair(result):
-        steps += _without_optimiser(result)
+        steps += without_optimiser(result)
         how = (
             "A repair trains a replacement with a proven ceiling on every attack, and shows what "
             "that costs in accuracy."
@@ -618,7 +654,32 @@ def next_steps(result: Result) -> list[tuple[str, str]]:
     return [*steps, ("Audit again after every retraining.", how)]
 
 
-def _without_optimiser(result: Result) -> list[tuple[str, str]]:
+def step_to_verdict(result: Result) -> tuple[str, str] | None:
+    """What would settle the verdict, if it is in doubt."""
+    assert result.verdict is not None
+    if any(verdict.confounded for verdict in result.verdict.by_access.values()):
+        how = "Split one population at random, train on one part, and hold the other out."
+        return "Audit again with comparable rows.", how
+    if failed_checks(result):
+        return CHECK_STEP
+    if not result.attacks:
+        return SERVING_STEP
+    if result.verdict.risk == "inconclusive":
+        return KEEP_FILE_STEP if result.search_notice else GAP_STEP
+    return None
+
+
+def table_notes(result: Result) -> list[str]:
+    """How the inputs were read, and what would puzzle someone who checks the figures by hand."""
+    notes = [*result.notes, *filter(None, (one.note for one in result.by_group.values()))]
+    sort = result.attacks.get("error_sort")
+    if sort and sort.accuracy is not None and sort.row_order_accuracy is not None:
+        by_hand, fair = sort.row_order_accuracy, sort.accuracy
+        notes += [BY_HAND.format(percent(by_hand), percent(fair))] * (abs(by_hand - fair) > 0.02)
+    return notes
+
+
+def without_optimiser(result: Result) -> list[tuple[str, str]]:
     """The step for a file that leaks and holds an optimiser's state."""
     found = result.attacks.get("weights")
     if not found or not found.parameters.get("optimiser_state"):
@@ -647,7 +708,7 @@ def percent(rate: float) -> str:
 
 
 def plain(value: object) -> str:
-    """A recorded JSON value as a short line of text."""
+    """A recorded JSON value as text."""
     if isinstance(value, Mapping):
         parts = (
             f"{key} ({plain(item)})"
@@ -663,4 +724,4 @@ def plain(value: object) -> str:
         text = "yes" if value else "no"
     else:
         text = f"{value:.6g}" if isinstance(value, float) else str(value)
-    return text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…"
+    return text

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rowleak import wording
+from rowleak.api.report import questions
 from rowleak.api.report.remedies import advise
 from rowleak.core.registry import ATTACKS
 from rowleak.core.result import Breakdown, Result
@@ -54,6 +55,7 @@ def templates(*folders: Path) -> Environment:
         lstrip_blocks=True,
     )
     found.globals |= {"wording": wording, "ATTACKS": ATTACKS, "MOST_PARTS": MOST_PARTS}
+    found.globals |= {"questions": questions}
     found.filters |= {"n": "{:,}".format, "figure": wording.figure, "reworded": str}
     found.filters |= {"percent": wording.percent, "plain": wording.plain}
     return found

@@ -165,6 +165,7 @@ def _saying_cuts(look: Look, passing: Sequence[Access]) -> Outcome:
     verdicts = dict(look.outcome.verdicts)
     for access, verdict in verdicts.items():
         if access in passing and (work := look.work_cut(access)):
-            summary = join_sentences([verdict.summary, STILL_CUT.format(", ".join(work))])
-            verdicts[access] = verdict.model_copy(update={"summary": summary})
+            gap = STILL_CUT.format(", ".join(work))
+            said = {"summary": join_sentences([verdict.summary, gap]), "gaps": [*verdict.gaps, gap]}
+            verdicts[access] = verdict.model_copy(update=said)
     return replace(look.outcome, verdicts=verdicts)

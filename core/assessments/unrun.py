@@ -80,7 +80,7 @@ def _verdicts(served: Mapping[Access, Verdict]) -> dict[Access, Verdict]:
         summary = "Whoever holds the file can also get the answers, which leak."
         file = query.model_copy(update={"rules_out_high": False, "summary": summary})
     else:
-        file = Verdict(risk="inconclusive", summary=NO_PASS)
+        file = Verdict(risk="inconclusive", summary=NO_PASS, finding=NO_PASS)
     return {"query": query, "file": file}
 
 

@@ -5,7 +5,7 @@ from typing import get_args
 
 from rowleak.core.assessments.interface import Outcome
 from rowleak.core.registry import Access
-from rowleak.core.result import Check, OverallVerdict, Verdict
+from rowleak.core.result import Check, OverallVerdict, Verdict, pass_rests_on
 from rowleak.core.thresholds import LOW, MEDIUM, SEVERITY
 
 NOT_MEASURED = Verdict(
@@ -32,12 +32,17 @@ def overall_verdict(outcomes: Mapping[str, Outcome], *, has_file: bool) -> Overa
     overall = dict(by_access["file" if has_file else "query"])
     if not has_file:
         overall["summary"] += " This is about serving the model: no file was judged."
+    if RANK[overall["risk"]] <= LOW:
+        fields = outcomes["membership"].fields
+        proven = bool(fields.get("covered_by_guarantee"))
+        overall["summary"] += " " + pass_rests_on(proven=proven, basis=fields.get("basis", "model"))
     together = outcomes.get("versions", Outcome({})).fields.get("versions_together")
     if together and together.job_ids:
         others = {name: outcome for name, outcome in outcomes.items() if name != "versions"}
         alone = overall_verdict(others, has_file=has_file)
         overall["risk_alone"] = alone and alone.risk
-    return OverallVerdict(**overall, by_access=by_access)
+    own = {name: dict(outcome.verdicts) for name, outcome in outcomes.items() if outcome.verdicts}
+    return OverallVerdict(**overall, by_access=by_access, by_assessment=own)
 
 
 def all_checks(outcomes: Sequence[Outcome]) -> list[Check]:
@@ -61,7 +66,10 @@ def _worst(verdicts: Mapping[str, Verdict]) -> Verdict:
             "risk": verdicts[decider].risk,
             "assessment": decider,
             "group": verdicts[decider].group,
+            "finding": verdicts[decider].finding,
+            "bound": verdicts[decider].bound,
             "summary": join_sentences([verdict.summary for verdict in leaks_first]),
             "rules_out_high": all(verdict.rules_out_high for verdict in verdicts.values()),
+            "gaps": [gap for verdict in verdicts.values() for gap in verdict.gaps],
         }
     )

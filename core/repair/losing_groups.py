@@ -14,7 +14,7 @@ from rowleak.core import criteria
 from rowleak.core.repair.held_out import Answers
 from rowleak.core.result import GroupLoss
 from rowleak.core.runtime.arrays import Bools, Ints
-from rowleak.core.statistics.groups import BANDS, BLANK, LONGEST_NAME, is_banded
+from rowleak.core.statistics.groups import BANDS, BLANK, is_banded
 from rowleak.core.table.columns import comparable
 from rowleak.core.table.people import may_be_named, number_people
 from rowleak.core.table.roles import AuditColumns
@@ -87,4 +87,4 @@ def _groups(column: "pd.Series[Any]") -> Iterator[tuple[str, Bools | Ints]]:
     named, values = may_be_named(column), comparable(column)
     for value, inside in values.groupby(values, observed=True).indices.items():
         if len(inside) >= criteria.GROUP_MIN_PEOPLE:
-            yield str(value)[:LONGEST_NAME] if named else "an unnamed value", np.asarray(inside)
+            yield str(value) if named else "an unnamed value", np.asarray(inside)

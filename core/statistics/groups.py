@@ -14,7 +14,6 @@ from rowleak.core.table.people import may_be_named
 
 BANDS = ("lowest fifth", "second fifth", "middle fifth", "fourth fifth", "highest fifth")
 BLANK, REST = "(blank)", "(rarer values)"
-LONGEST_NAME = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +35,8 @@ class Grouping:
     # Values with too few people to measure: the names that may be given, and how many there are.
     small: list[str]
     small_count: int
+    # Why there are no groups, or why they are not named.
+    note: str | None = None
 
 
 def split(column: pd.Series, truth: Truth, *, is_label: bool) -> Grouping:
@@ -56,13 +57,13 @@ def split(column: pd.Series, truth: Truth, *, is_label: bool) -> Grouping:
     measured = by_size[is_large[by_size]][: criteria.GROUP_MAX_COUNT]
     measured = np.sort(measured) if quotable else measured
     titles = [
-        str(names[code])[:LONGEST_NAME] if quotable else f"unnamed value {place}"
+        str(names[code]) if quotable else f"unnamed value {place}"
         for place, code in enumerate(measured, 1)
     ]
     small = by_size[~is_large[by_size] & (sizes[by_size] > 0)]
     # A class is the model's own public output. A rare value of another column may be one person's.
     named = small[quotable & (is_label | (sizes[small] >= criteria.GROUP_MIN_PEOPLE))]
-    small_names = [str(names[code])[:LONGEST_NAME] for code in named]
+    small_names = [str(names[code]) for code in named]
 
     rest_members = members.sum() - members[measured].sum()
     rest_others = sizes.sum() - sizes[measured].sum() - rest_members
@@ -80,7 +81,22 @@ def split(column: pd.Series, truth: Truth, *, is_label: bool) -> Grouping:
         of_row = group_of[codes]
         parts = np.split(np.argsort(of_row, kind="stable"), np.cumsum(np.bincount(of_row))[:-1])
         groups = [Group(str(column.name), *pair) for pair in zip(titles, parts, strict=True)]
-    return Grouping(str(column.name), groups, small_names, len(small))
+    note = None
+    if not groups:
+        note = f"There are no figures by {column.name!r}. {_why_none(np.count_nonzero(sizes))}"
+    elif not quotable:
+        note = f"The values of {column.name!r} are not named, since they may identify people."
+    return Grouping(str(column.name), groups, small_names, len(small), note)
+
+
+def _why_none(values: int) -> str:
+    if values <= 1:
+        return "All the rows have the same value."
+    least = criteria.GROUP_MIN_PEOPLE
+    return (
+        f"Its {values:,} values do not make two groups that each have {least} members and {least} "
+        "others. Give a coarser column."
+    )
 
 
 def is_banded(column: pd.Series) -> bool:

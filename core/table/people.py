@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from rowleak.core import criteria
 from rowleak.core.runtime.arrays import Bools, Floats, Ints
 from rowleak.core.table.columns import comparable
 
@@ -44,10 +45,12 @@ def pooled(scores: Floats, people: Ints | None) -> Floats:
 
 def may_be_named(column: pd.Series, *, is_label: bool = False) -> bool:
     """Whether a summary may quote the column's values. It must not if they identify people."""
-    values = comparable(column).dropna().unique()
+    counts = comparable(column).value_counts()
+    values = counts.index[counts > 0]
     title = re.sub(r"[^a-z]", "", str(column.name).casefold())
-    # A label such as `customer` or `member` with two values says yes or no.
-    says_whether = is_label and len(values) <= 2
+    # Two values under a title such as `student` or `phone` say whether, or of which kind.
+    are_common = bool((counts[counts > 0] >= criteria.GROUP_MIN_PEOPLE).all())
+    says_whether = len(values) <= 2 and (is_label or are_common)
     return not (
         len(values) > MOST_NAMED_VALUES
         or any("@" in str(value) for value in values)

@@ -182,7 +182,7 @@ def _figure(figures: AttackResult, name: str) -> str:
 def _show_notes(result: Result) -> None:
     notes = [
         *(one.detail for one in result.disclosures or () if one not in wording.disclosures(result)),
-        *result.notes,
+        *wording.table_notes(result),
         *(f"{name}: {note}" for name, found in result.attacks.items() for note in found.notes),
         *(f"{name} did not run: {reason}" for name, reason in result.skipped.items()),
     ]

@@ -5,6 +5,7 @@ version 0.1 can quote any cell, and its groups can be people.
 """
 
 import re
+from functools import partial
 from typing import Any
 
 from rowleak.store.rows import Json
@@ -13,7 +14,7 @@ from rowleak.store.tables import Job
 ERASED_ERROR = "The message was erased with the job's table, since it could have quoted it."
 # Text as `repr` writes it. A long one may have been cut short of its closing quote.
 QUOTED = re.compile(r"""(?<!\w)(['"]).*?(?:\1(?!\w)|$)""", re.DOTALL)
-PROSE_FIELDS = ("summary", "notes", "skipped", "detail")
+PROSE_FIELDS = ("summary", "notes", "skipped", "detail", "finding", "gaps")
 # Their keys are the user's column names, which may be spelt like any field.
 BY_COLUMN = ("secrets", "by_group", "unused_columns")
 
@@ -40,7 +41,7 @@ class _Redactor:
     def rewrite(self, value: Any, *, prose: bool = False) -> Any:
         """A copy with its groups numbered, and with nothing quoted in its prose but columns."""
         if isinstance(value, str) and prose:
-            return QUOTED.sub(self._blank, value)
+            return QUOTED.sub(self._blank, self._with_groups_numbered(value))
         if isinstance(value, list):
             return [self.rewrite(item, prose=prose) for item in value]
         if not isinstance(value, dict):
@@ -63,9 +64,17 @@ class _Redactor:
         group = record.get("group")
         if "summary" in record and group and group["column"] in self._numbers:
             record["group"] = self._numbered(group["column"], group)
-            old, new = (f"{one['column']} is {one['name']}" for one in (group, record["group"]))
-            record["summary"] = record["summary"].replace(old, new)
         return record
+
+    def _with_groups_numbered(self, text: str) -> str:
+        """A summary can name a group even where another assessment decided its verdict."""
+        for column in self._numbers:
+            named = rf"(?<=rows where {re.escape(column)} is ).*?(?=, the \w+ attack )"
+            text = re.sub(named, partial(self._number_for, column), text, flags=re.DOTALL)
+        return text
+
+    def _number_for(self, column: str, name: re.Match[str]) -> str:
+        return str(self._numbered(column, {"name": name[0]})["name"])
 
     def _numbered(self, column: str, group: Json) -> Json:
         numbers = self._numbers.setdefault(column, {})

@@ -6,7 +6,16 @@ from typing import Any
 
 from rowleak.core.assessments.interface import Case
 from rowleak.core.assessments.membership.evaluation import Evaluation
-from rowleak.core.assessments.membership.summary import deciding_bounds, source, summarise, unjudged
+from rowleak.core.assessments.membership.summary import (
+    NO_ATTACK,
+    NOTHING_SHOWN,
+    deciding_bounds,
+    people_named,
+    source,
+    summarise,
+    unjudged,
+    upper_bounds,
+)
 from rowleak.core.assessments.verdict import join_sentences
 from rowleak.core.attacks.running import Attempts
 from rowleak.core.checks import ID_COLUMN, LABEL_COLUMN, least_level, naming
@@ -125,7 +134,8 @@ class Judge:
         return [self._classes, *self._by_column] if self._classes else self._by_column
 
     def _breakdown(self, grouping: Grouping) -> Breakdown:
-        return self.evaluation.breakdown(grouping.groups, least_level=least_level(self.checks))
+        found = self.evaluation.breakdown(grouping.groups, least_level=least_level(self.checks))
+        return found.model_copy(update={"note": grouping.note})
 
     def _attacks(self, access: Access) -> list[str]:
         every = access == "file" and self._subject.sides.prepared.evidence.has_file
@@ -193,21 +203,28 @@ class Judge:
         sentences.append(self._subject.twin_notice or "")
         judgement = self.evaluation.judgement(ran)
         if judgement is None:
-            return Verdict(risk="inconclusive", summary=join_sentences(sentences))
+            return Verdict(risk="inconclusive", summary=join_sentences([*sentences, NO_ATTACK]))
         if proven := self._subject.proof.rules_out_high:
             judgement = replace(judgement, too_small=False)
         reading, group, least = judgement.reading, judgement.reading.group, least_level(checks)
-        # If the inputs are wrong, finding nothing means nothing, so the summary does not say it.
+        by_person, finding, bound = self._truth.people is not None, NOTHING_SHOWN, ""
+        # If the inputs are wrong, finding nothing means nothing.
         if least < HIGH or reading.apparent > NONE:
-            sentences.append(summarise(judgement, by_person=self._truth.people is not None))
+            sentences.append(summarise(judgement, by_person=by_person))
+            finding = people_named(judgement, by_person=by_person)
+        else:
+            sentences.append(NOTHING_SHOWN)
         risk = judgement.risk(HIGH if self._subject.takes_over and judgement.too_small else least)
-        if risk not in ("none_found", "inconclusive"):
-            sentences.append(deciding_bounds(reading, self._thresholds))
-            sentences.append(source(self.evaluation.source(reading), self._parts))
+        if risk == "none_found":
+            bound = upper_bounds(reading.figures["intervals"], self._thresholds)
+        elif risk != "inconclusive":
+            bound = deciding_bounds(reading.bounds, reading.level, self._thresholds)
+            sentences += [bound, source(self.evaluation.source(reading), self._parts)]
         if self._subject.takes_over and judgement.too_small:
             sentences.append("To settle that, give rows that the model never saw.")
+        small = []
         if max(least, reading.level) < HIGH and not judgement.too_small:
-            sentences += [
+            small = [
                 unjudged(grouping, self.evaluation.too_small(grouping.groups, ran), proven=proven)
                 for grouping in self._groupings()
             ]
@@ -217,7 +234,10 @@ class Judge:
             rules_out_high=earned and risk not in ("high", "inconclusive"),
             attack=reading.attack,
             confounded=judgement.confounded,
-            summary=join_sentences([*sentences, f"Tried: {', '.join(ran)}."]),
+            summary=join_sentences([*sentences, *small, f"Tried: {', '.join(ran)}."]),
+            finding=finding,
+            bound=bound,
+            gaps=[] if proven else list(filter(None, small)),
             lower_bounds=dict(reading.bounds),
             group=GroupName(column=group.column, name=group.name) if group else None,
         )

@@ -1,16 +1,21 @@
 """What the attacks found, in words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from rowleak.core.assessments.membership.risk import Judgement, Reading
 from rowleak.core.result import FilePart
 from rowleak.core.runtime.names import listing
 from rowleak.core.statistics.groups import Grouping
-from rowleak.core.thresholds import AUC, HIGH, LOW, MEDIUM, NONE, RISKS, TPR, TPR_STRICT, Thresholds
+from rowleak.core.thresholds import AUC, HIGH, MEDIUM, NONE, RISKS, TPR, TPR_STRICT, Thresholds
 
 METRICS = {AUC: "the AUC", TPR: "the TPR at 1% FPR", TPR_STRICT: "the TPR at 0.1% FPR"}
 MOST_PARTS_NAMED = 3
+NO_ATTACK = "No attack with this access ran, so nothing was measured."
+NOTHING_SHOWN = (
+    "The attacks showed nothing, but a check failed, so they could have missed any leak. Put it "
+    "right, and audit again."
+)
 
 
 def summarise(judgement: Judgement, *, by_person: bool) -> str:
@@ -31,30 +36,53 @@ def summarise(judgement: Judgement, *, by_person: bool) -> str:
     )
 
 
-def deciding_bounds(reading: Reading, thresholds: Thresholds) -> str:
+def people_named(judgement: Judgement, *, by_person: bool) -> str:
+    """`summarise`, with a number of people even where the attack names none."""
+    reading, found = judgement.reading, summarise(judgement, by_person=by_person)
+    if reading.named or judgement.too_small:
+        return found
+    unit = "people" if by_person else "training rows"
+    return f"{found} The attacks single out none of the {reading.members:,} {unit}."
+
+
+def deciding_bounds(bounds: Mapping[str, float], level: int, thresholds: Thresholds) -> str:
     """The lower bounds that set the level, beside the thresholds nearest to them."""
-    bounds = " and ".join(
-        f"{METRICS[metric]} is at least {_rounded_down(bound, metric)}"
-        for metric, bound in reading.bounds.items()
-        if metric != TPR_STRICT or len(reading.bounds) == 1
+    shown = " and ".join(
+        f"{METRICS[metric]} is at least {_rounded(bound, metric, math.floor)}"
+        for metric, bound in bounds.items()
+        if metric != TPR_STRICT or len(bounds) == 1
     )
-    level = MEDIUM if reading.level == LOW else reading.level
+    steps = _starts(max(level, MEDIUM), thresholds)
+    if level == MEDIUM:
+        steps += f", and high at {thresholds.high_auc:g} or {100 * thresholds.high_tpr:g}%"
+    return f"The level goes by lower bounds, which allow for chance: {shown}. {steps}."
+
+
+def upper_bounds(intervals: Mapping[str, Sequence[float]], thresholds: Thresholds) -> str:
+    """How large a leak the sample leaves room for, where no lower bound is above chance."""
+    shown = " and ".join(
+        f"{METRICS[metric]} is at most {_rounded(intervals[metric][1], metric, math.ceil)}"
+        for metric in (AUC, TPR)
+        if metric in intervals
+    )
+    most = f" For the strongest attack, {shown}, with 95% confidence." * bool(shown)
+    return f"No lower bound is above chance.{most} {_starts(HIGH, thresholds)}."
+
+
+def _starts(level: int, thresholds: Thresholds) -> str:
     auc, tpr = (
         (thresholds.high_auc, thresholds.high_tpr)
         if level == HIGH
         else (thresholds.medium_auc, thresholds.medium_tpr)
     )
-    steps = f"{RISKS[level].capitalize()} starts at an AUC of {auc:g} or a TPR of {100 * tpr:g}%"
-    if level == MEDIUM == reading.level:
-        steps += f", and high at {thresholds.high_auc:g} or {100 * thresholds.high_tpr:g}%"
-    return f"The level goes by lower bounds, which allow for chance: {bounds}. {steps}."
+    return f"{RISKS[level].capitalize()} starts at an AUC of {auc:g} or a TPR of {100 * tpr:g}%"
 
 
-def _rounded_down(bound: float, metric: str) -> str:
+def _rounded(bound: float, metric: str, outwards: Callable[[float], int]) -> str:
     """So that a bound just short of a threshold is not shown as reaching it."""
     if metric == AUC:
-        return f"{math.floor(bound * 1e3) / 1e3:.3f}"
-    return f"{math.floor(bound * 1e4) / 1e4:.2%}"
+        return f"{outwards(bound * 1e3) / 1e3:.3f}"
+    return f"{outwards(bound * 1e4) / 1e4:.2%}"
 
 
 def source(attack: str, parts: Sequence[FilePart]) -> str:

@@ -11,8 +11,8 @@ from rowleak.core.assessments.interface import Case, Outcome, exposed_rows
 from rowleak.core.assessments.secrets.doubts import has_drifted, repeated_by
 from rowleak.core.assessments.secrets.guessing import Guesses, guess
 from rowleak.core.assessments.secrets.measuring import Measured, measure
-from rowleak.core.assessments.secrets.summary import describe
-from rowleak.core.assessments.verdict import RANK
+from rowleak.core.assessments.secrets.summary import counts, deciding_bound, describe
+from rowleak.core.assessments.verdict import RANK, join_sentences
 from rowleak.core.attacks.running import within
 from rowleak.core.checks.sides import Sides
 from rowleak.core.registry import Access
@@ -22,7 +22,7 @@ from rowleak.core.runtime.cuts import looks
 from rowleak.core.runtime.deadline import OutOfTimeError
 from rowleak.core.runtime.faults import log_fault
 from rowleak.core.runtime.names import listing
-from rowleak.core.thresholds import HIGH, MEDIUM, NONE, RISKS
+from rowleak.core.thresholds import HIGH, MEDIUM, NONE, RISKS, Thresholds
 from rowleak.errors import InputError, NotApplicableError
 
 NO_SIDES = "Measuring it takes known members and non-members."
@@ -73,13 +73,13 @@ def assess(case: Case) -> Outcome:
         for name, guesses in guessed.items()
         for access in accesses
     ]
-    return _outcome(names, judged)
+    return _outcome(names, judged, case.thresholds)
 
 
-def _outcome(names: list[str], judged: list[_Judged]) -> Outcome:
+def _outcome(names: list[str], judged: list[_Judged], thresholds: Thresholds) -> Outcome:
     results = {name: {e.access: e.result for e in judged if e.name == name} for name in names}
     verdicts = {
-        access: _verdict([each.result for each in judged if access in ("file", each.access)])
+        access: _verdict([each.result for each in judged if access in ("file", each.access)], thresholds)
         for access in get_args(Access)
     }
     gaps = " ".join(dict.fromkeys(each.gap for each in judged if each.gap))
@@ -217,8 +217,14 @@ def _result(
     )
 
 
-def _verdict(results: list[SecretResult]) -> Verdict:
+def _verdict(results: list[SecretResult], thresholds: Thresholds) -> Verdict:
     """The worst of the secrets speaks for them all."""
     worst = max(results, key=lambda one: (RANK[one.risk], one.people or 0))
     rules_out_high = all(one.rules_out_high for one in results)
-    return Verdict(risk=worst.risk, summary=worst.summary, rules_out_high=rules_out_high)
+    return Verdict(
+        risk=worst.risk,
+        summary=worst.summary,
+        finding=join_sentences([worst.summary, counts(worst)]),
+        bound=deciding_bound(worst, thresholds),
+        rules_out_high=rules_out_high,
+    )

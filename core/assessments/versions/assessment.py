@@ -143,13 +143,16 @@ def _verdict(
     risks: list[Risk] = [each.risk or "none_found" for each in (kept.cohort, added, removed)]
     risk = max(risks, key=lambda each: RANK[each])
     by_person = case.given.evidence.people is not None
+    of_changes = [
+        summary.of_change(added, "added"),
+        summary.of_change(removed, "removed"),
+        summary.NOT_FORGOTTEN * (changes.forgotten is False),
+    ]
     sentences = [
         summary.counted(releases),
         *(one.detail for one in changes.disclosures if one.risk and access in ("file", one.access)),
         summary.of_kept(kept, case.thresholds, by_person=by_person),
-        summary.of_change(added, "added"),
-        summary.of_change(removed, "removed"),
-        summary.NOT_FORGOTTEN * (changes.forgotten is False),
+        *of_changes,
         *changes.doubts.get(access, ()),
         summary.left_out(not_counted),
     ]
@@ -157,6 +160,9 @@ def _verdict(
     return Verdict(
         risk=risk,
         summary=join_sentences(sentences),
+        finding=join_sentences([summary.of_change(kept.cohort, "kept"), *of_changes]),
+        bound=summary.bound([kept.cohort, added, removed][risks.index(risk)], case.thresholds),
+        gaps=[summary.left_out(not_counted)] * bool(not_counted),
         group=GroupName(column=group.column, name=group.name) if group else None,
         rules_out_high=kept.rules_out_high
         and changes.rules_out_high.get(access, False)

@@ -31,7 +31,7 @@ class Measured:
     # The pair's rows of the people whom it names, and how many people those are.
     named: Ints
     people_named: int
-    # The fields of `RankingFigures`. Empty for a group too small for rates.
+    # The rates and bounds of a `Cohort`. Empty for a group too small for rates.
     figures: Mapping[str, object] = field(default_factory=dict)
     # Whether there were enough others for someone at the very top to be beyond chance.
     can_tell: bool = True
@@ -97,7 +97,8 @@ def measure(
         reading = read(
             "", None, measured, alpha=alpha, blind_reach=blind_reach, thresholds=case.thresholds
         )
-        level, apparent, figures = reading.level, reading.apparent, measured.brief()
+        level, apparent = reading.level, reading.apparent
+        figures = measured.brief() | {"lower_bounds": reading.bounds}
         names = level >= MEDIUM and reading.bounds.get(TPR, 0) > blind_reach()[TPR]
         stands_out = level >= LOW or measured.intervals[AUC][0] > CHANCE[AUC]
         may_be_high = stands_out and reading.may_be_high

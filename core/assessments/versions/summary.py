@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from rowleak.core.assessments.membership.summary import deciding_bounds, summarise
+from rowleak.core.assessments.membership.summary import deciding_bounds, summarise, upper_bounds
 from rowleak.core.assessments.versions.kept import ENOUGH_OTHERS, UNASKED, Kept
 from rowleak.core.result import Cohort
 from rowleak.core.statistics.ceilings import largest_mu
-from rowleak.core.thresholds import NONE, Thresholds
+from rowleak.core.thresholds import NONE, SEVERITY, Thresholds
 
 ALONE = "This version was judged alone: no earlier release was counted."
 NOT_FORGOTTEN = "This version has not forgotten the removed people: they still look like members."
@@ -43,16 +43,31 @@ def of_kept(kept: Kept, thresholds: Thresholds, *, by_person: bool) -> str:
     if judgement.confounded:
         sentences.append("They differ enough from the non-members to explain that without a leak.")
     elif risk in LEAKS:
-        sentences.append(deciding_bounds(judgement.reading, thresholds))
+        sentences.append(bound(kept.cohort, thresholds))
     return " ".join([*sentences, *kept.doubts[-MOST_NAMED:]])
 
 
 def of_change(cohort: Cohort, verb: str) -> str:
-    """What was found of the people who were added, or of those who were removed."""
+    """What was found of the people who were kept, added or removed, as `verb` says."""
     if cohort.risk is None:
         return ""
     rate = "" if cohort.auc is None else f" (AUC {cohort.auc:.2f})"
     return f"For the {_people(cohort.people)} {verb}, the risk is {_words(cohort.risk)}{rate}."
+
+
+def bound(cohort: Cohort, thresholds: Thresholds) -> str:
+    """What decided one group's risk."""
+    least = thresholds.min_people
+    if cohort.risk not in SEVERITY or (cohort.auc is None and cohort.people >= least):
+        return ""
+    if cohort.auc is None:
+        return (
+            f"Fewer than {least} people give no rates, so each is judged by their rank. The risk "
+            f"is high if one of them hides among fewer than {least}."
+        )
+    if level := SEVERITY[cohort.risk]:
+        return deciding_bounds(cohort.lower_bounds, level, thresholds)
+    return upper_bounds(cohort.intervals, thresholds)
 
 
 def next_step(
