@@ -39,6 +39,8 @@ TWIN_NEEDS = (
 )
 
 FIT_OPTIONS = ("weight_column", "exposure_column", "offset_column")
+# These describe the audited model, and do not hold for the replacement that a repair trains.
+OF_THE_ORIGINAL = {"prediction_columns", "feature_columns", "model_object", "attacks", *FIT_OPTIONS}
 
 
 @dataclass(frozen=True)

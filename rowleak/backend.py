@@ -4,6 +4,7 @@ import hashlib
 import io
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
+from datetime import datetime
 from typing import BinaryIO
 
 from sqlalchemy.orm import Session
@@ -78,14 +79,20 @@ class Backend:
         with self.database.write() as session:
             return ArtifactRead.model_validate(artifacts.make_version_of(session, kind, id, name))
 
-    def register_endpoint(self, fields: EndpointCreate) -> ArtifactRead:
-        """Store a deployed model as the next version of its name."""
+    def register_endpoint(
+        self, fields: EndpointCreate, *, once_since: datetime | None = None
+    ) -> ArtifactRead:
+        """Store a deployed model as the next version of its name.
+
+        If the very same was registered after `once_since`, that version is returned instead.
+        """
         check_may_use(self.project, fields.credential)
         allowed_url(fields.url, self.settings.allowed_hosts, secret=fields.credential)
         sha256 = hashlib.sha256(fields.model_dump_json(exclude={"name"}).encode()).hexdigest()
         endpoint = fields.model_dump(mode="json", exclude={"name"})
         with self.database.write() as session:
-            added = artifacts.add(
+            same = once_since and artifacts.added_since(session, fields.name, sha256, once_since)
+            added = same or artifacts.add(
                 session, "model", name=fields.name, sha256=sha256, endpoint=endpoint
             )
             return ArtifactRead.model_validate(added)

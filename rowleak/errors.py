@@ -142,6 +142,17 @@ STATUSES: dict[type[RowleakError], int] = {
     UnavailableError: 503,
 }
 
+# By the type of pydantic's error, whose own words are about its classes.
+LIMITS = {
+    "too_long": "give at most {max_length:,}",
+    "too_short": "give at least {min_length:,}",
+    "string_too_long": "use at most {max_length:,} characters",
+    "greater_than": "give a number above {gt:,}",
+    "greater_than_equal": "give a number of at least {ge:,}",
+    "less_than": "give a number below {lt:,}",
+    "less_than_equal": "give a number of at most {le:,}",
+}
+
 
 def row_name(row: int) -> str:
     """Name a row by the number that its score carries."""
@@ -156,6 +167,8 @@ def describe_invalid(problems: Sequence[Mapping[str, Any]]) -> str:
         if problem["type"] == "extra_forbidden":
             return f"{field}: there is no such field"
         text = problem["msg"].removeprefix("Value error, ").removesuffix(".")
+        if problem["type"] in LIMITS:
+            text = LIMITS[problem["type"]].format(**problem["ctx"])
         return f"{field}: {text}" if field and problem["type"] != "json_invalid" else text
 
     return "; ".join(map(describe, problems[:10])) + "."

@@ -98,6 +98,7 @@ REPLACE_STEP = (
     "If the cost is acceptable, release the repaired model in place of the original.",
     "The original still leaks as it did.",
 )
+DO_NOT_USE = "Do not use"
 USELESS_STEP = ("Do not use this model.", "It is private, but has not shown that it predicts.")
 # A repair's figures are not those of the model that the job is named after.
 REPAIRED = ", repaired"

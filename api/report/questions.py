@@ -18,6 +18,10 @@ NO_FILE = "No file was given.", "Audit the model's file."
 NO_ANSWERS = "The model could not be run, and no predictions were given.", wording.SERVING_STEP[1]
 OLDER = "An older version of rowleak made this result.", "Audit again."
 IN_SUMMARY = "The figures are in the verdict below."
+WOULD_COUNT = {
+    "query": "One answer that is the mean label of very few people would have counted.",
+    "file": "One person's row or id, or one very small group, would have counted.",
+}
 NOTHING_TO_DO = "Nothing, until the model is trained again."
 
 
@@ -121,14 +125,13 @@ def _nobody_shown(result: Result, access: Access) -> Answer:
     unread = any(not part.accounted_for for part in result.file_parts or ())
     unread = access == "file" and unread and not wording.guarantee_clears_file(result)
     people = f"{result.people:,} people" if result.people else f"{result.rows:,} rows"
-    found = f"None of the table's {people} was found"
+    found = f"Nobody was found among the table's {people}"
     if unread or (access == "file" and "whole_file" in failed):
         step = _step(result, "membership", access, Verdict(risk="inconclusive", summary=""))
         return Answer("inconclusive", f"{found}, but part of the file was not read.", step)
     if failed - {"whole_file"}:
         return Answer("inconclusive", f"{found}, but a check failed.", wording.CHECK_STEP[0])
-    bound = "One person's row or id, or one very small group, would have counted."
-    return Answer("none_found", f"{found}.", NOTHING_TO_DO, bound * (access == "file"))
+    return Answer("none_found", f"{found}.", NOTHING_TO_DO, WOULD_COUNT[access])
 
 
 def _step(result: Result, assessment: str, access: Access, verdict: Verdict) -> str:

@@ -14,7 +14,7 @@ from rowleak.errors import InputError
 from rowleak.schemas.artifacts import ArtifactQuery, Kind
 from rowleak.schemas.base import Id
 from rowleak.schemas.keys import Scope
-from rowleak.store import artifacts, removal
+from rowleak.store import artifacts, removal, repairs
 
 
 def _router(kind: Kind, noun: str) -> APIRouter:
@@ -24,7 +24,8 @@ def _router(kind: Kind, noun: str) -> APIRouter:
     def list_files(request: Request, backend: TheBackend, cursor: Id | None = None) -> Response:
         with backend.database.read() as session:
             page = artifacts.page(session, kind, ArtifactQuery(limit=PAGE_SIZE, cursor=cursor))
-        return render(request, "artifacts.html", kind=kind, noun=noun, page=page)
+            useless = repairs.useless(session, [file.sha256 for file in page.items])
+        return render(request, "artifacts.html", kind=kind, noun=noun, page=page, useless=useless)
 
     def show_form(request: Request, name: str, error: Exception | None = None) -> Response:
         return render(request, "new_version.html", error=error, noun=noun, name=name)

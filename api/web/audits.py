@@ -11,6 +11,7 @@ from rowleak.api.job_report import report_response
 from rowleak.api.queries import live_slots
 from rowleak.api.web import words
 from rowleak.api.web.access import signed_in
+from rowleak.api.web.corrections import repair_form
 from rowleak.api.web.forms import Fields, filled, validated
 from rowleak.api.web.rendering import PAGE_SIZE, done, if_stored, render
 from rowleak.backend import Backend
@@ -19,10 +20,10 @@ from rowleak.errors import ConflictError, InputError
 from rowleak.schemas.base import Id
 from rowleak.schemas.jobs import AttackQuery, JobQuery, JobRead
 from rowleak.schemas.keys import Scope
-from rowleak.store import artifacts, jobs, lifecycle, removal, schedules
+from rowleak.store import artifacts, jobs, lifecycle, removal, repairs, schedules
 from rowleak.wording import REPAIRED, time_left
 
-FILTERS = ("title", "kind", "model_name", "schedule_id", "status", "risk", "since", "until")
+FILTERS = ("search", "kind", "model_name", "schedule_id", "status", "risk", "since", "until")
 
 router = APIRouter(prefix="/audits")
 
@@ -51,8 +52,8 @@ def list_audits(request: Request, backend: TheBackend) -> Response:
 
 def _query(request: Request) -> JobQuery:
     values = filled(request.query_params, [*FILTERS, "cursor"])
-    title = values.get("title", "").strip()
-    values["title"] = title.removesuffix(REPAIRED) or None
+    title = values.get("search", "").strip()
+    values["search"] = title.removesuffix(REPAIRED) or None
     if title.endswith(REPAIRED):
         values["kind"] = "repair"
     days = validated(Days, filled(values, Days.model_fields))
@@ -79,7 +80,12 @@ def job_page(
         previous = if_stored(jobs.read, session, previous_id)
         model_id = job.result.repair.model_id if job.result and job.result.repair else None
         repaired = if_stored(lambda at, id: artifacts.get(at, "model", id), session, model_id)
+        related, files_stored = repairs.related(session, job), jobs.has_its_files(session, job)
+    # The repair's form starts as the job was, and keeps what was typed in it since.
+    if "below" not in form:
+        form = Fields([*repair_form(job).multi_items(), *form.multi_items()])
     context: dict[str, Any] = {"schedule": schedule, "previous": previous, "repaired": repaired}
+    context |= {"related": related, "files_stored": files_stored}
     context |= {"job": job, "progress": _progress(backend, job), "form": form}
     return render(request, "audit.html", error=error, **context)
 

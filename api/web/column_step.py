@@ -16,17 +16,17 @@ from rowleak.api.queries import read_in_thread
 from rowleak.api.waiting import dataset_columns
 from rowleak.api.web import draft, file_step
 from rowleak.api.web.access import signed_in, visitor_of
-from rowleak.api.web.forms import FieldError, Fields, filled, validated
+from rowleak.api.web.corrections import faults_of
+from rowleak.api.web.forms import FAULT_OF, FieldError, Fields, filled, validated
 from rowleak.api.web.rendering import link, redirect, render
 from rowleak.backend import Backend
+from rowleak.core.options import OF_THE_ORIGINAL
 from rowleak.core.options import Request as Schema
 from rowleak.errors import InputError, NotFoundError, QueueFullError
 from rowleak.schemas.artifacts import Columns
 from rowleak.schemas.base import Id
-from rowleak.schemas.jobs import JobRead
 from rowleak.schemas.keys import Scope
 from rowleak.store import jobs, keys
-from rowleak.wording import failed_checks
 
 WAIT_SECONDS = 10
 # A wider table's columns are quicker to type than to find in a list.
@@ -43,28 +43,29 @@ class StartingAudit(Schema):
     """The audit whose files and options a form starts from."""
 
     like: Id | None = None
+    # Whether the model is the one that this job, a repair, made.
+    repaired: bool = False
 
 
 def starting_fields(request: Request, backend: Backend) -> Fields:
     """The files in the address, with the options of the audit that it names as `like`."""
     files = filled(request.query_params, draft.ROLES)
-    like = validated(StartingAudit, filled(request.query_params, ["like"])).like
-    if like is None:
+    start = validated(StartingAudit, filled(request.query_params, StartingAudit.model_fields))
+    if start.like is None:
         return Fields(files)
     visitor_of(request).caller.check(Scope.READ)
     with backend.database.read() as session:
-        job = jobs.read(session, like)
+        job = jobs.read(session, start.like)
     used: dict[str, str] = {role: f"id:{file.id}" for role, file in job.inputs.items()}
-    form = draft.with_files(draft.to_fields(job.request), {"like": like, **(files or used)})
+    options = draft.to_fields(job.request)
+    if start.repaired and job.result and job.result.repair:
+        tables = {role: used[role] for role in used if role != "preprocessor"}
+        files = tables | {"model": f"id:{job.result.repair.model_id}"}
+        options = Fields([one for one in options.multi_items() if one[0] not in OF_THE_ORIGINAL])
+    form = draft.with_files(options, {"like": start.like, **(files or used)})
     # With other files, what went wrong with the last ones is no longer about this form.
-    faults = [] if files and files != used else _faults(job)
-    return Fields([*form.multi_items(), *(("earlier", fault) for fault in faults)])
-
-
-def _faults(job: JobRead) -> list[str]:
-    if job.error:
-        return [job.error.message]
-    return [check.detail for check in failed_checks(job.result)] if job.result else []
+    faults = [] if files and files != used else faults_of(job).as_items()
+    return Fields([*form.multi_items(), *faults])
 
 
 def router_with_first_step(section: str) -> APIRouter:
@@ -128,7 +129,7 @@ async def show(
     context: dict[str, Any] = {"form": form, "files": files, "columns": columns, "listed": listed}
     context |= {
         "absent": draft.absent_columns(form, listed) if listed else [],
-        "earlier": form.getlist("earlier") if section == "audits" else [],
+        "earlier": form.getlist("earlier"),
         "options": draft.FORM_OPTIONS,
         "zones": _zones,
     }
@@ -142,6 +143,7 @@ def _back_to_files(
     request: Request, backend: Backend, section: str, form: Fields, error: Exception | None = None
 ) -> Response:
     kept = [item for item in form.multi_items() if item[0] not in (*TRANSIENT, "earlier")]
+    kept = [item for item in kept if not item[0].startswith(FAULT_OF)]
     fields = filled(form, draft.ROLES)
     if set(form) - set(draft.ROLES):
         fields["carried"] = urlencode(kept)

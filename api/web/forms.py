@@ -1,5 +1,6 @@
 """Reading a form's fields, and saying what is wrong with them in the page's own words."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
@@ -16,6 +17,8 @@ Fields = ImmutableMultiDict[str, str]
 Validated = TypeVar("Validated", bound=BaseModel)
 # Room for a ticked box for each column in each list of columns.
 MAX_FIELDS = 2000
+# Followed by a field's name, this names the message about what went wrong with it last time.
+FAULT_OF = "fault_of_"
 # The field that a refusal is about, by its code. No form has both addresses.
 FIELDS_OF_CODE = {
     "invalid_cron": ["cron"],
@@ -23,6 +26,13 @@ FIELDS_OF_CODE = {
     "invalid_url": ["url", "webhook_url"],
     "host_not_allowed": ["url", "webhook_url"],
 }
+# A message names these fields in plain words.
+IN_WORDS = {
+    "the label column": "label_column",
+    "the id column": "id_column",
+    "preprocessor": "preprocessor",
+}
+MENTION = re.compile("|".join([FIELD_OR_QUOTED.pattern, *IN_WORDS]))
 
 
 class FieldError(InputError):
@@ -65,11 +75,13 @@ def typed_lines(text: str) -> list[str]:
 
 
 def fields_named(message: str, form: Fields) -> list[str]:
-    """The fields that a message is about: it names them, or quotes a column chosen in them."""
-    named = [found.strip("`") for found in FIELD_OR_QUOTED.findall(message)]
-    return [name for name in LABELS if name in named] + [
-        name for name, value in form.multi_items() if "_column" in name and repr(value) in named
-    ]
+    """The fields that a message is about, in its order: it names them, or quotes their columns."""
+    chosen = [(name, repr(value)) for name, value in form.multi_items() if "_column" in name]
+    fields: list[str] = []
+    for found in MENTION.findall(message):
+        word = IN_WORDS.get(found, found.strip("`"))
+        fields += [word] if word in LABELS else [name for name, quoted in chosen if quoted == word]
+    return list(dict.fromkeys(fields))
 
 
 def validated(schema: type[Validated], values: Mapping[str, Any]) -> Validated:
@@ -88,6 +100,8 @@ def _reworded(problem: Mapping[str, Any]) -> Mapping[str, Any]:
     field, message = problem["loc"][0], problem["msg"]
     if problem["type"] == "missing":
         message = "this is needed"
+    elif problem["type"] == "too_short" and field in EXPECTED:
+        return {"type": "expected", "loc": [LABELS[field]], "msg": EXPECTED[field]}
     elif problem["type"] == "string_pattern_mismatch":
         message = EXPECTED.get(field, "this holds a character that is not allowed")
     return {**problem, "loc": [LABELS.get(field, field)], "msg": message}

@@ -4,10 +4,12 @@ from fastapi import Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from rowleak.api.auth import TheBackend
+from rowleak.api.queries import read_in_thread
 from rowleak.api.web import column_step, draft
 from rowleak.api.web.access import Posted, signed_in, visitor_of
 from rowleak.api.web.rendering import started
 from rowleak.schemas.keys import Scope
+from rowleak.store import artifacts
 
 router = column_step.router_with_first_step("audits")
 
@@ -26,6 +28,7 @@ async def start(request: Request, form: Posted, backend: TheBackend) -> Response
         return await column_step.detour(request, backend, "audits", form)
     try:
         wanted = draft.to_request(form)
+        await read_in_thread(backend, artifacts.check_features_named, wanted)
         key = column_step.once_key(request, form, wanted)
         name = visitor_of(request).caller.name
         job = await run_in_threadpool(

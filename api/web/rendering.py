@@ -14,9 +14,9 @@ from sqlalchemy.orm import Session
 
 from rowleak.api.errors import to_problem
 from rowleak.api.report.page import templates
-from rowleak.api.web import words
+from rowleak.api.web import corrections, words
 from rowleak.api.web.access import visitor_of
-from rowleak.api.web.forms import FIELDS_OF_CODE, Fields, fields_named
+from rowleak.api.web.forms import FAULT_OF, FIELDS_OF_CODE, Fields, fields_named
 from rowleak.errors import NotFoundError
 from rowleak.schemas.decisions import against_verdict, risk_of
 
@@ -40,6 +40,7 @@ def link(path: str, **query: object) -> str:
 TEMPLATES = templates(Path(__file__).parent / "templates")
 TEMPLATES.globals |= {"words": words, "link": link, "new_once": partial(secrets.token_urlsafe, 16)}
 TEMPLATES.globals |= {"risk_of": risk_of, "against_verdict": against_verdict}
+TEMPLATES.globals |= {"corrections": corrections}
 TEMPLATES.filters |= {"moment": words.moment, "reworded": words.in_labels}
 
 
@@ -48,13 +49,13 @@ def render(
 ) -> HTMLResponse:
     """A page. With an `error`, it leads with the message and answers with that status."""
     problem = None if error is None else to_problem(error)
-    # What a message is about, on this form. `earlier` is why the last attempt at it went wrong.
-    messages = " ".join([problem.detail] if problem else context.setdefault("earlier", []))
-    invalid = (
-        getattr(error, "fields", None)
-        or (problem and FIELDS_OF_CODE.get(problem.code))
-        or fields_named(messages, Fields(context.get("form", {})))
-    )
+    form = Fields(context.get("form", {}))
+    # `earlier` is why the last attempt at this form went wrong: see `corrections`.
+    context.setdefault("earlier", [])
+    invalid = {name[len(FAULT_OF) :]: form[name] for name in form if name.startswith(FAULT_OF)}
+    if problem:
+        fields = getattr(error, "fields", None) or FIELDS_OF_CODE.get(problem.code)
+        invalid = dict.fromkeys(fields or fields_named(problem.detail, form), problem.detail)
     page = TEMPLATES.get_template(template).render(
         path=request.scope["path"],
         query=request.query_params,

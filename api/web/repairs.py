@@ -14,7 +14,7 @@ from rowleak.core.options import AuditOptions
 from rowleak.schemas.base import Id
 from rowleak.schemas.jobs import RepairRequest
 from rowleak.schemas.keys import Scope
-from rowleak.store import jobs
+from rowleak.store import artifacts, jobs
 
 router = APIRouter()
 
@@ -30,11 +30,13 @@ def repair(
     values = job.request.model_dump(include=AuditOptions.model_fields.keys() - {"attacks"})
     values |= {f"{role}_id": file.id for role, file in job.inputs.items()}
     for option in ("feature_columns", "collected_columns"):
-        if names := typed_lines(form.get(option, "")):
-            values[option] = names
+        values[option] = typed_lines(form.get(option, "")) or None
+    values["person_column"] = form.get("person_column", "").strip() or None
     ceiling = filled(form, ["mu"]) or filled(form, ["below"])
     try:
         wanted = validated(RepairRequest, values | ceiling)
+        with backend.database.read() as session:
+            artifacts.check_columns(session, wanted)
         key = once_key(request, form, wanted)
         queued = backend.submit(wanted, submitted_by=caller.name, idempotency_key=key)
     except REFUSALS as error:

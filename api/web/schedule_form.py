@@ -10,14 +10,16 @@ from rowleak.api.queries import read_in_thread
 from rowleak.api.waiting import list_columns_of
 from rowleak.api.web import column_step, draft
 from rowleak.api.web.access import Posted, signed_in
+from rowleak.api.web.corrections import faults_of
 from rowleak.api.web.forms import Fields, filled, validated
 from rowleak.api.web.rendering import done
 from rowleak.api.web.words import COMMON_TIMES
 from rowleak.backend import Backend
 from rowleak.schemas.base import Id
+from rowleak.schemas.jobs import JobQuery
 from rowleak.schemas.keys import Scope
 from rowleak.schemas.schedules import ScheduleChange, ScheduleCreate, ScheduleRead
-from rowleak.store import schedules
+from rowleak.store import jobs, schedules
 
 OWN_FIELDS = ("name", "cron", "timezone", "alert_threshold", "webhook_url", "webhook_secret")
 
@@ -49,7 +51,15 @@ async def change_form(request: Request, schedule_id: Id, backend: TheBackend) ->
     """The second step's form, filled in. Its field `changing` says where it is sent."""
     schedule = await read_in_thread(backend, schedules.read, schedule_id)
     form = _with_own_fields(draft.to_fields(schedule.job), schedule)
-    form = Fields([*form.multi_items(), ("changing", schedule_id)])
+    runs = await read_in_thread(backend, jobs.page, JobQuery(schedule_id=schedule_id, limit=1))
+    # A fault of the last run is still this form's, unless the schedule has been changed since.
+    faults = [
+        item
+        for run in runs.items
+        if run.request == schedule.job
+        for item in faults_of(run).as_items()
+    ]
+    form = Fields([*form.multi_items(), *faults, ("changing", schedule_id)])
     return await column_step.show(request, backend, "schedules", form)
 
 

@@ -28,7 +28,7 @@ LABELS = {
     "batch_size": "Rows in a request",
     "concurrency": "Requests at once",
     "timeout_seconds": "Timeout in seconds",
-    "title": "Name",
+    "search": "Name",
     "kind": "Kind",
     "status": "Status",
     "risk": "Overall risk",
@@ -39,6 +39,7 @@ LABELS = {
     "reason": "Reason",
 }
 EXPECTED = {
+    "classes": "give at least 2, each on a line of its own",
     **dict.fromkeys(("url", "webhook_url"), "give an address that starts with http:// or https://"),
     **dict.fromkeys(
         ("credential", "webhook_secret"),
@@ -105,7 +106,6 @@ ERROR_TITLES = {
     500: "Something went wrong",
     503: "The service is not available",
 }
-# How a message names a field that is a plain word.
 COMMON_TIMES = ("0 3 * * *", "0 3 * * mon", "0 3 1 * *")
 
 

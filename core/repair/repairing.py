@@ -12,7 +12,7 @@ from rowleak.core.assessments.interface import Progress
 from rowleak.core.auditing import Audit, Provenance, audit
 from rowleak.core.models.transformed import Transformed
 from rowleak.core.models.unrun import adapt_any
-from rowleak.core.options import FIT_OPTIONS, RepairOptions, build
+from rowleak.core.options import OF_THE_ORIGINAL, RepairOptions, build
 from rowleak.core.repair.comparison import Comparison, Tested
 from rowleak.core.repair.constraints import read_constraints
 from rowleak.core.repair.decisions import decide, weighted
@@ -34,8 +34,6 @@ from rowleak.errors import InputError
 
 # The progress shown when training starts, and when it ends.
 TRAINING_START, TRAINING_END = 0.45, 0.55
-# Options that describe the original model, and do not carry over to the audit after.
-OF_THE_ORIGINAL = {"prediction_columns", "feature_columns", "attacks", *FIT_OPTIONS}
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def split(column: pd.Series, truth: Truth, *, is_label: bool) -> Grouping:
         groups = [Group(str(column.name), *pair) for pair in zip(titles, parts, strict=True)]
     note = None
     if not groups:
-        note = f"There are no figures by {column.name!r}. {_why_none(np.count_nonzero(sizes))}"
+        note = f"There are no figures by {column.name!r}. {_why_none(int(np.sum(sizes > 0)))}"
     elif not quotable:
         note = f"The values of {column.name!r} are not named, since they may identify people."
     return Grouping(str(column.name), groups, small_names, len(small), note)

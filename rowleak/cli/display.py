@@ -68,7 +68,11 @@ def show_result(result: Result) -> None:
     _show_notes(result)
     say()
     step, how = wording.next_steps(result)[0]
-    command = " Run `rowleak repair` with the same files." * (step == wording.REPAIR_STEP)
+    command = " Or repair the model: run `rowleak repair` with the same files."
+    if step == wording.REPAIR_STEP:
+        command = " Run `rowleak repair` with the same files."
+    elif step != wording.DISCLOSURE_STEP or not wording.needs_repair(result):
+        command = ""
     say(f"Next: {step} {how}{command}")
 
 

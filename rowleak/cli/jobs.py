@@ -30,6 +30,7 @@ class JobsGroup(click.Group):
 
 filters = options.combine(
     click.option("--kind", type=click.Choice(["audit", "repair"])),
+    click.option("--search", metavar="TEXT", help="Any part of the model's name, in any case."),
     click.option("--model-name"),
     click.option("--model-id"),
     click.option("--schedule-id"),
@@ -74,7 +75,9 @@ def list_jobs(limit: int, as_json: bool, **query: Any) -> None:
                     job.kind,
                     wording.title(job),
                     job.status,
-                    job.risk,
+                    wording.DO_NOT_USE
+                    if job.result and wording.is_useless(job.result)
+                    else job.risk,
                     job.submitted_by,
                     ", ".join(map(wording.in_brief, job.decisions)) or None,
                 ]

@@ -17,13 +17,18 @@ from rowleak.schemas.schedules import AlertRead, ScheduleRead
 
 schedule_options = options.combine(
     click.option("--timezone", help="Such as Europe/Amsterdam. Default: UTC."),
-    click.option("--model-name", help="Each run takes the latest version of these."),
-    click.option("--preprocessor-name"),
-    click.option("--dataset-name"),
-    click.option("--train-name", "members_dataset_name"),
-    click.option("--test-name", "non_members_dataset_name"),
-    click.option("--alert-on", "alert_threshold", type=click.Choice(get_args(Threshold))),
-    click.option("--webhook", "webhook_url", metavar="URL"),
+    click.option("--model-name", help="Each run takes the latest version of this model."),
+    click.option("--preprocessor-name", help="Likewise for its preprocessor."),
+    click.option("--dataset-name", help="Likewise for a table that holds both sides."),
+    click.option("--train-name", "members_dataset_name", help="Likewise for the training rows."),
+    click.option("--test-name", "non_members_dataset_name", help="Likewise for the other rows."),
+    click.option(
+        "--alert-on",
+        "alert_threshold",
+        type=click.Choice(get_args(Threshold)),
+        help="The least risk that raises an alert.",
+    ),
+    click.option("--webhook", "webhook_url", metavar="URL", help="Where each alert is sent."),
     click.option("--webhook-secret", metavar="VARIABLE", help="Default: ROWLEAK_SECRET_WEBHOOK."),
     options.as_json,
 )

@@ -1,6 +1,7 @@
 """Deployed models that are reached over HTTP."""
 
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator
 
@@ -37,6 +38,11 @@ class Endpoint(Request):
     batch_size: int = Field(default=256, ge=1, le=100_000)
     concurrency: int = Field(default=4, ge=1, le=32)
     timeout_seconds: float = Field(default=30, gt=0, le=600)
+
+    @property
+    def may_name_inputs(self) -> bool:
+        """Whether the server can be asked for its inputs, which only one protocol provides for."""
+        return self.protocol == "kserve-v2" and urlsplit(self.url).path.endswith("/infer")
 
     @field_validator("classes")
     @classmethod

@@ -70,6 +70,12 @@ class RecordAudit(AuditPoint):
     """The audits of the next version, if the record trained this one and was then removed."""
 
 
+class UnsearchedAudit(AuditPoint):
+    """An audit that cannot say whether it had the record."""
+
+    reason: str
+
+
 class RecordPage(Page[RecordAudit]):
     """The audits that scored a record, and how far the search reached."""
 
@@ -77,10 +83,14 @@ class RecordPage(Page[RecordAudit]):
     """The newest 200 tables whose ids were searched."""
     not_searched: list[ArtifactVersion]
     """The newest 200 others: no audit of theirs that passes the filters has scores with ids."""
+    audits_not_searched: list[UnsearchedAudit] = Field(default_factory=list)
+    """The newest 200 audits that pass the filters and have no such scores."""
+    audits_not_searched_count: int = 0
+    """How many of those there are in all."""
 
 
 class RecordQuery(JobQuery):
     """A record to look for, in the audits that pass the filters."""
 
     row_id: Column
-    """A value of the audits' `id_column`. Spaces around it do not matter."""
+    """A value of the audits' `id_column`. Spaces around it, and a number's `.0`, do not matter."""

@@ -203,6 +203,8 @@ class JobQuery(PageQuery):
     kind: JobKind | None = None
     title: Column | None = None
     """The name of the model, or of a table of predictions, alone or as in `churn v3`."""
+    search: Column | None = None
+    """Any part of that name, in any case."""
     model_id: Id | None = None
     model_name: Name | None = None
     schedule_id: Id | None = None

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from itertools import count
 
 from sqlalchemy import ColumnElement, or_, select
 from sqlalchemy.orm import Session
 
-from rowleak.errors import ConflictError, NotFoundError
+from rowleak.core.runtime.names import match_columns
+from rowleak.errors import ConflictError, InputError, NotFoundError
 from rowleak.schemas.artifacts import ArtifactQuery, ArtifactRead, Kind
 from rowleak.schemas.base import Page
+from rowleak.schemas.endpoints import Endpoint
 from rowleak.schemas.jobs import ACTIVE, KIND_OF_ROLE, JobRequest, Role
 from rowleak.store import lookup
 from rowleak.store.database import lock
@@ -36,6 +39,7 @@ def add(
     endpoint: Json | None = None,
 ) -> Artifact:
     """The next version of `name`. A repaired model keeps its guarantee under any name."""
+    name = _stored_name(session, kind, name)
     proven = select(Repair.guarantee).filter_by(project=project_of(session), sha256=sha256)
     artifact = Artifact(
         kind=kind,
@@ -54,7 +58,7 @@ def add(
 def make_version_of(session: Session, kind: Kind, id: str, name: str) -> Artifact:
     """Turn an upload that nothing has used yet into the next version of `name`."""
     lock_catalogue(session)
-    artifact = get(session, kind, id)
+    artifact, name = get(session, kind, id), _stored_name(session, kind, name)
     if artifact.name != name:
         check_unneeded(session, artifact)
         if session.scalar(select(Job.id).where(used_by(artifact), LISTED).limit(1)):
@@ -65,6 +69,30 @@ def make_version_of(session: Session, kind: Kind, id: str, name: str) -> Artifac
             )
         artifact.name, artifact.version = name, _next_version(session, kind, name)
     return artifact
+
+
+def added_since(session: Session, name: str, sha256: str, since: datetime) -> Artifact | None:
+    """The version of a model with this hash, if one was added after that time."""
+    lock_catalogue(session)
+    same = {"kind": "model", "name": _stored_name(session, "model", name), "sha256": sha256}
+    versions = select(Artifact).filter_by(project=project_of(session), **same)
+    return session.scalar(versions.where(Artifact.created_at >= since).limit(1))
+
+
+def _stored_name(session: Session, kind: Kind, name: str) -> str:
+    """The name without spaces around it, unless an older release stored it with them."""
+    key = {"project": project_of(session), "kind": kind, "name": name}
+    if name == name.strip() or session.get(VersionCounter, key) is not None:
+        return name
+    if not name.strip():
+        raise InputError("`name`: give more than spaces.", code="invalid_request")
+    return name.strip()
+
+
+def names_holding(session: Session, text: str) -> list[str]:
+    """The names, also of deleted files, that have this text in them, in any case."""
+    names = session.scalars(select(VersionCounter.name).distinct())
+    return [name for name in names if text.casefold() in name.casefold()]
 
 
 def _next_version(session: Session, kind: Kind, name: str) -> int:
@@ -79,11 +107,12 @@ def _next_version(session: Session, kind: Kind, name: str) -> int:
 def unfollowed_name(session: Session, kind: Kind, name: str) -> str:
     """`name`, or one like it if a schedule would take an upload under it for its own next input."""
     lock_catalogue(session)
+    name = _stored_name(session, kind, name)
     followed = {
-        named
+        _stored_name(session, kind, named)
         for job in session.scalars(select(Schedule.job))
         for role, (_, named) in JobRequest.model_validate(job).files().items()
-        if KIND_OF_ROLE[role] == kind
+        if named and KIND_OF_ROLE[role] == kind
     }
     candidates = (f"{name[:190]} ({number})" if number > 1 else name for number in count(1))
     return next(candidate for candidate in candidates if candidate not in followed)
@@ -96,6 +125,7 @@ def get(session: Session, kind: Kind, id: str) -> Artifact:
 
 def latest(session: Session, kind: Kind, name: str) -> Artifact:
     """The highest version of a name."""
+    name = _stored_name(session, kind, name)
     versions = select(Artifact).filter_by(project=project_of(session), kind=kind, name=name)
     artifact = session.scalar(versions.order_by(Artifact.version.desc()).limit(1))
     if artifact is None:
@@ -114,11 +144,39 @@ def resolve(session: Session, request: JobRequest) -> dict[Role, Artifact]:
     }
 
 
+def check_columns(session: Session, request: JobRequest) -> None:
+    """Refuse files that are not there, and columns that a table is known to lack."""
+    for role, file in resolve(session, request).items():
+        names = (file.columns or {}).get("names")
+        if names is None or not request.reads_plainly(role):
+            continue
+        named = list(request.named_columns())
+        found = match_columns((column for _, column in named), names, rewritten=True)
+        for field, column in named:
+            if column not in found:
+                raise InputError(
+                    f"{field}: the table {file.name!r} has no column {column!r}.",
+                    code="unknown_column",
+                )
+
+
+def check_features_named(session: Session, request: JobRequest) -> None:
+    """Refuse a request that is sure to fail, since its deployed model cannot name its inputs."""
+    model = resolve(session, request).get("model")
+    endpoint = model and model.endpoint and Endpoint.model_validate(model.endpoint)
+    if endpoint and not (request.feature_columns or endpoint.may_name_inputs):
+        raise InputError(
+            "This deployed model does not name its inputs. List them in feature_columns, in the "
+            "order of training.",
+            code="feature_columns_required",
+        )
+
+
 def page(session: Session, kind: Kind, query: ArtifactQuery) -> Page[ArtifactRead]:
     """Datasets or models, newest first."""
     statement = select(Artifact).where(Artifact.kind == kind)
     if query.name is not None:
-        statement = statement.where(Artifact.name == query.name)
+        statement = statement.where(Artifact.name == _stored_name(session, kind, query.name))
     return lookup.newest_first(session, Artifact, statement, query, ArtifactRead.model_validate)
 
 
@@ -129,7 +187,10 @@ def used_by(artifact: Artifact) -> ColumnElement[bool]:
 
 
 def check_unneeded(session: Session, artifact: Artifact) -> None:
-    """Refuse if an unfinished job, or a schedule's next run, uses the artifact."""
+    """Refuse if an unfinished job uses the artifact, or a schedule could not run without it.
+
+    A schedule that follows the name falls back to another version.
+    """
     lock_catalogue(session)
     unfinished = select(Job).where(used_by(artifact), LISTED, Job.status.in_(ACTIVE))
     job = session.scalar(unfinished.limit(1))
@@ -138,8 +199,14 @@ def check_unneeded(session: Session, artifact: Artifact) -> None:
             f"Job {job.id} is {job.status} and needs this {artifact.kind}. Cancel it or wait.",
             code="in_use",
         )
+    versions = select(Artifact).filter_by(
+        project=artifact.project, kind=artifact.kind, name=artifact.name
+    )
+    is_only = session.scalar(versions.where(Artifact.id != artifact.id).limit(1)) is None
     for schedule in session.scalars(select(Schedule)).all():
-        if artifact in resolve(session, JobRequest.model_validate(schedule.job)).values():
+        request = JobRequest.model_validate(schedule.job)
+        is_pinned = any(id == artifact.id for id, _ in request.files().values())
+        if is_pinned or (is_only and artifact in resolve(session, request).values()):
             raise ConflictError(
                 f"The schedule {schedule.name!r} ({schedule.id}) needs this {artifact.kind}. "
                 "Change or delete the schedule first.",

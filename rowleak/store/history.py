@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
-from sqlalchemy import ColumnElement, Select, and_, select, union
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Select, and_, func, select, union
+from sqlalchemy.orm import Session, lazyload
 
 from rowleak.core.result import RankingFigures, Result
 from rowleak.core.thresholds import FPR, TPR
 from rowleak.schemas.artifacts import ArtifactVersion
 from rowleak.schemas.base import Page
-from rowleak.schemas.history import RecordAudit, RecordPage, RecordQuery, Removal, RiskPoint
+from rowleak.schemas.history import (
+    RecordAudit,
+    RecordPage,
+    RecordQuery,
+    Removal,
+    RiskPoint,
+    UnsearchedAudit,
+)
 from rowleak.schemas.jobs import EXPOSED, Exposure, JobQuery, Score
 from rowleak.store import jobs
 from rowleak.store.lookup import newest_first
@@ -21,7 +29,7 @@ from rowleak.store.tables import Artifact, Job, PreviousRelease, RecordRank, Sco
 
 # A table may give one id to many rows.
 MAX_ROWS_OF_ONE_ID = 100
-MOST_TABLES_NAMED = 200
+MOST_NAMED = 200
 
 
 def risk_over_time(session: Session, query: JobQuery) -> Page[RiskPoint]:
@@ -38,13 +46,12 @@ def risk_over_time(session: Session, query: JobQuery) -> Page[RiskPoint]:
             **figures.model_dump(include={"auc", "tpr_at_1pct_fpr", "intervals"}),
         )
 
-    return newest_first(session, Job, _audits(query).where(jobs.SUCCEEDED), query, point)
+    return newest_first(session, Job, _audits(session, query).where(jobs.SUCCEEDED), query, point)
 
 
 def record_audits(session: Session, query: RecordQuery) -> RecordPage:
     """The audits that scored a row with this id, each with the row's scores."""
-    # An id is often pasted with a space, and a table's own may have one too.
-    is_the_id = RecordRank.row_id.in_({query.row_id, query.row_id.strip()})
+    is_the_id = RecordRank.row_id.in_(_spellings(query.row_id))
 
     def rows_in(score_set: ScoreSet, item: type[Item]) -> list[Item]:
         table, _ = layout(score_set.attack)
@@ -89,21 +96,51 @@ def record_audits(session: Session, query: RecordQuery) -> RecordPage:
         )
 
     # A twin's scores are about another model than the one that was released.
-    about_the_model = _audits(query).where(Job.basis == "model")
+    is_of_model = Job.basis == "model"
+    about_the_model = _audits(session, query).where(is_of_model)
     found = newest_first(session, Job, about_the_model.where(_has_ids(is_the_id)), query, audit)
     searched = about_the_model.where(_has_ids())
     columns = Job.dataset_id, Job.non_members_dataset_id
     ids = union(*(searched.with_only_columns(one).where(one.is_not(None)) for one in columns))
+    others = _audits(session, query).where(jobs.SUCCEEDED, ~and_(is_of_model, _has_ids()))
+    newest = others.order_by(Job.number.desc()).limit(MOST_NAMED)
     return RecordPage(
         **dict(found),
+        audits_not_searched=[
+            _unsearched(job) for job in session.scalars(newest.options(lazyload(Job.stored_result)))
+        ],
+        audits_not_searched_count=session.scalars(
+            others.with_only_columns(func.count(Job.number))
+        ).one(),
         searched=_tables(session, Artifact.id.in_(ids)),
         not_searched=_tables(session, Artifact.id.not_in(ids)),
     )
 
 
-def _audits(query: JobQuery) -> Select[Job]:
+def _spellings(row_id: str) -> set[str]:
+    """An id as it may be stored. One blank cell makes pandas write a whole number as `70002.0`."""
+    # An id is often pasted with a space, and a table's own may have one too.
+    spellings = {row_id, row_id.strip()}
+    if whole := re.fullmatch(r"(-?[0-9]+)(\.0)?", row_id.strip()):
+        spellings |= {whole[1], f"{whole[1]}.0"}
+    return spellings
+
+
+def _unsearched(job: Job) -> UnsearchedAudit:
+    if job.basis == "twin":
+        reason = "It audited a twin, whose scores say nothing about the model's own rows."
+    elif not job.request.get("id_column"):
+        reason = "It had no id column."
+    elif not job.scores_available:
+        reason = "Its scores were erased."
+    else:
+        reason = "It scored no row that has an id."
+    return UnsearchedAudit(**_audit_point(job), reason=reason)
+
+
+def _audits(session: Session, query: JobQuery) -> Select[Job]:
     """A repair's figures are those of the model that it made, not of the one that it names."""
-    return jobs.matching(query).where(jobs.AUDITS)
+    return jobs.matching(session, query).where(jobs.AUDITS)
 
 
 def _has_ids(*which: ColumnElement[bool]) -> ColumnElement[bool]:
@@ -127,7 +164,7 @@ def _names(session: Session, score_set: ScoreSet, result: Result, rows: list[Sco
 
 def _tables(session: Session, which: ColumnElement[bool]) -> list[ArtifactVersion]:
     tables = select(Artifact).where(Artifact.kind == "dataset", which)
-    newest = tables.order_by(Artifact.number.desc()).limit(MOST_TABLES_NAMED)
+    newest = tables.order_by(Artifact.number.desc()).limit(MOST_NAMED)
     return [ArtifactVersion.model_validate(table) for table in session.scalars(newest)]
 
 

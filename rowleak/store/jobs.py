@@ -30,6 +30,7 @@ from rowleak.store.projects import project_of
 from rowleak.store.tables import Artifact, Job, StoredResult
 
 SUCCEEDED, AUDITS = Unindexed(Job.status) == "succeeded", Unindexed(Job.kind) == "audit"
+WITH_VERSION = re.compile(r"(.+) v([0-9]{1,9})")
 MOST_TITLES, RECENT_JOBS = 200, 2000
 
 
@@ -153,7 +154,7 @@ def succeeded(session: Session, id: str) -> tuple[Job, StoredResult]:
 
 def page(session: Session, query: JobQuery) -> Page[JobRead]:
     """Audits and repairs, newest first."""
-    return newest_first(session, Job, matching(query), query, JobRead.model_validate)
+    return newest_first(session, Job, matching(session, query), query, JobRead.model_validate)
 
 
 def titles(session: Session) -> list[str]:
@@ -162,15 +163,17 @@ def titles(session: Session) -> list[str]:
     return list(dict.fromkeys(map(str, session.scalars(names))))[:MOST_TITLES]
 
 
-def matching(query: JobQuery) -> Select[Job]:
+def matching(session: Session, query: JobQuery) -> Select[Job]:
     """Selects the jobs that pass the query's filters."""
     named = query.model_dump(include={"model_id", "model_name", "schedule_id"}, exclude_none=True)
     statement = select(Job).where(LISTED).filter_by(**named)
     if query.title is not None:
         statement = statement.where(_titled(query.title))
+    if query.search is not None:
+        statement = statement.where(_found_by(session, query.search))
     # Only the filter that is likely to pass the fewest jobs may use its index: a name before any
     # of these, and of these the first. Nearly all jobs are audits, and nearly all succeed.
-    has_index = bool(named or query.title)
+    has_index = bool(named or query.title or query.search)
     broad = [(Job.kind, query.kind), (Job.status, query.status), (Job.risk, query.risk)]
     for column, value in sorted(broad, key=lambda pair: pair[1] in ("audit", "succeeded")):
         if value is not None:
@@ -184,10 +187,24 @@ def matching(query: JobQuery) -> Select[Job]:
 
 
 def _titled(title: str) -> ColumnElement[bool]:
-    if parts := re.fullmatch(r"(.+) v([0-9]{1,9})", title):
+    if parts := WITH_VERSION.fullmatch(title):
         one_version = and_(Job.subject == parts[1], Job.subject_version == int(parts[2]))
         return and_(Rare(Job.subject.in_([parts[1], title])), one_version | (Job.subject == title))
     return Job.subject == title
+
+
+def _found_by(session: Session, text: str) -> ColumnElement[bool]:
+    found: ColumnElement[bool] = Job.subject.in_(artifacts.names_holding(session, text))
+    if parts := WITH_VERSION.fullmatch(text):
+        named = Job.subject.in_(artifacts.names_holding(session, parts[1]))
+        found |= named & (Job.subject_version == int(parts[2]))
+    return found
+
+
+def has_its_files(session: Session, job: JobRead) -> bool:
+    """Whether none of the job's files has been deleted."""
+    ids = {file.id for file in job.inputs.values()}
+    return ids == set(session.scalars(select(Artifact.id).where(Artifact.id.in_(ids))))
 
 
 def still_stored(session: Session, ids: list[str]) -> set[str]:

@@ -9,6 +9,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from rowleak.core.options import OF_THE_ORIGINAL
 from rowleak.core.registry import ATTACKS, MOST_RELEASES, TOO_MANY_RELEASES, Access
 from rowleak.schemas.decisions import ACCESS_OF_CHOICE, DecisionRead
 from rowleak.schemas.jobs import ANSWERS
@@ -19,8 +20,6 @@ from rowleak.store.tables import Artifact, Job, Repair, ScoreSet, StoredResult
 
 # A schedule may have run thousands of times. Older runs than these are not listed one by one.
 MOST_RUNS_LISTED = 100
-# A repair's request describes the original model with these, and not the one that it made.
-OF_THE_ORIGINAL = ("prediction_columns", "feature_columns", "model_object")
 
 
 @dataclass(frozen=True)

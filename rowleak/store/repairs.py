@@ -9,13 +9,21 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from rowleak.core.result import Result, TrainingRecord
-from rowleak.store import artifacts, lifecycle
+from rowleak.schemas.jobs import JobRead, subject_of
+from rowleak.store import artifacts, jobs, lifecycle
 from rowleak.store.files import StoredFile
 from rowleak.store.lifecycle import Claim
+from rowleak.store.lookup import Unindexed
 from rowleak.store.projects import confined
 from rowleak.store.rows import Json
 from rowleak.store.spending import Tally
 from rowleak.store.tables import Job, Repair, RepairPeople
+
+# In its name, this shows wherever a model that does not predict is listed or chosen.
+DO_NOT_USE = " (do not use)"
+MOST_RELATED, RECENT_JOBS = 10, 200
+# Jobs on the same files are about the same model and people if these options agree too.
+SAME_QUESTION = ("label_column", "member_column", "prediction_columns", "model_object")
 
 
 def release(
@@ -40,7 +48,8 @@ def release(
     total = tally.total(result.repair.guarantee.mu)
     with confined(session, job.project):
         # A name of its own, so that it is never a schedule's next input.
-        name = f"{str(job.subject)[:170]} repaired {job.id[:8]}"
+        name = f"{str(job.subject)[:160]} repaired {job.id[:8]}"
+        name += DO_NOT_USE * (result.repair.useful is False)
         name = artifacts.unfollowed_name(session, "model", name)
         model = artifacts.add(
             session, "model", name=name, sha256=file.sha256, size_bytes=file.size_bytes
@@ -73,3 +82,33 @@ def record_of(session: Session, job: Job, text_sha256: str | None = None) -> Tra
     same_file = select(Repair).filter_by(project=job.project, sha256=sha256)
     record = session.scalar(same_file.limit(1))
     return TrainingRecord.model_validate(record, from_attributes=True) if record else None
+
+
+def related(session: Session, job: JobRead) -> list[JobRead]:
+    """An audit's repairs, or a repair's audit: jobs of the other kind on the very same files.
+
+    Files are compared by their hashes, since the command line uploads them again for each job.
+    """
+
+    def about(inputs: Json, request: Json) -> object:
+        hashes = {role: file["sha256"] for role, file in inputs.items()}
+        return hashes, [request.get(option) for option in SAME_QUESTION]
+
+    sent = job.model_dump(mode="json", include={"inputs", "request"})
+    other = Unindexed(Job.kind) == ("repair" if job.kind == "audit" else "audit")
+    alike = select(Job.id, Job.inputs, Job.request).filter_by(subject=subject_of(job.inputs).name)
+    if job.kind == "repair":
+        alike = alike.where(jobs.SUCCEEDED, Job.created_at <= job.created_at)
+    recent = session.execute(alike.where(other).order_by(Job.created_at.desc()).limit(RECENT_JOBS))
+    ids = [id for id, *given in recent if about(*given) == about(**sent)]
+    return [jobs.read(session, id) for id in ids[: MOST_RELATED if job.kind == "audit" else 1]]
+
+
+def useless(session: Session, hashes: list[str]) -> set[str]:
+    """Those of these files that are repaired models, and that their repairs said not to use."""
+    made = select(Repair.sha256, Job).join(Job, Job.id == Repair.job_id)
+    return {
+        sha256
+        for sha256, job in session.execute(made.where(Repair.sha256.in_(hashes)))
+        if job.result and job.result["repair"]["useful"] is False
+    }

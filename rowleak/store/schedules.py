@@ -9,7 +9,6 @@ from cronsim import CronSim, CronSimError
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from rowleak.core.runtime.names import match_columns
 from rowleak.errors import ConflictError, InputError
 from rowleak.schemas.base import Page, PageQuery
 from rowleak.schemas.jobs import ACTIVE, JobRequest
@@ -84,20 +83,10 @@ def change(session: Session, id: str, fields: ScheduleChange, *, now: datetime) 
 
 
 def _check_job(session: Session, request: JobRequest) -> None:
-    """Refuse files that are not there, and columns that a table is known to lack."""
+    """Refuse a request whose every run would fail."""
     jobs.check_earlier(session, request)
-    for role, file in artifacts.resolve(session, request).items():
-        names = (file.columns or {}).get("names")
-        if names is None or not request.reads_plainly(role):
-            continue
-        named = list(request.named_columns())
-        found = match_columns((column for _, column in named), names, rewritten=True)
-        for field, column in named:
-            if column not in found:
-                raise InputError(
-                    f"{field}: the table {file.name!r} has no column {column!r}.",
-                    code="unknown_column",
-                )
+    artifacts.check_columns(session, request)
+    artifacts.check_features_named(session, request)
 
 
 def delete(session: Session, id: str) -> None:

@@ -132,7 +132,7 @@ def test_a_member_count_gives_a_ranking_and_no_verdict():
     ("options", "message"),
     [
         ({"attacks": ["lira"]}, "attacks.0: Input should be 'error_sort'"),
-        ({"attacks": []}, "attacks: List should have at least 1 item"),
+        ({"attacks": []}, "attacks: give at least 1"),
         ({"attacks": ["leaf"]}, "No attack could run. leaf: "),
         ({"member_count": 5}, "in one way"),
         ({"member_column": None}, "a twin is trained and audited, which needs the model"),

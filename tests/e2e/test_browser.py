@@ -74,7 +74,8 @@ def open_page(chromium, server):
         context.close()
     assert requested
     assert [url for url in requested if not url.startswith(f"{server.url}/")] == []
-    assert complaints == []
+    # The browser also reports the status of a form that was refused.
+    assert [line for line in complaints if "status of 422" not in line] == []
 
 
 def click(page, role, name):
@@ -250,7 +251,7 @@ def test_a_phone_without_javascript(open_page, tmp_path):
     click(page, "button", "Start the audit")
     expect(page.locator(".cause")).to_contain_text("why")
 
-    click(page, "link", "Try again with other columns")
+    click(page, "link", "Correct the columns and options")
     expect(page.get_by_label("Label column")).to_have_attribute("aria-invalid", "true")
     page.get_by_label("Label column").select_option("y")
     click(page, "button", "Start the audit")
@@ -278,3 +279,103 @@ def test_the_api_s_viewer_needs_nothing_from_outside(open_page):
     page = open_page()
     click(page, "link", "API")
     expect(page.get_by_text("/v1/repairs")).to_be_visible()
+
+
+def in_view_and_marked(field):
+    expect(field).to_have_attribute("aria-invalid", "true")
+    expect(field).to_be_focused()
+    expect(field).to_be_in_viewport()
+    expect(field.locator("xpath=..").locator(".fault")).to_be_in_viewport()
+
+
+def test_a_repair_with_a_typo_is_mended_and_its_model_audited_again(open_page, server):
+    table = server.client.upload_dataset(fabricate.predicted(1000, leak=0.8), name="scored")
+    job = server.client.submit(dataset_id=table.id, **fabricate.PREDICTED)
+    page = open_page(viewport={"width": 900, "height": 500})
+    page.goto(f"/audits/{job.id}")
+    page.get_by_label("Feature columns").fill("x0\nx11")
+    page.get_by_label("Ceiling").select_option("medium")
+    click(page, "button", "Repair the model")
+    expect(page.get_by_role("heading", name="The repair failed")).to_be_visible()
+    in_view_and_marked(page.get_by_label("Feature columns"))
+    expect(page.get_by_label("Feature columns")).to_have_value("x0\nx11")
+    expect(page.get_by_label("Ceiling")).to_have_value("medium")
+
+    page.get_by_label("Feature columns").fill("x0\nx1")
+    page.get_by_label("Own value of μ").fill("50")
+    click(page, "button", "Repair the model")
+    in_view_and_marked(page.get_by_label("Own value of μ"))
+    expect(page.get_by_label("Feature columns")).to_have_value("x0\nx1")
+
+    page.get_by_label("Own value of μ").fill("5")
+    click(page, "button", "Repair the model")
+    click(page, "link", "Audit the repaired model")
+    wait_for_columns(page)
+    expect(page.get_by_label("Id column")).to_have_value("id")
+    click(page, "button", "Start the audit")
+    expect(page.get_by_text("This model has a proven ceiling.")).to_be_visible()
+    page.goto(f"/audits/{job.id}")
+    page.get_by_role("link", name="scored v1, repaired").first.click()
+    click(page, "link", "scored v1")
+    expect(page).to_have_url(re.compile(job.id))
+
+
+def test_a_wrong_file_and_then_a_wrong_label_each_lead_to_their_field(open_page, tmp_path):
+    people = fabricate.people(600)
+    people.assign(other=people["y"].sample(frac=1, random_state=0).to_numpy()).to_csv(
+        tmp_path / "labels.csv", index=False
+    )
+    joblib.dump(fabricate.fit(DecisionTreeClassifier(), people), tmp_path / "deep.joblib")
+    (tmp_path / "notes.txt").write_text("Not a model.")
+
+    page = open_page(viewport={"width": 900, "height": 500})
+    page.goto("/audits/new")
+    page.get_by_label("Model file").set_input_files(tmp_path / "notes.txt")
+    page.get_by_label("Table file").set_input_files(tmp_path / "labels.csv")
+    click(page, "button", "Continue to the columns")
+    wait_for_columns(page)
+    page.get_by_label("Label column").select_option("other")
+    page.get_by_label("Member column").select_option("member")
+    click(page, "button", "Start the audit")
+    page.locator("a.primary").click()
+    in_view_and_marked(page.get_by_label("Model file"))
+
+    page.get_by_label("Model file").set_input_files(tmp_path / "deep.joblib")
+    click(page, "button", "Continue to the columns")
+    wait_for_columns(page)
+    click(page, "button", "Start the audit")
+    expect(page.locator(".failed-check").first).to_be_visible()
+    page.locator("a.primary").click()
+    in_view_and_marked(page.get_by_label("Label column"))
+    expect(page.get_by_label("Member column")).to_have_value("member")
+
+
+def test_a_deployed_model_is_registered_once_and_its_schedule_asks_for_features(
+    open_page, server, receiver
+):
+    table = server.client.upload_dataset(fabricate.people(), name="for the endpoint")
+    page = open_page(viewport={"width": 900, "height": 500})
+    page.goto("/models/register")
+    page.get_by_label("Name", exact=True).fill("live ")
+    page.get_by_label("Address").fill(receiver.url)
+    page.get_by_label("Protocol").select_option("mlflow")
+    page.get_by_role("button", name="Register").dblclick()
+    expect(page.get_by_role("status")).to_have_text("The deployed model is registered.")
+    [live] = server.client.stored("model", name="live")
+
+    page.goto(f"/schedules/columns?model=id:{live.id}&dataset=id:{table.id}")
+    wait_for_columns(page)
+    page.get_by_label("Name", exact=True).fill("hourly")
+    page.get_by_label("Label column").select_option("y")
+    page.get_by_label("Member column").select_option("member")
+    click(page, "button", "Save the schedule")
+    features = page.get_by_role("group", name="Feature columns")
+    in_view_and_marked(features)
+    features.get_by_label("x0").check()
+    click(page, "button", "Save the schedule")
+
+    # The receiver is no model server, so the run fails.
+    click(page, "button", "Run now")
+    page.locator("a.primary", has_text="Change the schedule").click()
+    expect(page.locator("#problem")).to_contain_text("What went wrong last time")
+    expect(features.get_by_label("x0")).to_be_checked()

@@ -121,14 +121,17 @@ def finish(backend, job_id, table=None, *, risk=None):
     return job_id
 
 
-def finish_repair(backend, held, *, text="tree", mu=0.74, fingerprint="rows", table=None, **roles):
+def finish_repair(
+    backend, held, *, text="tree", mu=0.74, fingerprint="rows", table=None, useful=None, **roles
+):
     """Do a worker's part for a repair of `table`, with a made-up model."""
     found = write_audit(backend, held)
     unknown = dict.fromkeys(("risk", "auc", "tpr_at_1pct_fpr", "performance", "test_auc"))
     side = unknown | {"attack": "error_sort"}
     repair = Repair(
         guarantee={"mu": mu, "epsilon": 3.1, "delta": 1e-5, "auc": 0.7, "tpr_at_1pct_fpr": 0.056},
-        **dict.fromkeys(("below", "person_column", "useful")),
+        **dict.fromkeys(("below", "person_column")),
+        useful=useful,
         **dict.fromkeys(("before", "after"), side),
         **{"columns": ["x0"], "category_columns": [], "classes": [0, 1], "unused_columns": {}},
         summary="Made up.",

@@ -38,7 +38,7 @@ def read_signature(
 ) -> Signature:
     """Ask a V2 server which inputs its model takes. An exception from `tick` stops the request."""
     transport = Transport(endpoint, allowed_hosts, REPLY_BYTES * 8)
-    if endpoint.protocol != "kserve-v2" or not transport.url.path.endswith("/infer"):
+    if not endpoint.may_name_inputs:
         return Signature()
 
     async def read() -> Any:

@@ -79,7 +79,9 @@ def assess(case: Case) -> Outcome:
 def _outcome(names: list[str], judged: list[_Judged], thresholds: Thresholds) -> Outcome:
     results = {name: {e.access: e.result for e in judged if e.name == name} for name in names}
     verdicts = {
-        access: _verdict([each.result for each in judged if access in ("file", each.access)], thresholds)
+        access: _verdict(
+            [each.result for each in judged if access in ("file", each.access)], thresholds
+        )
         for access in get_args(Access)
     }
     gaps = " ".join(dict.fromkeys(each.gap for each in judged if each.gap))

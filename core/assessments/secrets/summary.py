@@ -44,7 +44,8 @@ def counts(result: SecretResult) -> str:
         return ""
     return (
         f"It was found for {found.members_found:,} of {found.members:,} members whose value could "
-        f"not have been guessed, and for {found.non_members_found:,} of {found.non_members:,} others."
+        f"not have been guessed, and for {found.non_members_found:,} of {found.non_members:,} "
+        "others."
     )
 
 

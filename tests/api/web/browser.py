@@ -53,6 +53,20 @@ class Page:
     def problem(self):
         return text_of(self.root.find(".//*[@id='problem']"))
 
+    def main_buttons(self):
+        return [
+            text_of(each)
+            for each in self.root.iter()
+            if "primary" in each.get("class", "").split() and "danger" not in each.get("class")
+        ]
+
+    def marked(self):
+        """The fields that are marked as at fault."""
+        return [
+            each.get("id") or text_of(each[0]).removesuffix(" optional")
+            for each in self.root.findall(".//*[@aria-invalid]")
+        ]
+
     def rows(self):
         return [text_of(row) for row in self.root.findall(".//tbody/tr")]
 

@@ -148,9 +148,9 @@ def test_a_wrong_key_is_told_so_and_not_shown_again(app):
 
 
 def test_signing_in_leads_to_the_page_that_was_asked_for(app, backend):
-    asked = Browser(app).open("/audits", title="a b&c")
+    asked = Browser(app).open("/audits", search="a b&c")
     page = asked.press("Sign in", key="wrong").press("Sign in", key=backend.settings.owner_key())
-    assert (page.path, page.values("Filter")["title"]) == ("/audits", ["a b&c"])
+    assert (page.path, page.values("Filter")["search"]) == ("/audits", ["a b&c"])
 
 
 def test_signing_in_never_leads_to_another_site(app, backend):

@@ -96,8 +96,8 @@ def test_filters_and_paging(browser, backend, finished, table, monkeypatch):
     everything = browser.open("/audits")
     offered = everything.root.findall(".//datalist/option")
     assert {option.get("value") for option in offered} == {"churn", "other"}
-    assert titles(everything.press("Filter", title=" other v2 ")) == ["other v2"]
-    first = everything.press("Filter", title="other")
+    assert titles(everything.press("Filter", search=" other v2 ")) == ["other v2"]
+    first = everything.press("Filter", search="other")
     assert titles(first) == ["other v3", "other v2"]
     assert titles(first.follow("Older")) == ["other v1"]
     assert titles(first.follow("Older").follow("Newest")) == titles(first)
@@ -108,9 +108,9 @@ def test_filters_and_paging(browser, backend, finished, table, monkeypatch):
     ]
     assert "No audit matches" in everything.press("Filter", until=day - timedelta(days=1)).text
 
-    wrong = everything.press("Filter", since="soon", title="other")
+    wrong = everything.press("Filter", since="soon", search="other")
     assert wrong.problem().startswith("From: ")
-    assert wrong.values("Filter")["title"] == ["other"]
+    assert wrong.values("Filter")["search"] == ["other"]
 
 
 def test_deleting_a_file(browser, backend, job):

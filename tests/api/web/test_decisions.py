@@ -35,4 +35,7 @@ def test_only_a_key_that_may_decide_gets_the_form(sign_in, finished):
 def test_jobs_from_the_forms_name_their_key(browser, finished):
     page = browser.open(f"/audits/{finished.id}")
     assert "Submitted by test" in page.press("Repair the model").text
-    assert "Submitted by test" in page.follow("Audit again").press("Start the audit").text
+    assert (
+        "Submitted by test"
+        in page.follow("Correct the columns and options").press("Start the audit").text
+    )

@@ -53,7 +53,7 @@ def test_every_page_keeps_text_as_text_and_labels_its_controls(browser, hostile)
     pages = list(crawl(browser))
     pages.append(browser.open("/records").press("Look up", row_id=HOSTILE))
     pages.append(
-        browser.open("/audits", title=HOSTILE, model_name=HOSTILE, since=HOSTILE, done=HOSTILE)
+        browser.open("/audits", search=HOSTILE, model_name=HOSTILE, since=HOSTILE, done=HOSTILE)
     )
     pages.append(browser.open("/sign-in", next=HOSTILE))
     assert sum(HOSTILE in page.text for page in pages) > 20

@@ -98,7 +98,7 @@ def test_a_very_wide_tables_columns_are_typed(browser, backend, table):
         ({"label_column": ""}, "Choose the label column.", "label_column"),
         ({"member_column": ""}, "in one way", "member_column"),
         ({"member_count": "5"}, "in one way", "member_count"),
-        ({"seed": "-1"}, "Seed: Input should be greater than or equal to 0.", "seed"),
+        ({"seed": "-1"}, "Seed: give a number of at least 0.", "seed"),
     ],
 )
 def test_a_refused_form_keeps_what_was_typed(browser, table, change, message, field):
@@ -137,14 +137,14 @@ def test_a_failed_audit_shows_its_cause_and_can_be_tried_again(browser, backend,
     failed = browser.open(f"/audits/{held.job_id}")
     assert "The audit failed Check “Label column”: 'id_column' is no label." in failed.text
 
-    retry = failed.follow("Try again with other columns")
+    retry = failed.follow("Correct the columns and options")
     assert "Check “Label column”" in retry.problem()
     assert [each.get("name") for each in retry.root.findall(".//*[@aria-invalid]")] == [
         "label_column"
     ]
     again = retry.press(START, label_column="y")
     assert started(backend, again).request == request.model_copy(update={"label_column": "y"})
-    replaced = failed.follow("Choose other files").press(CONTINUE, {"model_file": MODEL})
+    replaced = failed.follow("Correct the files").press(CONTINUE, {"model_file": MODEL})
     job = started(backend, replaced.press(START))
     assert (job.title, job.request.seed) == ("churn.joblib v1", 3)
 
@@ -186,7 +186,7 @@ def test_an_upload_that_a_schedule_might_follow_is_asked_about(
 
 def test_a_deleted_file_leads_back_to_the_first_step(browser, backend, finished, table, model):
     removal.delete_artifact(backend.database, backend.blobs, "model", model.id)
-    page = browser.open(f"/audits/{finished.id}").follow("Audit again")
+    page = browser.open("/audits/columns", like=finished.id)
     assert page.problem() == "Model: that file is no longer stored. Choose another."
     assert page.values(CONTINUE)["dataset"] == [f"id:{table.id}"]
     assert browser.open("/audits/columns").problem() == "Choose the files first."
@@ -216,7 +216,7 @@ def test_a_leaking_audit_s_button_starts_one_repair_of_the_same_files(browser, b
     assert (second.path, job.kind, job.request.below) == (first.path, "repair", "medium")
     assert job.inputs == finished.inputs
     [row] = browser.open("/audits", kind="repair").rows()
-    assert browser.open("/audits", title="churn v1, repaired").rows() == [row]
+    assert browser.open("/audits", search="churn v1, repaired").rows() == [row]
     assert row.startswith("churn v1, repaired")
     assert browser.open(f"/models/{job.inputs['model'].id}/file").status == 404
 
