@@ -22,9 +22,9 @@ from benchmarks.data import public_table
 LABEL = "target"
 
 
-def numbers(rows, columns=20, classes=2):
+def numbers(rows, columns=20, classes=2, seed=0):
     features, labels = make_classification(
-        rows, columns, n_informative=10, n_classes=classes, flip_y=0.1, random_state=0
+        rows, columns, n_informative=10, n_classes=classes, flip_y=0.1, random_state=seed
     )
     return pd.DataFrame(features.round(4)).add_prefix("x").assign(target=labels)
 

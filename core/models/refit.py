@@ -57,6 +57,10 @@ class Refit:
         """An estimator that trains faster, and is similar enough to serve as a reference."""
         return estimator
 
+    def for_width(self, estimator: Any, columns: int) -> Settings:
+        """The settings that make a reference quicker on so many columns, and no weaker."""
+        return {}
+
     def runs_in_threads(self, estimator: Any) -> bool:
         """Whether training releases the GIL, uses its own seed, and takes a known time."""
         return False

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
 from rowleak.core.models.model import Label
 from rowleak.core.repair.budget import Budget
@@ -77,11 +78,13 @@ def train(
     classifies: bool,
     progress: Callable[[float], None] = lambda done: None,
     monotone: Mapping[str, int] | None = None,
+    precision: DTypeLike = np.float64,
 ) -> PrivateModel:
     """Spend the budget on a model. `rng` draws the trees' shapes, which need not be secret.
 
     `monotone` has 1 for each column of numbers that may only raise the scores, and -1 for each that
-    may only lower them.
+    may only lower them. `precision` is that of the rows' scores. The budget's margin for rounding
+    assumes the default.
     """
     counted = budget.counts(PEOPLE_SHARE, np.zeros(len(label), np.intp), 1)
     people = max(float(counted.sums[0]), counted.deviation)
@@ -108,7 +111,7 @@ def train(
     rate = min(TOTAL_RATE * math.sqrt(size) / ROUNDS, 0.8)
 
     bins = _bins(columns, features)
-    scores = np.repeat(loss.start[:, None], len(label), axis=1)
+    scores = np.repeat(loss.start[:, None].astype(precision), len(label), axis=1)
     trees = []
     for done in range(rounds):
         loss.adapt(scores, done / rounds, budget)
@@ -124,7 +127,7 @@ def train(
             scores += change.take(bins[position], axis=1)
             planner.learn(Grid({position: np.arange(len(groups))}), change, np.ones_like(change))
         else:
-            scores += values.take(leaves, axis=1)
+            scores += values.astype(precision).take(leaves, axis=1)
             planner.learn(grid, values, weights)
             trees.append(GridTree(grid, values * kept))
         progress((done + 1) / rounds)

@@ -70,19 +70,28 @@ class CrossEntropy:
         binary = len(classes) == 2
         self.start = np.log(shares[1:] / shares[0] if binary else shares)
         self.information = float(np.sqrt(2 * (1 - shares @ shares) / (len(classes) - 1)))
-        self._one_hot = codes == np.arange(int(binary), len(classes))[:, None]
+        # Where the one-hot labels are 1: the flat position in the scores, and its row.
+        self._hot = np.flatnonzero(codes == np.arange(int(binary), len(classes))[:, None])
+        self._hot_rows = self._hot % len(codes)
         self._listed = codes < len(classes)
 
     def derivatives(self, scores: Floats) -> Floats:
         """Each row's negative gradients and Hessians, weighted to a norm of at most 1."""
+        # With many classes these arrays are large, so each step writes into one that exists.
         probs = probabilities(scores)
-        hessians = HESSIAN_WEIGHT * probs * (1 - probs)
+        gradients, hessians = both = np.empty((2, *scores.shape), scores.dtype)
+        squares = np.square(probs, out=gradients)
         if len(scores) == 1:
-            largest_norm_squared = np.maximum(probs[0], 1 - probs[0]) ** 2
+            norm_squared = np.maximum(probs[0], 1 - probs[0]) ** 2
         else:
-            largest_norm_squared = 1 - 2 * probs.min(axis=0) + sum(probs**2)
-        weights = self._listed / np.sqrt(largest_norm_squared + sum(hessians**2))
-        return np.asarray(np.concatenate([self._one_hot - probs, hessians]) * weights)
+            norm_squared = 1 - 2 * probs.min(axis=0) + squares.sum(axis=0)
+        np.subtract(probs, squares, out=hessians)
+        norm_squared += HESSIAN_WEIGHT**2 * np.square(hessians, out=squares).sum(axis=0)
+        weights = self._listed / np.sqrt(norm_squared)
+        hessians *= HESSIAN_WEIGHT * weights
+        np.multiply(probs, -weights, out=gradients)
+        gradients.reshape(-1)[self._hot] += weights[self._hot_rows]
+        return both.reshape(2 * len(scores), -1)
 
     def step(self) -> float:
         """Undoes the hessians' weight, with Friedman's factor for several classes."""
@@ -97,8 +106,10 @@ def probabilities(scores: Floats) -> Floats:
     """The logistic function of one output, or the softmax of several, in the shape of `scores`."""
     if len(scores) == 1:
         return np.asarray(1 / (1 + np.exp(-scores.clip(-50, 50))))
-    powers = np.exp(scores - scores.max(axis=0))
-    return np.asarray(powers / sum(powers))
+    powers: Floats = scores - scores.max(axis=0)
+    np.exp(powers, out=powers)
+    powers *= 1 / powers.sum(axis=0)
+    return powers
 
 
 @dataclass

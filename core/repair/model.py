@@ -15,10 +15,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from rowleak.core.contents.parts import Part, StoredValues
 from rowleak.core.models import cells
 from rowleak.core.models.inputs import by_name
+from rowleak.core.models.lightgbm.softmax import TREES_AT_ONCE, class_probabilities
 from rowleak.core.models.model import Description, Label, Model, Predictions
 from rowleak.core.models.refit import Refit, Shape
 from rowleak.core.repair.boosting import ROUNDS, train
-from rowleak.core.repair.budget import FEWEST_PEOPLE, Budget
+from rowleak.core.repair.budget import FEWEST_PEOPLE, Budget, Release
 from rowleak.core.repair.categories import Categories
 from rowleak.core.repair.decisions import weighted
 from rowleak.core.repair.grids import OPENING_TURNS
@@ -49,7 +50,9 @@ class RepairedModel(Model):
         self._lists: dict[str, list[Label]] = dict(
             zip(self.legend.category_columns, lists, strict=True)
         )
-        ranges = text.partition("\nfeature_infos=")[2].partition("\n")[0].split()
+        header = text[: text.find("\nTree=")]
+        self._is_softmax = "\nobjective=multiclass " in header and "\naverage_output" not in header
+        ranges = header.partition("\nfeature_infos=")[2].partition("\n")[0].split()
         self._used = {name for name, known in zip(names, ranges, strict=True) if known != "none"}
         texts = {name for name, values in self._lists.items() if str in map(type, values)}
         # So that a table is read in the spelling of the lists, padding and "NA" included.
@@ -86,7 +89,12 @@ class RepairedModel(Model):
             for name, values in self._lists.items()
         }
         matrix = np.column_stack([coded.get(name, frame[name]) for name in self.legend.columns])
-        output = np.asarray(self._booster.predict(matrix.astype(np.float64), num_threads=1))
+        matrix = matrix.astype(np.float64)
+        # With many classes this is five times as fast, and differs only by rounding.
+        if self._is_softmax and len(self.legend.classes) >= TREES_AT_ONCE:
+            output = class_probabilities(self._booster, matrix)
+        else:
+            output = np.asarray(self._booster.predict(matrix, num_threads=1))
         if not self.legend.classes:
             return Predictions("values", output)
         return Predictions("probabilities", _by_class(output), tuple(self.legend.classes))
@@ -112,6 +120,20 @@ def _by_class(output: Floats) -> Floats:
     return np.hstack([1 - output, output]) if output.shape[1] == 1 else output
 
 
+class _ReferenceBudget(Budget):
+    """A budget for references, which sums the derivatives of many classes in one matrix product.
+
+    It neither clips nor rounds them, since their norm is already at most 1 and nothing is released.
+    """
+
+    def sums(self, share: float, cells: Ints, size: int, values: Floats) -> Release:
+        if values.dtype != np.float32 or size > len(values):
+            return super().sums(share, cells, size, values)
+        weights = (cells == np.arange(size)[:, None]) * np.asarray(self._weights, np.float32)
+        deviation = self._spend(share)
+        return Release(self._with_noise(values @ weights.T, deviation), deviation)
+
+
 @dataclass(eq=False, repr=False)
 class _Reference(BaseEstimator, Refit):  # type: ignore[misc]
     """The repair's method with seeded noise, which protects nobody. It is never written out."""
@@ -123,9 +145,13 @@ class _Reference(BaseEstimator, Refit):  # type: ignore[misc]
     def fit(self, X: pd.DataFrame, y: Any, groups: Ints | None = None) -> Self:
         """`groups` numbers each row's person."""
         noise, representatives, shapes = np.random.default_rng(self.random_state).spawn(3)
-        budget = Budget(self.mu, groups, insecure(noise), representatives)
+        budget = _ReferenceBudget(self.mu, groups, insecure(noise), representatives)
         classifies = isinstance(self, ClassifierMixin)
-        self.model_ = train(X, pd.Series(y), budget, shapes, classifies=classifies)
+        # A regressor's labels may be too large, or too close, for single precision.
+        precision = np.float32 if classifies else np.float64
+        self.model_ = train(
+            X, pd.Series(y), budget, shapes, classifies=classifies, precision=precision
+        )
         if weights := self.class_weight:
             self.model_ = weighted(self.model_, [weights.get(c, 1) for c in self.model_.classes])
         self.feature_names_in_, self.n_features_in_ = X.columns.to_numpy(object), X.shape[1]

@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from rowleak.core.runtime.arrays import Bools, Floats, Ints
+from rowleak.core.solvers.listing import likeliest
 
 # A match is accepted if it is this many times likelier than all accidental matches together.
 ODDS = 200.0
@@ -56,10 +57,7 @@ class Knapsack:
 
     def bits(self, chances: Floats) -> float:
         """The entropy of the draw, given each row's chance of being drawn."""
-        by_row = -(chances * np.log2(chances) + (1 - chances) * np.log2(1 - chances))
-        variances = np.bincount(self.kind_of_row, chances * (1 - chances))
-        as_a_count = np.log2(2 * np.pi * np.e * (variances + 1 / 12)) / 2
-        return float(np.minimum(np.bincount(self.kind_of_row, by_row), as_a_count).sum())
+        return float(bits_by_kind(chances, self.kind_of_row).sum())
 
     def solve(self, chances: Floats, most_subsets: int) -> Ints | None:
         """How many rows of each kind were drawn, or None if no match is convincing.
@@ -72,17 +70,18 @@ class Knapsack:
         tested = self._varying & (np.arange(len(self.totals)) != lead)
         window = 1 if tested.any() else WIDER
         tested[lead] = not tested.any()
-        counts, chance, searched = self.matches(chances, most_subsets, lead=lead, window=window)
-        if not len(counts):
+        pairs = _Pairs(self, chances, most_subsets, lead, window)
+        chance, searched = pairs.chances, pairs.searched
+        errors = np.abs(pairs.sums() - self.totals[:, None])
+        matches = errors.max(axis=0) <= 1
+        if not matches.any():
             return None
-        errors = np.abs(counts @ self.terms.T - self.totals)
-        matches = errors.max(axis=1) <= 1
-        near = ~matches & (errors[:, ~self._varying] <= 1).all(axis=1)
-        false_match = _false_match_chance(errors[near][:, tested].max(axis=1), chance[near])
+        near = ~matches & (errors[~self._varying] <= 1).all(axis=0)
+        false_match = _false_match_chance(errors[tested].max(axis=0)[near], chance[near])
         # Accidental matches matter only as far as the true subset may not have been listed.
         if chance[matches].sum() <= ODDS * false_match * (1 / searched - 1):
             return None
-        counts, chance = counts[matches], chance[matches]
+        counts, chance = pairs.counts(matches), chance[matches]
         best = counts[np.argmax(chance)]
         agreed = chance @ (counts != best) < chance.sum() / ODDS
         return np.where(agreed, best, -1).astype(np.intp)
@@ -95,91 +94,74 @@ class Knapsack:
         Returns their counts, in shape (draws, kinds), the chance of each, and the chance that the
         true draw is among those that were searched.
         """
-        costs = [
-            _count_costs(chances[self.kind_of_row == kind]) for kind in range(self.terms.shape[1])
-        ]
+        pairs = _Pairs(self, chances, most_subsets, lead, window)
+        return pairs.counts(slice(None)), pairs.chances, pairs.searched
+
+
+def bits_by_kind(chances: Floats, kind_of_row: Ints) -> Floats:
+    """The entropy of each kind's count, given each row's chance of being drawn."""
+    by_row = -(chances * np.log2(chances) + (1 - chances) * np.log2(1 - chances))
+    variances = np.bincount(kind_of_row, chances * (1 - chances))
+    as_a_count = np.log2(2 * np.pi * np.e * (variances + 1 / 12)) / 2
+    return np.asarray(np.minimum(np.bincount(kind_of_row, by_row), as_a_count))
+
+
+class _Pairs:
+    """The pairs of subsets, one from each half of the kinds, that add up in the sum `lead`."""
+
+    def __init__(
+        self, problem: Knapsack, chances: Floats, most: int, lead: int, window: float
+    ) -> None:
+        self._sizes = sizes = np.bincount(problem.kind_of_row)
+        pmf = _count_chances(chances, problem.kind_of_row, sizes)
+        modes = pmf.max(axis=1)
+        costs = np.log(modes[:, None] / np.maximum(pmf, 1e-300))
         # The least certain kinds go first, to each half in turn.
-        order = np.argsort([np.partition(cost, 1)[1] for cost in costs], kind="stable")
-        left, right = (
-            _Half(kinds, costs, self.terms[lead], most_subsets)
-            for kinds in (order[::2], order[1::2])
+        order = np.argsort(modes, kind="stable")
+        self._left, self._right = left, right = [
+            likeliest(order[at::2], sizes, costs, problem.terms, most) for at in (0, 1)
+        ]
+        self._in_left, self._in_right = _pairs(
+            left.sums[lead], right.sums[lead], problem.totals[lead], window
         )
-        in_left, in_right = _pairs(left.sums, right.sums, self.totals[lead], window)
-        counts = np.zeros((len(in_left), len(costs)))
-        if len(counts):
-            counts[:, left.kinds] = left.counts(in_left)
-            counts[:, right.kinds] = right.counts(in_right)
-        chance = np.exp(-left.costs[in_left] - right.costs[in_right]) / (
-            left.normaliser * right.normaliser
-        )
-        return counts, chance, left.searched * right.searched
-
-
-class _Half:
-    """The likeliest subsets of half of the kinds, and each subset's share of one sum.
-
-    This is a beam search that adds one kind at a time. A subset's cost is its negative log
-    probability, relative to the likeliest subset.
-    """
-
-    def __init__(self, kinds: Ints, costs: list[Floats], terms: Floats, most: int) -> None:
-        self.kinds = kinds
-        self.sums, self.costs = np.zeros(1), np.zeros(1)
-        # For each kind: its likeliest count, and for each subset added with another count, the
-        # parent's id and that count.
-        self._steps: list[tuple[int, Ints, Ints]] = []
-        limit, normaliser = np.inf, 1.0
-        ids, made = np.zeros(1, dtype=np.intp), 1
-        for kind in kinds:
-            cost = costs[kind]
-            mode = int(np.argmin(cost))
-            others = np.flatnonzero((cost < limit) & (np.arange(len(cost)) != mode))
-            which, parents = np.nonzero(cost[others, None] + self.costs < limit)
-            chosen = others[which]
-            self._steps.append((mode, ids[parents], chosen))
-            self.sums = np.append(self.sums, self.sums[parents] + (chosen - mode) * terms[kind])
-            self.costs = np.append(self.costs, self.costs[parents] + cost[chosen])
-            ids, made = np.append(ids, made + np.arange(len(chosen))), made + len(chosen)
-            normaliser *= np.exp(-cost).sum()
-            if len(ids) > most:
-                limit = np.partition(self.costs, most)[most]
-                kept = self.costs < limit if limit else np.arange(most)
-                self.sums, self.costs, ids = self.sums[kept], self.costs[kept], ids[kept]
-        self.sums += terms[kinds] @ [mode for mode, _, _ in self._steps]
-        self._ids = ids
-        # `exp(-costs) / normaliser` is each subset's probability.
-        self.normaliser = normaliser
+        best = modes.prod()
+        self.chances = best * np.exp(-left.costs[self._in_left] - right.costs[self._in_right])
         # The probability that the true draw is among the listed subsets.
-        self.searched = min(float(np.exp(-self.costs).sum() / normaliser), 1.0)
+        listed = best * np.exp(-left.costs).sum() * np.exp(-right.costs).sum()
+        self.searched = min(float(listed), 1.0)
 
-    def counts(self, subsets: Ints) -> Ints:
-        """Shape (n_subsets, n_kinds): the counts in each subset, found by backtracking."""
-        ids, counts = self._ids[subsets], np.empty((len(subsets), len(self.kinds)), dtype=np.intp)
-        end = 1 + sum(len(step[1]) for step in self._steps)
-        for place, (mode, parents, chosen) in reversed(list(enumerate(self._steps))):
-            end -= len(parents)
-            here = np.flatnonzero(ids >= end)
-            counts[:, place] = mode
-            counts[here, place] = chosen[ids[here] - end]
-            ids[here] = parents[ids[here] - end]
+    def sums(self) -> Floats:
+        """Shape (n_sums, n_pairs)."""
+        left = self._left.sums.take(self._in_left, axis=1)
+        return np.asarray(left + self._right.sums.take(self._in_right, axis=1))
+
+    def counts(self, chosen: Bools | slice) -> Floats:
+        """Shape (n_chosen, n_kinds): how many rows of each kind those pairs hold."""
+        in_left = self._in_left[chosen]
+        counts = np.zeros((len(in_left), len(self._sizes)))
+        self._left.write_counts(in_left, counts)
+        self._right.write_counts(self._in_right[chosen], counts)
         return counts
 
 
 def _false_match_chance(errors: Floats, chances: Floats) -> float:
     """The probability of an accidental match, estimated from the density of near misses."""
-    width = max(WIDER, np.quantile(errors, 0.05)) if len(errors) else WIDER
+    at = len(errors) // 20
+    width = max(WIDER, np.partition(errors, at)[at]) if len(errors) else WIDER
     return float(chances[errors <= width].sum() / width)
 
 
-def _count_costs(chances: Floats) -> Floats:
-    """Shape (n_rows + 1,): each count's negative log probability, relative to the mode.
-
-    The number of rows drawn has a Poisson binomial distribution.
-    """
-    pmf = np.ones(1)
-    for chance in chances:
-        pmf = np.convolve(pmf, (1 - chance, chance))
-    return np.asarray(np.log(pmf.max() / np.maximum(pmf, 1e-300)))
+def _count_chances(chances: Floats, kind_of_row: Ints, sizes: Ints) -> Floats:
+    """Shape (n_kinds, most rows + 1): the Poisson binomial distribution of each kind's count."""
+    pmf = np.zeros((len(sizes), sizes.max() + 1))
+    # This is final for a kind of one row, as most are.
+    pmf[kind_of_row, 0], pmf[kind_of_row, 1] = 1 - chances, chances
+    for kind in np.flatnonzero(sizes > 1):
+        own = np.ones(1)
+        for chance in chances[kind_of_row == kind].tolist():
+            own = np.correlate(own, (chance, 1 - chance), "full")
+        pmf[kind, : len(own)] = own
+    return pmf
 
 
 def _pairs(left: Floats, right: Floats, total: float, window: float) -> tuple[Ints, Ints]:
@@ -187,7 +169,10 @@ def _pairs(left: Floats, right: Floats, total: float, window: float) -> tuple[In
     by_left, by_right = np.argsort(-left), np.argsort(right)
     wanted, right = total - left[by_left], right[by_right]
     starts = np.searchsorted(right, wanted - window)
-    sizes = np.searchsorted(right, wanted + window) - starts
+    # Most have no partner, and need no second search.
+    found = np.flatnonzero(right.take(starts, mode="clip") < wanted + window)
+    by_left, starts = by_left[found], starts[found]
+    sizes = np.searchsorted(right, wanted[found] + window) - starts
     if sizes.sum() > MOST_PAIRS:
         sizes[:] = 0
     places = np.arange(sizes.sum()) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)

@@ -17,10 +17,11 @@ from rowleak.core.attacks.leaf.budget import LeafBudget
 from rowleak.core.attacks.leaf.draws import Draws
 from rowleak.core.attacks.prior import hint_sources, reference_hint
 from rowleak.core.contents.leaves.description import Ensemble, Tree
-from rowleak.core.runtime.arrays import Floats, Ints
+from rowleak.core.runtime.arrays import Bools, Floats, Ints
 from rowleak.core.solvers.belief.propagation import Beliefs
 from rowleak.core.solvers.linear import Solution, solve
 from rowleak.core.solvers.linear.equations import Equations, spread, tree_equations
+from rowleak.core.solvers.linear.expectation import MOST_SWEEPS
 from rowleak.core.solvers.linear.unknowns import Weighting
 from rowleak.core.solvers.linear.weighting import plain_weightings
 from rowleak.core.solvers.log_odds import compressed
@@ -33,8 +34,12 @@ TALLIES_BESIDE_SUMS = 0.25
 THRESHOLDS_LIMIT = 4.0
 # Above this noise, a family of equations has lost much of its power.
 LOOSE_NOISE = 1e-3
-# The deepest search for draws before the equations are solved again, and in the end.
-SEARCH_DEPTHS = (16, 18)
+# The deepest search for draws before the equations are first solved, and before each later time.
+FIRST_DEPTH, LATER_DEPTHS = 14, (16, 18)
+# Subsampling's noise leaves little for further sweeps to find.
+SUBSAMPLED_SWEEPS = 2
+# The equations are too noisy to change a row's log-odds of this size, once the draws give them.
+SETTLED = 5.0
 # The share of the time that reading the trees takes, for the progress shown.
 READING_BEFORE_SUMS, READING_BEFORE_COUNTS = 0.15, 0.5
 CUT_SHORT = "The leaf attack was cut short for time. Raise time_budget_seconds."
@@ -81,8 +86,10 @@ class Solver:
             equations = spread(self._sums, self._equations_wanted())
             self._sums.clear()
             used = len(equations)
-            solution = self._solve(equations, log_odds, seconds, weighted=ensemble.weighted)
-            solution = self._with_draws(solution, equations, log_odds)
+            if self._may_draw:
+                solution = self._with_draws(equations, log_odds, seconds)
+            else:
+                solution = self._solve(equations, log_odds, seconds, weighted=ensemble.weighted)
         cut = (
             ensemble.trees_read < ensemble.trees_in_model
             or budget.side == used < available
@@ -131,31 +138,60 @@ class Solver:
             log_odds += log_ratios.clip(-THRESHOLDS_LIMIT, THRESHOLDS_LIMIT)
         return np.asarray(log_odds + hint * (not single_tree))
 
-    def _with_draws(self, solution: Solution, equations: Equations, prior: Floats) -> Solution:
-        """Improves the solution by alternately searching for the trees' draws and solving again."""
-        ensemble = self._ensemble
+    def _with_draws(self, equations: Equations, prior: Floats, seconds: float) -> Solution:
+        """Alternately searches for the trees' draws, and solves the equations given those."""
+        ensemble, draws = self._ensemble, self._draws
         share = ensemble.draws if ensemble.draw_variance else ensemble.trained_on / self._members
-        noisy = min(solution.noise.values()) > LOOSE_NOISE
-        if not (self._may_draw and noisy):
+        # The easy leaves come first, since each row that they settle makes the equations cheaper.
+        draws.search(prior, share, depth=FIRST_DEPTH)
+        if draws.differ:
+            sharper, used = self._given_draws(prior, share), draws.solved
+            solution = self._solve_unsettled(equations, sharper, seconds, quiet=False)
+        else:
+            solution, used = self._solve(equations, prior, seconds, weighted=ensemble.weighted), 0
+        if min(solution.noise.values()) <= LOOSE_NOISE:
             return solution
-        for depth in SEARCH_DEPTHS:
-            solved = self._draws.solved
-            self._draws.search(solution.log_odds, share, depth=depth)
-            if self._draws.solved == solved:
-                break
-            # XGBoost does not record that it subsampled, and the draws have now shown it.
-            self._ensemble = replace(ensemble, draws=share, draw_variance=share * (1 - share))
-            self._plain = [Weighting(np.full_like(self._plain[0].scales, share))]
-            sharper = self._propagated(self._beliefs(prior, self._draws.trees(share)))
-            seconds = self._budget.drawing_seconds / 2 / len(SEARCH_DEPTHS)
-            if solution.finished:
-                again = self._solve(equations, sharper, seconds, weighted=False, quiet=True)
-                solution = replace(again, finished=True)
-            else:
-                # There is no time to solve again, so the draws' evidence is simply added.
-                added = compressed(solution.log_odds + sharper - compressed(prior))
-                return replace(solution, log_odds=added)
+        for depth in LATER_DEPTHS:
+            draws.search(solution.log_odds, share, depth=depth)
+            if draws.solved == used:
+                continue
+            before = sharper if used else compressed(prior)
+            sharper, used = self._given_draws(prior, share), draws.solved
+            if not solution.finished:
+                # There is no time to solve again, so the new draws' evidence is simply added.
+                return replace(solution, log_odds=compressed(solution.log_odds + sharper - before))
+            seconds = self._budget.drawing_seconds / 2 / len(LATER_DEPTHS)
+            again = self._solve_unsettled(equations, sharper, seconds, quiet=True)
+            solution = replace(again, finished=True)
         return solution
+
+    def _given_draws(self, prior: Floats, share: float) -> Floats:
+        """The log-odds given the draws that were found."""
+        # XGBoost does not record that it subsampled, and the draws have now shown it.
+        self._ensemble = replace(self._ensemble, draws=share, draw_variance=share * (1 - share))
+        self._plain = [Weighting(np.full_like(self._plain[0].scales, share))]
+        return self._draws.tempered(
+            self._propagated(self._beliefs(prior, self._draws.trees(share)))
+        )
+
+    def _solve_unsettled(
+        self, equations: Equations, prior: Floats, seconds: float, *, quiet: bool
+    ) -> Solution:
+        """Solves only for the rows that are still in doubt. The others keep their `prior`."""
+        unsettled = np.abs(prior) < SETTLED
+        # A candidate's chance depends on those of its alternatives, so all of them stay.
+        if self._alternatives or not unsettled.any():
+            unsettled[:] = True
+        known = self._ensemble.draws * expit(prior) * ~unsettled
+        rest = replace(
+            equations,
+            matrix=equations.matrix[:, unsettled],
+            totals=equations.totals - equations.matrix @ known,
+        )
+        solution = self._solve(rest, prior, seconds, weighted=False, quiet=quiet, rows=unsettled)
+        log_odds = prior.copy()
+        log_odds[unsettled] = solution.log_odds
+        return replace(solution, log_odds=log_odds)
 
     def _beliefs(self, prior: Floats, trees: Iterable[Tree]) -> Beliefs:
         absent, most_kept = self._plain[0].absent, self._budget.trees_kept
@@ -186,6 +222,7 @@ class Solver:
         *,
         weighted: bool | None,
         quiet: bool = False,
+        rows: Bools | slice = slice(None),
     ) -> Solution:
         ensemble, plain = self._ensemble, self._plain
         quiet = quiet or bool(ensemble.weighted and not weighted)
@@ -203,13 +240,14 @@ class Solver:
         own = replace(self._context, budget_seconds=seconds, progress=progress)
         return solve(
             equations,
-            prior,
+            prior[rows],
             own,
-            classes=self._classes,
+            classes=self._classes[rows],
             plain=plain,
             weighted=weighted,
             draw_variance=ensemble.draw_variance,
             alternatives=self._alternatives,
+            noisy_sweeps=SUBSAMPLED_SWEEPS if self._may_draw else MOST_SWEEPS,
         )
 
     def _notes(self, solution: Solution, cut: bool) -> Iterator[str]:

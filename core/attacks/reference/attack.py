@@ -21,7 +21,7 @@ from rowleak.core.references.cost import FEWEST_REFERENCES
 from rowleak.core.references.encoding import encode
 from rowleak.core.references.signals import Signals
 from rowleak.core.references.tasks import Supply
-from rowleak.core.references.trainer import Trainer, quickest_recipe
+from rowleak.core.references.trainer import Trainer, nested, quickest_recipe
 from rowleak.core.references.training import TRAINED, RefitError, Trained, train
 from rowleak.core.references.work import Work
 from rowleak.core.runtime.arrays import Floats, Ints
@@ -162,6 +162,9 @@ def _own_recipe(evidence: Evidence) -> tuple[Trainer | None, str, bool]:
     except NotApplicableError as error:
         return None, error.message, isinstance(error, NeedsExtraError)
     matrix = refit_of(estimator).quickest_form(estimator, evidence.model.matrix(evidence.features))
+    for part in nested(estimator):
+        if quicker := refit_of(part).for_width(part, evidence.features.shape[1]):
+            part.set_params(**quicker)
     predictions = evidence.predictions
     return (
         Trainer(

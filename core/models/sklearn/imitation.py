@@ -5,20 +5,17 @@ much the same trees in a third of the time, and its references are as strong.
 """
 
 from contextlib import suppress
-from math import ceil
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from rowleak.core.models.lightgbm.softmax import class_probabilities
 from rowleak.core.models.refit import refit_of
 
 # Above this, scikit-learn stops early by default, and its time in Python no longer matters.
 MOST_ROWS = 10_000
-# LightGBM takes each row through all the trees, which is twice as quick if they stay in the cache.
-TREES_AT_ONCE = 32
 
 
 class ByLightGBM(BaseEstimator):  # type: ignore[misc]
@@ -61,12 +58,7 @@ class ByLightGBM(BaseEstimator):  # type: ignore[misc]
         X, classes = self._input(X), len(self.fitted_.classes_)
         if self.fitted_ is self.estimator or classes <= 2:
             return self.fitted_.predict_proba(X)
-        booster, step = self.fitted_.booster_, ceil(TREES_AT_ONCE / classes)
-        parts = (
-            booster.predict(X, start, step, raw_score=True, num_threads=1)
-            for start in range(0, booster.current_iteration(), step)
-        )
-        return softmax(sum(parts), axis=1)
+        return class_probabilities(self.fitted_.booster_, X)
 
     def _input(self, X: Any) -> Any:
         # LightGBM refuses some columns' names.

@@ -39,6 +39,8 @@ CERTAIN, HURRIED_CERTAIN = 1e-3, 5e-3
 # With time for fewer sweeps than this, each is followed by `Sites.refine`. On adult and phoneme
 # that makes three sweeps as strong as four or five. With many sweeps it causes overconfidence.
 FEW_SWEEPS = 6
+# With this much noise in every family, the equations fix no unknown, and later sweeps add little.
+NOISY = 0.02
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Solution:
 
 @dataclass
 class Propagation:
-    """One run of expectation propagation. `rows.solve` explains `plain` and `weighted`."""
+    """One run of expectation propagation. `rows.solve` explains its settings."""
 
     # The matrix has shape (n_equations, n_unknowns).
     equations: Equations
@@ -66,6 +68,7 @@ class Propagation:
     rng: np.random.Generator
     context: Resources
     reweigh: Reweigh | None = None
+    noisy_sweeps: int = MOST_SWEEPS
 
     def __post_init__(self) -> None:
         self._sites, self._sweeps = Sites(self.unknowns, self.plain[0], self.reweigh), 0
@@ -100,13 +103,14 @@ class Propagation:
             sites.set_cavity(cavity.means, errors)
             if self._sweeps <= WEIGHTING_SWEEPS:
                 self._choose_weighting(cavity, exact=min(noise_levels.values()) < SLIGHT)
-            if fits and hurried:
+            most = self.noisy_sweeps if min(noise_levels.values()) > NOISY else MOST_SWEEPS
+            if fits and (hurried or most < FEW_SWEEPS):
                 sites.refine(system, cavity)
             # Free this Cholesky factor before the next is allocated.
             del system
             moved = sites.refit(certain=HURRIED_CERTAIN if hurried else CERTAIN)
             converged = not sites.free.any() or (moved < CONVERGED and self._sweeps > 1)
-            finished = converged or self._sweeps == MOST_SWEEPS
+            finished = converged or self._sweeps >= most
             self.context.progress(min(max(spent / seconds, self._sweeps / MOST_SWEEPS), 1.0))
         return Solution(sites.log_odds, sites.weighting, noise_levels, self._sweeps, finished)
 

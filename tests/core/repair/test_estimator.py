@@ -68,6 +68,15 @@ def test_it_predicts_as_the_audited_text_does(task):
     assert model.score(features, label) > 0.6
 
 
+def test_many_classes_are_audited_a_few_trees_at_a_time_with_the_same_answers():
+    features, _ = people(4000)
+    text = write(trained(features, pd.Series(np.arange(4000) % 40), "multiclass"))
+    audited = RepairedModel(text).predict(features)
+    assert len(audited.classes) >= 32
+    served = pickle.loads(pack(text)).predict_proba(features)
+    np.testing.assert_allclose(audited.values, served, rtol=1e-12)
+
+
 def test_it_loads_and_is_saved_again_where_rowleak_cannot_be_imported(rows, text, model, tmp_path):
     (tmp_path / "safe.joblib").write_bytes(pack(text))
     rows[0].to_csv(tmp_path / "rows.csv")

@@ -130,6 +130,20 @@ def test_subsampling_is_undone(estimator, classes):
     assert data[2][finding.scores > 6].all()
 
 
+def test_a_non_member_who_shares_every_leaf_with_a_member_is_not_named_for_certain():
+    features, labels, member = table()
+    alike, of = np.flatnonzero(~member)[:25], np.flatnonzero(member)[:25]
+    features, labels = features.copy(), labels.copy()
+    features.iloc[alike], labels[alike] = features.iloc[of].to_numpy() + 1e-9, labels[of]
+    # Any prior that parts two such rows could be amplified, in favour of either.
+    hint = np.random.default_rng(0).normal(size=len(member))
+    data, estimator = (features, labels, member), lgb(subsample=0.8, subsample_freq=1)
+    context = Context(budget_seconds=8, earlier={"reference": Finding(hint, scale="log_ratio")})
+    scores = attacked(leaf, estimator, data, context)[0].scores
+    assert (scores > 6).sum() > 150
+    assert member[scores > 6].all()
+
+
 @pytest.mark.parametrize("make", [xgb, lgb])
 def test_thresholds_point_at_members(make):
     features, labels, member = table()

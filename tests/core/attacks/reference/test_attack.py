@@ -22,8 +22,11 @@ from xgboost import XGBClassifier
 
 from rowleak.core.attacks.interface import Context
 from rowleak.core.attacks.reference import reference
+from rowleak.core.attacks.reference.attack import _own_recipe
+from rowleak.core.models import adapt
 from rowleak.core.models.refit import Shape
 from rowleak.core.references import cost
+from rowleak.core.table.evidence import Evidence
 from rowleak.errors import NotApplicableError
 from tests.core.attacks.reference.cases import evidence_of, people, run
 
@@ -214,3 +217,14 @@ def test_a_table_of_a_few_rows_is_skipped():
     features, outcome, member = people(12)
     with pytest.raises(NotApplicableError, match="at least 20 rows"):
         reference(evidence_of(forest(), features, outcome > 0, member), Context())
+
+
+@pytest.mark.parametrize(
+    ("own", "columns", "bins"), [(255, 1000, 63), (255, 20, 255), (15, 1000, 15)]
+)
+def test_only_wide_references_with_default_bins_get_fewer(own, columns, bins):
+    features = pd.DataFrame(np.random.default_rng(0).normal(size=(60, columns))).add_prefix("x")
+    labels = np.arange(60) % 2
+    model = LGBMClassifier(n_estimators=1, max_bin=own, verbose=-1).fit(features, labels)
+    evidence = Evidence(adapt(model), features, labels, adapt(model).predict(features), 30)
+    assert _own_recipe(evidence)[0].estimator.get_params()["max_bin"] == bins
