@@ -19,13 +19,13 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from benchmarks.data import public_table
 from benchmarks.null import claims_leak, null_results
 from benchmarks.power import COLUMNS, cpu_seconds, power_of
 from rowleak.core import audit
 from rowleak.core.attacks.weights.recipe import candidates
 from rowleak.core.models import adapt
 from rowleak.core.models.onnx.model import OnnxModel
-from tests.data import DATA
 
 ROWS = 2000
 SMALL = {"hidden_layer_sizes": (16,), "alpha": 1}
@@ -59,7 +59,7 @@ def pipeline(settings: dict[str, Any], seed: int) -> Any:
 
 
 def read(table: str) -> pd.DataFrame:
-    return pd.read_csv(DATA / "cases" / f"{table}.csv").drop(columns="member")
+    return public_table(f"cases/{table}").drop(columns="member")
 
 
 def plain_ridge(model: Any, features: pd.DataFrame, labels: Any) -> list[Any]:

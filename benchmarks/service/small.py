@@ -3,8 +3,8 @@
 import statistics
 import time
 
+from benchmarks.data import public_file
 from benchmarks.service.measure import timed
-from tests.data import data_file
 from tests.harness.processes import eventually
 from tests.harness.stacks import running
 
@@ -13,7 +13,7 @@ JOBS, ROUNDS = 60, 5
 
 def churn_request(service):
     return {
-        "dataset_id": service.client.upload_dataset(data_file("churn/churn.csv")).id,
+        "dataset_id": service.client.upload_dataset(public_file("churn/churn")).id,
         "prediction_columns": ["p_pruned"],
         "label_column": "Churn",
         "member_column": "member",

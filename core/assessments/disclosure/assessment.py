@@ -22,7 +22,7 @@ RULES = {
     "rows": "One person's row makes the risk high.",
     "identifiers": f"One id, or {criteria.DISCLOSURE_MIN_PEOPLE} people's own texts, make it high.",
     "values": f"{criteria.DISCLOSURE_MIN_PEOPLE} people's own numbers make the risk medium.",
-    "small_cells": "One group below the least size makes the risk medium.",
+    "small_cells": "One group of fewer than {least} people makes the risk medium.",
 }
 FAILED = (
     "The search for people's data failed with {}. This is a fault in rowleak, and the log says "
@@ -32,8 +32,8 @@ FAILED = (
 
 def assess(case: Case) -> Outcome:
     """Searches the real model's file and answers for every row, even where a twin is audited."""
-    rows = case.searched or case.given
-    disclosed = find_disclosures(People.of(rows, case.options, case.thresholds.min_people))
+    rows, least = case.searched or case.given, case.thresholds.min_people
+    disclosed = find_disclosures(People.of(rows, case.options, least))
     fields = {"disclosures": disclosed.found}
     if not disclosed.failed and not any(one.risk for one in disclosed.found):
         return Outcome(fields)
@@ -45,10 +45,11 @@ def assess(case: Case) -> Outcome:
         )
         for access, error in disclosed.failed.items()
     ]
-    return Outcome(fields, {each: _verdict(disclosed, each) for each in get_args(Access)}, checks)
+    verdicts = {each: _verdict(disclosed, each, least) for each in get_args(Access)}
+    return Outcome(fields, verdicts, checks)
 
 
-def _verdict(disclosed: Disclosed, access: Access) -> Verdict:
+def _verdict(disclosed: Disclosed, access: Access, least: int) -> Verdict:
     """Whoever holds the file can also query it, so the verdict on publishing counts everything."""
     found = [one for one in disclosed.found if one.risk and access in ("file", one.access)]
     errors = [error for failed, error in disclosed.failed.items() if access in ("file", failed)]
@@ -57,11 +58,12 @@ def _verdict(disclosed: Disclosed, access: Access) -> Verdict:
         sentences.append(f"The result lists {len(found) - MOST_IN_SUMMARY} more disclosures.")
     sentences += map(FAILED.format, errors[:1])
     risk = (found and found[0].risk) or ("inconclusive" if errors else "none_found")
+    rule = RULES[found[0].kind].format(least=least) if found else ""
     return Verdict(
         risk=risk,
         summary=" ".join(sentences),
         finding=_people_shown(found),
-        bound=f"{RULES[found[0].kind]} It is a count, and needs no statistics." if found else "",
+        bound=f"{rule} It is a count, and needs no statistics." * bool(found),
         rules_out_high=risk != "high" and not errors,
     )
 

@@ -12,7 +12,8 @@ _PYTORCH = (
     "a PyTorch file, which cannot be run without its code. Export the model as one ONNX file with "
     f"torch.onnx.export(..., external_data=False), {_RECIPE}"
 )
-_H2O = f"an H2O model, which needs Java to run. Either {_RECIPE}"
+# A Recipe does not work here: references are trained in processes that cannot share H2O's session.
+_H2O = f"an H2O model, which needs Java to run. To audit it, {_PREDICTIONS}"
 _PMML = (
     "a PMML document, which rowleak does not run. Supply the model as its own library saved it, "
     f"or as ONNX, or {_PREDICTIONS}"
