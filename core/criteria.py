@@ -368,3 +368,11 @@ SECRET_DRIFT_ALPHA = 1e-3
 CHANGES_ALPHA = 0.025
 # Probability that forgotten people are taken to be remembered. Chosen by hand.
 FORGOTTEN_ALPHA = 0.01
+
+# Two versions whose tables may hide a change: see `assessments/versions/consistency.py`.
+# A recorded row count that is off by more than this share comes from the recipe, as from a split.
+VERSIONS_MAX_MISCOUNT = 0.05
+# Answers that differ by less than this share of their spread differ only by rounding.
+VERSIONS_SAME_ANSWERS = 1e-6
+# Training both recipes again must give at least this share of the difference between the versions.
+VERSIONS_MIN_EXPLAINED = 0.01

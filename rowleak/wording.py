@@ -115,6 +115,7 @@ CHECK_STEP = (
     "Put the failed check right, and audit again.",
     "Until then, the leak may be larger than it looks.",
 )
+LABEL_STEP = "Audit again with the labels and the members marked, which a repair needs."
 GAP_STEP = (
     "Close the gap before you decide.",
     "An inconclusive result is no clearance. The verdict says what was missing.",
@@ -622,8 +623,14 @@ def needs_repair(result: Result) -> bool:
     """Whether a repair is the way out: the model leaks, and is not itself a repaired one."""
     verdicts = result.verdict.by_access.values() if result.verdict else ()
     leaks = any(each.risk in ("medium", "high") for each in verdicts)
-    # A repair compares its model with the original's answers.
-    return leaks and result.guarantee is None and bool(result.attacks)
+    # A repair trains on the members' labels, and compares its model with the original's answers.
+    return leaks and result.guarantee is None and bool(result.attacks) and _is_labelled(result)
+
+
+def _is_labelled(result: Result) -> bool:
+    """Whether the audit knew the members and their labels, which a repair needs."""
+    given = result.parameters
+    return bool(given.get("label_column", True)) and given.get("member_count") is None
 
 
 def next_steps(result: Result) -> list[tuple[str, str]]:

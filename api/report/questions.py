@@ -17,6 +17,11 @@ LEAKS = ("medium", "high")
 NO_FILE = "No file was given.", "Audit the model's file."
 NO_ANSWERS = "The model could not be run, and no predictions were given.", wording.SERVING_STEP[1]
 OLDER = "An older version of rowleak made this result.", "Audit again."
+NOT_ATTACKED = "No attack can read the file of a model that cannot be run."
+NO_MEMBERS = (
+    "The audit had no known members and non-members.",
+    "Audit again with the training rows and others, each marked as such.",
+)
 IN_SUMMARY = "The figures are in the verdict below."
 WOULD_COUNT = {
     "query": "One answer that is the mean label of very few people would have counted.",
@@ -38,6 +43,8 @@ class Answer:
 def answer(result: Result, assessment: str, access: Access) -> Answer:
     """What one assessment found for serving or for publishing, or why it found nothing."""
     verdict = _verdict(result, assessment, access)
+    if assessment == "disclosure":
+        verdict = _with_versions(result, access, verdict)
     # Whoever holds the file can also query it, so a leak in the answers counts without a file.
     if not (verdict and verdict.risk in LEAKS):
         missing = _missing(result, assessment, access) or NOT_ASSESSED[assessment](result)
@@ -46,10 +53,13 @@ def answer(result: Result, assessment: str, access: Access) -> Answer:
     if assessment == "disclosure" and not (verdict and verdict.risk in LEAKS):
         return _nobody_shown(result, access)
     assert verdict is not None
+    if access == "file" and result.search_notice and verdict.risk not in LEAKS:
+        verdict = Verdict(risk="inconclusive", summary="", finding=NOT_ATTACKED)
     finding = " ".join([verdict.finding or IN_SUMMARY, *verdict.gaps])
     # An older result's pass was made without today's checks, and clears nothing.
     risk = "inconclusive" if result.is_outdated() and verdict.risk not in LEAKS else verdict.risk
-    step = _step(result, assessment, access, verdict)
+    source = "versions" if verdict.assessment == "versions" else assessment
+    step = _step(result, source, access, verdict)
     return Answer(risk, wording.quote_secrets(finding, result), step, verdict.bound)
 
 
@@ -69,6 +79,15 @@ def _verdict(result: Result, assessment: str, access: Access) -> Verdict | None:
     return own.get(assessment, {}).get(access)
 
 
+def _with_versions(result: Result, access: Access, own: Verdict | None) -> Verdict | None:
+    """Comparing two versions can show people outright, where neither does by itself."""
+    shown = [one for one in result.disclosures or () if one.risk and access in ("file", one.access)]
+    if not shown or (own and own.risk == shown[0].risk):
+        return own
+    assert shown[0].risk is not None
+    return Verdict(risk=shown[0].risk, assessment="versions", summary="", finding=shown[0].detail)
+
+
 def _missing(result: Result, assessment: str, access: Access) -> tuple[str, str] | None:
     """Why nothing could be assessed for this access, and how to mend that."""
     is_older = result.verdict is not None and not result.verdict.by_assessment
@@ -81,11 +100,7 @@ def _missing(result: Result, assessment: str, access: Access) -> tuple[str, str]
 
 
 def _members_unknown(result: Result) -> tuple[str, str] | None:
-    if _verdict(result, "membership", "query"):
-        return None
-    return "The audit had no known members and non-members.", (
-        "Audit again with the training rows and others, each marked as such."
-    )
+    return None if _verdict(result, "membership", "query") else NO_MEMBERS
 
 
 def _no_secrets(result: Result) -> tuple[str, str] | None:
@@ -121,6 +136,9 @@ NOT_ASSESSED: dict[str, Callable[[Result], tuple[str, str] | None]] = {
 
 def _nobody_shown(result: Result, access: Access) -> Answer:
     """A search that found nobody counts only if it had the right rows, and all of the file."""
+    # Small groups are counted among the members, so those must be known.
+    if _members_unknown(result):
+        return Answer(None, *NO_MEMBERS)
     failed = {check.name for check in wording.failed_checks(result)}
     unread = any(not part.accounted_for for part in result.file_parts or ())
     unread = access == "file" and unread and not wording.guarantee_clears_file(result)
@@ -131,7 +149,8 @@ def _nobody_shown(result: Result, access: Access) -> Answer:
         return Answer("inconclusive", f"{found}, but part of the file was not read.", step)
     if failed - {"whole_file"}:
         return Answer("inconclusive", f"{found}, but a check failed.", wording.CHECK_STEP[0])
-    return Answer("none_found", f"{found}.", NOTHING_TO_DO, WOULD_COUNT[access])
+    step = wording.USELESS_STEP[0] if wording.is_useless(result) else NOTHING_TO_DO
+    return Answer("none_found", f"{found}.", step, WOULD_COUNT[access])
 
 
 def _step(result: Result, assessment: str, access: Access, verdict: Verdict) -> str:
@@ -162,6 +181,8 @@ def _against_leak(result: Result, assessment: str, access: Access) -> str:
         steps += [step for step, _ in wording.without_optimiser(result)]
     if wording.needs_repair(result):
         steps.append("Or repair the model." if steps else wording.REPAIR_STEP)
+    elif result.attacks and not result.guarantee:
+        steps.append(wording.LABEL_STEP)
     elif result.guarantee:
         steps.append("Repair the original again, with a smaller μ.")
     if other := wording.LEAKS[assessment].step:

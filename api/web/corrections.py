@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from rowleak import wording
 from rowleak.api.web import draft
 from rowleak.api.web.forms import FAULT_OF, Fields, fields_named
+from rowleak.core.result import Result
 from rowleak.schemas.jobs import JobRead
 
 TABLES = ("dataset", "members_dataset", "non_members_dataset")
@@ -13,7 +14,7 @@ SUSPECTS = {
     "invalid_model": ("model",),
     "invalid_table": TABLES,
     "empty_file": TABLES,
-    "model_table_mismatch": ("feature_columns",),
+    "model_table_mismatch": (*TABLES, "model"),
     "sides": ("member_column", *TABLES),
     "trained_on_members": ("model", *TABLES),
     "control": ("model", *TABLES),
@@ -59,12 +60,11 @@ def faults_of(job: JobRead) -> Faults:
     absent: set[str] = {role for role in draft.ROLES if role not in (*job.inputs, "preprocessor")}
     absent |= set() if "dataset" in job.inputs else {"member_column"}
     for code, message in causes:
-        suspects = SUSPECTS.get(code, ())
+        named = fields_named(message, form)
         # Whatever a refusal of a model suggests in its place, the file is what has to change.
-        named = [] if code in ("invalid_model", "whole_file") else fields_named(message, form)
-        if code == "invalid_model" and "model_object" in message:
-            named = ["model_object"]
-        for field in [one for one in named or suspects if one not in absent]:
+        if code in ("invalid_model", "whole_file"):
+            named = [name for name in named if name in ("model_object", "weight_column")]
+        for field in [one for one in named or SUSPECTS.get(code, ()) if one not in absent]:
             fields.setdefault(field, message)
     return Faults([message for _, message in causes], fields)
 
@@ -79,13 +79,18 @@ def repair_form(job: JobRead) -> Fields:
     return Fields([*items, *faults_of(job).as_items() * (job.error is not None)])
 
 
+def _needs_another_mu(result: Result) -> bool:
+    """Whether this is a repair whose model does not predict, or whose ceiling is too high."""
+    return wording.is_useless(result) or bool(result.repair and result.repair.below is None)
+
+
 def may_repair(job: JobRead) -> bool:
     """Whether a repair of the job's files can work, and would help."""
     if job.request.label_column is None or job.request.member_count is not None:
         return False
     if job.result is None:
         return job.kind == "repair"
-    if wording.is_useless(job.result):
+    if _needs_another_mu(job.result):
         return True
     # A repaired model's file needs no reading, so a repair also clears a file that was unread.
     unread = [check.name for check in wording.failed_checks(job.result)] == ["whole_file"]
@@ -98,7 +103,7 @@ def main_action(job: JobRead) -> str | None:
     faults, result = faults_of(job), job.result
     if result is None:
         return "repair" if job.kind == "repair" and faults.in_repair_form else faults.step
-    if wording.is_useless(result):
+    if _needs_another_mu(result):
         return "repair"
     # No option makes an attack read more of a file. Any other failed check is put right first.
     if {check.name for check in wording.failed_checks(result)} - {"whole_file"}:

@@ -31,6 +31,9 @@ IN_WORDS = {
     "the label column": "label_column",
     "the id column": "id_column",
     "preprocessor": "preprocessor",
+    "swapped": "member_column",
+    "the very rows": "member_column",
+    "scaling": "preprocessor",
 }
 MENTION = re.compile("|".join([FIELD_OR_QUOTED.pattern, *IN_WORDS]))
 

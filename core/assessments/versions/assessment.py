@@ -10,18 +10,20 @@ from rowleak.core.assessments.interface import Case, Outcome
 from rowleak.core.assessments.verdict import RANK, join_sentences, overall_verdict
 from rowleak.core.assessments.versions import scoring, summary
 from rowleak.core.assessments.versions.changes import Changes, assess_changes
+from rowleak.core.assessments.versions.consistency import hidden_change
 from rowleak.core.assessments.versions.kept import Kept, Stayers
 from rowleak.core.assessments.versions.matching import Match, Matcher
 from rowleak.core.models.model import Model
 from rowleak.core.registry import Access
 from rowleak.core.result import Cohort, GroupName, Verdict, VersionsTogether
 from rowleak.core.table.roles import read_columns
-from rowleak.core.thresholds import LOW, Risk
+from rowleak.core.thresholds import LOW, MEDIUM, Risk
 from rowleak.errors import CannotRunError, InputError
 
 MEMBERS_UNKNOWN = "This audit was not told which rows trained the model."
 NOT_RUN = "This model cannot be run, so there are no answers to compare with that release's."
 EARLIER_NOT_RUN = "That model cannot be run, and its audit had no prediction_columns."
+HIDDEN_CHANGE = "The tables do not show all that changed between the versions."
 NOBODY = Cohort(people=0)
 
 
@@ -37,6 +39,8 @@ def assess(case: Case) -> Outcome:
         access: _verdict(case, access, kept[access], changes, len(matches), not_counted)
         for access in get_args(Access)
     }
+    if fault := hidden_change(case, matches[-1]):
+        verdicts = {access: _in_doubt(verdict, fault) for access, verdict in verdicts.items()}
     access: Access = "file" if case.given.evidence.has_file else "query"
     changed = changes.added[access], changes.removed[access]
     together = VersionsTogether(
@@ -49,9 +53,8 @@ def assess(case: Case) -> Outcome:
         risk=verdicts[access].risk,
         by_access={access: verdict.risk for access, verdict in verdicts.items()},
         summary=verdicts[access].summary,
-        next_step=summary.next_step(
-            kept[access], changed, case.thresholds, forgotten=changes.forgotten
-        ),
+        next_step=fault
+        or summary.next_step(kept[access], changed, case.thresholds, forgotten=changes.forgotten),
     )
     fields: dict[str, Any] = {"versions_together": together}
     if changes.disclosures:
@@ -128,6 +131,14 @@ def _alone(case: Case, not_counted: Mapping[str, str]) -> Outcome:
         summary=words,
     )
     return Outcome({"versions_together": together}, verdicts)
+
+
+def _in_doubt(verdict: Verdict, fault: str) -> Verdict:
+    """A finding of medium or high still stands."""
+    doubted = {"summary": join_sentences([verdict.summary, fault]), "rules_out_high": False}
+    if RANK[verdict.risk] < MEDIUM:
+        doubted |= {"risk": "inconclusive", "finding": HIDDEN_CHANGE, "bound": ""}
+    return verdict.model_copy(update=doubted)
 
 
 def _verdict(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
@@ -106,3 +107,28 @@ def test_groups_are_named_in_full_or_the_reason_is_given():
     assert "The values of 'doctor' are not named" in text
     assert "no figures by 'street'. Its 200 values do not make two groups" in text
     assert "no figures by 'country'. All the rows have the same value." in text
+
+
+@pytest.mark.parametrize("extra", [None, np.random.default_rng(1).normal(size=(200, 9))])
+def test_with_unknown_members_nobody_is_cleared(table, extra):
+    model = fit(LogisticRegression(), table)
+    model.extra = extra
+    done = sort_errors(table.drop(columns="member"), model, member_column=None, member_count=750)
+    assert risks(done.result, "query") == risks(done.result, "file") == [None] * 4
+    assert "Not assessed" in Page(render(done)).text
+
+
+def test_a_file_that_cannot_be_run_is_not_cleared_of_secrets():
+    table = people(1500)
+    model = KMeans(2, n_init=1, random_state=0).fit(table.loc[table.member, ["a", "b"]])
+    options = {"prediction_columns": ["p"], "secret_columns": ["y"]}
+    result = run_all(model, table, **options).result
+    assert answer(result, "secrets", "file").risk == "inconclusive"
+
+
+def test_a_leak_without_labels_does_not_lead_to_a_repair(table):
+    result = run_all(
+        fit(DecisionTreeClassifier(), table), table.drop(columns="y"), label_column=None
+    ).result
+    assert not wording.needs_repair(result)
+    assert "labels" in answer(result, "disclosure", "file").step
