@@ -30,12 +30,12 @@ def overall_verdict(outcomes: Mapping[str, Outcome], *, has_file: bool) -> Overa
         by_access[access] = _worst(verdicts)
     # Whoever holds the file can also query it, so publishing is never the better of the two.
     overall = dict(by_access["file" if has_file else "query"])
-    if not has_file:
-        overall["summary"] += " This is about serving the model: no file was judged."
     if RANK[overall["risk"]] <= LOW:
         fields = outcomes["membership"].fields
         proven = bool(fields.get("covered_by_guarantee"))
         overall["summary"] += " " + pass_rests_on(proven=proven, basis=fields.get("basis", "model"))
+    if not has_file:
+        overall["summary"] += " This is about serving the model: no file was judged."
     together = outcomes.get("versions", Outcome({})).fields.get("versions_together")
     if together and together.job_ids:
         others = {name: outcome for name, outcome in outcomes.items() if name != "versions"}

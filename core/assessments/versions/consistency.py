@@ -96,7 +96,8 @@ def _counts(evidence: Evidence) -> dict[str, int]:
     }
     with suppress(NotApplicableError):
         for place, read in enumerate(leaf_readers(evidence, known_labels(evidence)[0])):
-            if (trees := read(1)).counted:
+            trees = read(1)
+            if trees.trained_on and not (trees.trained_on_error or trees.sizes_are_weights):
                 counts[f"trees {place}"] = round(trees.trained_on)
     return counts
 
