@@ -130,7 +130,8 @@ def finish_repair(
     side = unknown | {"attack": "error_sort"}
     repair = Repair(
         guarantee={"mu": mu, "epsilon": 3.1, "delta": 1e-5, "auc": 0.7, "tpr_at_1pct_fpr": 0.056},
-        **dict.fromkeys(("below", "person_column")),
+        below="high" if mu <= 0.74 else None,
+        person_column=None,
         useful=useful,
         **dict.fromkeys(("before", "after"), side),
         **{"columns": ["x0"], "category_columns": [], "classes": [0, 1], "unused_columns": {}},
