@@ -18,8 +18,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[all,xgboost-cpu,dev]'
 	touch $@
 
+# A third process uses the cores while the others wait for servers.
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 check: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
+import gc
 import logging
 import os
+from functools import cache
 
 import pytest
 from hypothesis import settings
@@ -12,6 +14,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the millions of objects that importing every library makes."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -33,20 +41,43 @@ def postgres(tmp_path_factory):
     server.teardown()
 
 
+@pytest.fixture(scope="session")
+def migrated(request, tmp_path_factory):
+    """Gives a database of each kind that was migrated once. Copying it is much quicker."""
+    from sqlalchemy import delete
+
+    from rowleak.store.key_tables import DatabasePlace
+    from tests.harness.fabricate import new_backend
+
+    @cache
+    def template(kind):
+        url = request.getfixturevalue("postgres").new_database() if kind == "postgres" else None
+        database = new_backend(tmp_path_factory.mktemp(kind), database_url=url).database
+        # With its place on record, each copy would rightly take itself for a restored backup.
+        with database.write() as session:
+            session.execute(delete(DatabasePlace))
+        database.engine.dispose()
+        return url or database.path
+
+    return template
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def database_url(request):
-    """None stands for the default: SQLite in the home."""
-    if request.param == "postgres":
-        return request.getfixturevalue("postgres").new_database()
-    return None
+def database_url(request, migrated):
+    """None stands for the default: SQLite in the home. It is empty, unless `backend` is used."""
+    if request.param == "sqlite":
+        return None
+    template = migrated("postgres") if "backend" in request.fixturenames else None
+    return request.getfixturevalue("postgres").new_database(template)
 
 
 @pytest.fixture
-def backend(tmp_path, database_url):
+def backend(tmp_path, database_url, migrated):
     """A migrated database, a storage folder and the embedded broker, with no worker."""
     from tests.harness.fabricate import new_backend
 
-    backend = new_backend(tmp_path, database_url=database_url)
+    template = None if database_url else migrated("sqlite")
+    backend = new_backend(tmp_path, template, database_url=database_url)
     yield backend
     backend.database.engine.dispose()
 

@@ -1,6 +1,7 @@
 """Small inputs, and finished jobs made without a worker."""
 
 import io
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -62,8 +63,11 @@ def predicted(rows=400, *, leak=0.0, seed=0):
     return table
 
 
-def new_backend(folder, **settings):
+def new_backend(folder, template=None, **settings):
+    """`template` is a SQLite file to start from."""
     backend = Backend.connect(Settings(home=folder / "home", **settings))
+    if template is not None:
+        shutil.copy(template, backend.database.path)
     upgrade(backend.database)
     return backend
 

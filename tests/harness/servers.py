@@ -86,9 +86,11 @@ class Postgres(Process):
             self.process.wait(60)
         shutil.rmtree(self.data)
 
-    def new_database(self):
+    def new_database(self, template=None):
+        """The URL of an empty database, or of a copy of the one at the URL `template`."""
         name = f"test_{uuid.uuid4().hex}"
-        self._run(f"CREATE DATABASE {name}")
+        copy = f"TEMPLATE {template.rpartition('/')[2]}" if template else ""
+        self._run(f"CREATE DATABASE {name} {copy}")
         return f"{self._address}/{name}"
 
     def _run(self, statement):
