@@ -20,8 +20,9 @@ AFFORDABLE_SECONDS = 100
 MOST_SIGNALS = 16_000_000
 # References that together take less than this are trained again, as storing them costs too.
 WORTH_STORING_SECONDS = 2.0
-# A reference that takes this long is offered to other workers. Handing one over takes the second.
-WORTH_SHARING_SECONDS, HANDOVER_SECONDS = 2.0, 0.5
+# A reference that is estimated to take this long is offered to other workers. Estimates tend to be
+# low, so it is only twice the time that handing one over takes.
+WORTH_SHARING_SECONDS, HANDOVER_SECONDS = 1.0, 0.5
 
 
 def reference_count(shape: Shape, each: float, budget: float) -> int:
