@@ -63,12 +63,19 @@ def migrated(request, tmp_path_factory):
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
+def empty_url(request):
+    """A database with no tables. None stands for the default: SQLite in the home."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database()
+    return None
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request, migrated):
-    """None stands for the default: SQLite in the home. It is empty, unless `backend` is used."""
-    if request.param == "sqlite":
-        return None
-    template = migrated("postgres") if "backend" in request.fixturenames else None
-    return request.getfixturevalue("postgres").new_database(template)
+    """The database of `backend`. None stands for the default: SQLite in the home."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres").new_database(migrated("postgres"))
+    return None
 
 
 @pytest.fixture

@@ -35,8 +35,8 @@ def test_migrations_keep_the_options_that_alembic_does_not_compare(backend, opti
         assert session.scalars(query).all() == connection.scalars(query).all() != []
 
 
-def test_processes_that_start_together_migrate_once(tmp_path, database_url):
-    settings = Settings(home=tmp_path, database_url=database_url)
+def test_processes_that_start_together_migrate_once(tmp_path, empty_url):
+    settings = Settings(home=tmp_path, database_url=empty_url)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(upgrade, [Database(settings) for _ in range(4)]))
     with Database(settings).read() as session:
@@ -64,10 +64,8 @@ def test_a_running_api_stops_serving_once_a_newer_version_has_migrated(backend):
 
 
 @pytest.mark.parametrize("revision", [None, *RELEASES])
-def test_the_api_waits_for_a_migration_and_whatever_migrates_says_so(
-    tmp_path, database_url, revision
-):
-    backend = Backend.connect(Settings(home=tmp_path, database_url=database_url))
+def test_the_api_waits_for_a_migration_and_whatever_migrates_says_so(tmp_path, empty_url, revision):
+    backend = Backend.connect(Settings(home=tmp_path, database_url=empty_url))
     if revision:
         fill_as_released(backend, RELEASES[revision], revision)
     http = api_client(backend)
@@ -78,7 +76,7 @@ def test_the_api_waits_for_a_migration_and_whatever_migrates_says_so(
     ):
         assert (reply.status_code, reply.json()["code"]) == (503, "database_unavailable")
         assert "not migrated" in reply.text
-    env = {"ROWLEAK_HOME": str(tmp_path), "ROWLEAK_DATABASE_URL": database_url}
+    env = {"ROWLEAK_HOME": str(tmp_path), "ROWLEAK_DATABASE_URL": empty_url}
     said = [CliRunner().invoke(cli, ["jobs"], env=env) for _ in range(2)]
     assert [one.exit_code for one in said] == [0, 0]
     assert ["Migrated the database" in one.stderr for one in said] == [bool(revision), False]

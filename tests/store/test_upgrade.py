@@ -60,8 +60,8 @@ def typed(column, value):
 
 
 @pytest.fixture
-def backend(tmp_path, database_url):
-    backend = Backend.connect(Settings(home=tmp_path / "home", database_url=database_url))
+def backend(tmp_path, empty_url):
+    backend = Backend.connect(Settings(home=tmp_path / "home", database_url=empty_url))
     fill_as_released(backend)
     upgrade(backend.database)
     backend.prepare()

@@ -14,8 +14,8 @@ RELEASED = RELEASES["0002"]
 
 
 @pytest.fixture
-def backend(tmp_path, database_url):
-    backend = Backend.connect(Settings(home=tmp_path / "home", database_url=database_url))
+def backend(tmp_path, empty_url):
+    backend = Backend.connect(Settings(home=tmp_path / "home", database_url=empty_url))
     fill_as_released(backend, RELEASED, "0002")
     upgrade(backend.database)
     backend.prepare()
