@@ -109,6 +109,12 @@ CALIBRATION_MIN_WEIGHT = 1.5
 # Slope of the members' labels on their answers that is then needed too. Ensembles with class
 # weights have 1.2 or more, and leaky ones on rows in a wrong form about 1. Set on the first set.
 CALIBRATION_CAUTIOUS_SLOPE = 1.1
+# Share of the answers' standard deviation that a column must explain to be tested on its own. Set
+# on the first set's tables, served.
+CALIBRATION_MIN_EFFECT = 0.2
+# Standard errors by which the members' labels may fall short of that column's effect. It is small
+# because training fits these very labels. Set as the last one was.
+CALIBRATION_MAX_COLUMN_Z = 0.75
 # How far from a half the share of labels below a regressor's answers is: less than the first for a
 # median, and more than the second for another quantile. Chosen by hand.
 CALIBRATION_MEDIAN_DISTANCE, CALIBRATION_TAIL_DISTANCE = 0.05, 0.2
@@ -226,6 +232,10 @@ SERVED_MIN_LEAF_SHARE = 0.75
 # Rounding error times the root of a leaf's size, in standard deviations of the label (or in
 # probability), above which a match confirms nothing. Chosen by hand.
 SERVED_MAX_ROUNDING = 0.01
+# Variance of row weights that a linear model's answers may leave unexplained. It is more than a
+# file may, since the optimiser is unknown. A wrong split usually leaves 0.25 or more, and
+# stochastic gradient descent up to 0.13. Set on the first set's tables, served.
+SERVED_TOLERATED_VARIANCE = 0.2
 # Mixed leaves needed, since fewer could match by chance. Set on `benchmarks.held_out` with seed 0.
 SERVED_MIN_LEAVES = 3
 

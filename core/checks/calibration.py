@@ -1,30 +1,39 @@
 """Test whether predictions are calibrated on the members, as a model's are on its training rows.
 
 Training pulls the mean prediction to the mean label, much closer than chance would. It also leaves
-a model no more confident than its training rows allow. Predictions made from columns in a wrong
-form usually break one of the two rules, and with no file nothing else shows that mistake.
+a model no more confident than its training rows allow, on the whole and about each column.
+Predictions made from columns in a wrong form usually break one of these rules, and with no file
+nothing else shows that mistake.
 """
 
 import math
 
 import numpy as np
+import pandas as pd
 
 from rowleak.core import criteria
 from rowleak.core.checks.answers import is_a_quantile
+from rowleak.core.checks.main_effects import main_effects
 from rowleak.core.runtime.arrays import Bools, Floats, Ints
 from rowleak.core.table.evidence import Evidence
 
 ROUNDS_OF_FITTING_WEIGHTS = 50
+# The evidence is in a random order, so its first members are a fair sample.
+MOST_ROWS_BY_COLUMN = 20_000
 
 ADVICE = (
     "Check that the answers were made from columns with the order, units, scaling and precision "
     "used in training, and that exactly these rows trained the model. Give any sample or class "
-    "weights in weight_column. Some models, such as networks and naive Bayes, can answer like this "
-    "with the right inputs: audit the model's file then."
+    "weights in weight_column. Some models, such as networks, SVMs and naive Bayes, can answer "
+    "like this with the right inputs: audit the model's file then."
 )
 OVERCONFIDENT = (
     "The answers are more confident than the members' labels allow, which training rules out. "
     f"{ADVICE}"
+)
+OVERSTATED = (
+    "The answers lean on the column {name!r} more than the members' labels allow, which training "
+    f"rules out. The fault may be in that column or in one that acts with it. {ADVICE}"
 )
 BIASED = f"The members' mean answer is not their mean label, as it is after training. {ADVICE}"
 
@@ -35,41 +44,64 @@ def miscalibration(evidence: Evidence, member: Bools) -> str | None:
     outputs, weights = evidence.predictions.values[member], evidence.weights[member]
     if kind == "labels" or not np.ptp(labels) or (kind != "values" and labels.min() < 0):
         return None
+    features = evidence.features.iloc[np.flatnonzero(member)[:MOST_ROWS_BY_COLUMN]]
     if kind == "values":
-        return _of_regressor(outputs, labels.astype(np.float64), weights)
-    return _of_classifier(outputs, labels.astype(np.intp), weights)
+        return _of_regressor(features, outputs, labels.astype(np.float64), weights)
+    return _of_classifier(features, outputs, labels.astype(np.intp), weights)
 
 
-def _of_classifier(probabilities: Floats, classes: Ints, weights: Floats) -> str | None:
+def _of_classifier(
+    features: pd.DataFrame, probabilities: Floats, classes: Ints, weights: Floats
+) -> str | None:
     truths = (classes[:, None] == np.arange(probabilities.shape[1])).astype(np.float64)
     by_class, sizes = _class_weights(probabilities, classes, weights), np.bincount(classes)
-    slope, error = _slope(probabilities, truths, weights * by_class[classes])
-    if _is_overconfident(slope, error):
-        return OVERCONFIDENT
+    weighted = probabilities, truths, weights * by_class[classes]
+    if fault := _overconfidence(features, *weighted):
+        return fault
     balanced = weights / sizes[classes]
     if any(_has_the_mean(probabilities, truths, each) for each in (weights, balanced)):
         return None
     # Any shift of the mean could be put down to other class weights. That is believed only if they
     # favour a rare class, and the model is clearly cautious on these rows, as ensembles are.
     favours_rare = by_class.max() > criteria.CALIBRATION_MIN_WEIGHT * by_class[sizes.argmax()]
-    return None if favours_rare and slope > criteria.CALIBRATION_CAUTIOUS_SLOPE else BIASED
+    is_cautious = _slope(probabilities, *weighted)[0] > criteria.CALIBRATION_CAUTIOUS_SLOPE
+    return None if favours_rare and is_cautious else BIASED
 
 
-def _of_regressor(outputs: Floats, labels: Floats, weights: Floats) -> str | None:
+def _of_regressor(
+    features: pd.DataFrame, outputs: Floats, labels: Floats, weights: Floats
+) -> str | None:
     # A model of a high or low quantile leaves few labels on one side. A model of the median, or of
     # the label's logarithm, leaves about half.
     distance = abs(float(np.mean(labels < outputs)) - 0.5)
     if distance > criteria.CALIBRATION_TAIL_DISTANCE and is_a_quantile(outputs, labels):
         return None
     columns = outputs[:, None], labels[:, None]
-    if _is_overconfident(*_slope(*columns, weights)):
-        return OVERCONFIDENT
+    if fault := _overconfidence(features, *columns, weights):
+        return fault
     is_median = distance < criteria.CALIBRATION_MEDIAN_DISTANCE
     return None if is_median or _has_the_mean(*columns, weights) else BIASED
 
 
-def _is_overconfident(slope: float, error: float) -> bool:
-    return slope < 1 - max(criteria.MISFIT_MIN_Z * error, criteria.MISFIT_MARGIN)
+def _overconfidence(
+    features: pd.DataFrame, outputs: Floats, truths: Floats, weights: Floats
+) -> str | None:
+    """The fault, if the labels do not bear out the predictions or one column's part of them.
+
+    A leaky model fits its members so well that a wrong column can leave the whole calibrated.
+    `features` may hold only the first rows.
+    """
+
+    def is_short(slope: float, error: float, z: float) -> bool:
+        return slope < 1 - max(z * error, criteria.MISFIT_MARGIN)
+
+    if is_short(*_slope(outputs, outputs, truths, weights), criteria.MISFIT_MIN_Z):
+        return OVERCONFIDENT
+    first = [each[: len(features)] for each in (outputs, truths, weights)]
+    for name, effect in main_effects(features, first[0]).items():
+        if is_short(*_slope(effect, *first), criteria.CALIBRATION_MAX_COLUMN_Z):
+            return OVERSTATED.format(name=name)
+    return None
 
 
 def _has_the_mean(outputs: Floats, truths: Floats, weights: Floats) -> bool:
@@ -81,9 +113,9 @@ def _has_the_mean(outputs: Floats, truths: Floats, weights: Floats) -> bool:
     return bool(np.linalg.norm(gaps) <= max(by_chance, criteria.CALIBRATION_GAP) * len(gaps) ** 0.5)
 
 
-def _slope(outputs: Floats, truths: Floats, weights: Floats) -> tuple[float, float]:
-    """The slope of the labels on the predictions, and its standard error."""
-    centred = outputs - np.average(outputs, axis=0, weights=weights)
+def _slope(part: Floats, outputs: Floats, truths: Floats, weights: Floats) -> tuple[float, float]:
+    """The slope of the labels on this part of the predictions, and its standard error."""
+    centred = part - np.average(part, axis=0, weights=weights)
     squares = weights @ (centred**2).sum(axis=1)
     if squares < 1e-12 * weights @ (outputs**2).sum(axis=1):
         return 1.0, 0.0

@@ -67,6 +67,9 @@ class RecordsCheck:
     doubt: str | None = None
     # True where the model had weights or offsets that were not given, which weakens the attacks.
     lacks_weights: bool = False
+    # True where a linear model's equations nearly balance. That confirms nothing, but it is a
+    # sharper test than calibration.
+    nearly_balanced: bool = False
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,9 @@ class _PartCheck(RecordsCheck):
 
     # True where a step before the predictor, such as a scaler, was fitted on exactly the members.
     confirms_rows: bool = False
-    # Whether this is a predictor whose equations do not balance, and weights could be the cause.
-    unbalanced: bool = False
+    # For a predictor whose equations do not balance: the variance of row weights that would explain
+    # the gap with no class weights, and whether weights could be the cause.
+    variance: float = 0.0
     may_be_weighted: bool = False
 
 
@@ -86,7 +90,7 @@ def check_records(evidence: Evidence, member: Bools) -> RecordsCheck:
     fault = next((one.fault for one in results if one.fault), None)
     verified = not fault and any(one.verified for one in results)
     # Some recipes' equations hold only roughly, as with a hinge loss or shrinkage.
-    in_doubt = not (fault or verified) and any(one.unbalanced for one in results)
+    in_doubt = not (fault or verified) and any(one.variance for one in results)
     if in_doubt and is_reproduced(evidence, member):
         return RecordsCheck(verified=True)
     lacks_weights = False
@@ -100,12 +104,12 @@ def check_records(evidence: Evidence, member: Bools) -> RecordsCheck:
 def check_equations(part: Part, evidence: Evidence, member: Bools, *, doubt: str) -> RecordsCheck:
     """The result for a linear model's equations, when they were recovered from its predictions.
 
-    Sample weights cannot be ruled out without a file, so a mismatch is a doubt and never a fault.
+    The model may not have converged, so a mismatch is a doubt and never a fault.
     """
     result = _check_sums(part, evidence, member, part.name)
-    if result.fault or (result.unbalanced and not result.may_be_weighted):
+    if result.fault or result.variance > criteria.SERVED_TOLERATED_VARIANCE:
         return RecordsCheck(doubt=doubt)
-    return RecordsCheck(verified=result.verified)
+    return RecordsCheck(verified=result.verified, nearly_balanced=result.nearly_balanced)
 
 
 def _check_parts(evidence: Evidence, member: Bools) -> list[_PartCheck]:
@@ -161,7 +165,7 @@ def _check_sums(part: Part, evidence: Evidence, member: Bools, name: str) -> _Pa
 
     plain, best = _misfits(blocks, evidence, member)
     if best.variance < criteria.EQUATIONS_TOLERATED_VARIANCE:
-        return _PartCheck()
+        return _PartCheck(nearly_balanced=True)
     everyone = np.ones_like(member)
     of_all = _misfits(_blocks(part, evidence, everyone), evidence, everyone)[1]
     far_better = best.variance / criteria.SUMS_UNBALANCED_RATIO
@@ -171,7 +175,8 @@ def _check_sums(part: Part, evidence: Evidence, member: Bools, name: str) -> _Pa
     weighted = evidence.fit_arguments.weights is None and not plain.rules_out(
         criteria.WEIGHTS_MAX_VARIANCE, criteria.WEIGHTS_ALPHA
     )
-    return _PartCheck(doubt=OTHER_FIT.format(name=name), unbalanced=True, may_be_weighted=weighted)
+    doubt = OTHER_FIT.format(name=name)
+    return _PartCheck(doubt=doubt, variance=plain.variance, may_be_weighted=weighted)
 
 
 def _misfits(blocks: Sequence[Block], evidence: Evidence, member: Bools) -> tuple[Misfit, Misfit]:

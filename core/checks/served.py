@@ -13,8 +13,9 @@ from functools import partial
 import numpy as np
 
 from rowleak.core import criteria
+from rowleak.core.attacks.answers.coefficients import Fit
 from rowleak.core.attacks.answers.groups import Leaves
-from rowleak.core.attacks.answers.linear import linear_equations
+from rowleak.core.attacks.answers.linear import linear_equations, linear_fit
 from rowleak.core.attacks.answers.precision import label_step, rounding_errors
 from rowleak.core.checks.records import RecordsCheck, check_equations
 from rowleak.core.runtime.arrays import Bools, Floats
@@ -61,14 +62,18 @@ def _checker(evidence: Evidence, rounding: Floats) -> Callable[[Bools], RecordsC
     """A function that checks any membership mask, treating the model as one tree or as linear."""
     leaves = Leaves.of(evidence.predictions.values, rounding)
     try:
-        linear = linear_equations(evidence, rounding, faintest=0)
+        fit = linear_fit(evidence, rounding, faintest=0)
     except NotApplicableError:
-        linear = None
+        fit = None
     # A look-up of a few categories is linear too, but was most likely grown as a tree.
-    if linear is None or len(leaves.sizes) <= linear[1]["coefficients"] + 1:
+    if fit is None or len(leaves.sizes) <= fit.in_use().sum() * fit.link.scores.shape[1] + 1:
         return partial(_check_leaves, leaves, evidence)
-    doubt = OTHER_ROWS.format(model="a linear model")
-    return partial(check_equations, linear[0], evidence, doubt=doubt)
+    return partial(_check_linear, fit, evidence)
+
+
+def _check_linear(fit: Fit, evidence: Evidence, member: Bools) -> RecordsCheck:
+    part, _ = linear_equations(fit, evidence, member)
+    return check_equations(part, evidence, member, doubt=OTHER_ROWS.format(model="a linear model"))
 
 
 def _check_leaves(leaves: Leaves, evidence: Evidence, member: Bools) -> RecordsCheck:

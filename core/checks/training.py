@@ -72,7 +72,7 @@ def check_training(
             yield _unknown_labels(evidence, member) if lists_all else None
             yield MISFIT if misfits(evidence, member) else None
             yield other_parts.doubt
-            if not (evidence.has_file or has_recipe):
+            if not (evidence.has_file or has_recipe or other_parts.nearly_balanced):
                 yield miscalibration(evidence, member)
 
     if verified:

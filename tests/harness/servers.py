@@ -136,7 +136,9 @@ class S3(Process):
             options += [f"-{part}.port={port}", f"-{part}.port.grpc={free_port()}"]
         keys = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": uuid.uuid4().hex}
         command = [find_program("weed"), "server", *options]
-        super().__init__("s3", command, folder, cwd=folder, env=os.environ | keys)
+        # A new master waits 15 seconds before it makes a second volume.
+        env = os.environ | keys | {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        super().__init__("s3", command, folder, cwd=folder, env=env)
         self.endpoint = f"http://127.0.0.1:{ports['s3']}"
         self.environment = keys | {
             "AWS_ENDPOINT_URL": self.endpoint,

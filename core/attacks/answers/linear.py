@@ -39,19 +39,17 @@ TOO_LARGE = (
 
 def solve_linear(evidence: Evidence, rounding: Floats, context: Context) -> Finding | None:
     """Solves the answers as a linear model's. None if they are not, or coefficients are too few."""
-    if (found := linear_equations(evidence, rounding)) is None:
+    if (fit := linear_fit(evidence, rounding)) is None:
         return None
-    part, parameters = found
+    part, parameters = linear_equations(fit, evidence)
     finding = solve_parts([part], evidence, context)
     kept = {name: finding.parameters[name] for name in ("equations", "sweeps", "builds_on")}
     # The part is not in the file, so its counts must not reach the inventory.
     return Finding(finding.scores, parameters | kept, finding.notes, scale="log_odds")
 
 
-def linear_equations(
-    evidence: Evidence, rounding: Floats, *, faintest: float = FAINT
-) -> tuple[Part, dict[str, Any]] | None:
-    """The equations as a `Part`, and parameters that describe the inferred model. Or None."""
+def linear_fit(evidence: Evidence, rounding: Floats, *, faintest: float = FAINT) -> Fit | None:
+    """The linear model that gives these answers, if there is one and it is worth solving."""
     features, answers = evidence.features, evidence.predictions.values
     if features.shape[1] > MOST_COLUMNS:
         return None
@@ -67,10 +65,16 @@ def linear_equations(
         fit = _exact_fit(features, answers, rounding, given.offsets) if worthwhile else None
     if fit is None:
         return None
-    used = fit.in_use() & ~fit.design.is_fill
-    if not used.any() or _is_one_lookup(fit.design, used):
-        return None
-    objective, penalties = likeliest_objective(fit, used, evidence)
+    used = _used(fit)
+    return None if not used.any() or _is_one_lookup(fit.design, used) else fit
+
+
+def linear_equations(
+    fit: Fit, evidence: Evidence, member: Bools | None = None
+) -> tuple[Part, dict[str, Any]]:
+    """The equations as a `Part`, and parameters that describe the inferred model."""
+    used = _used(fit)
+    objective, penalties = likeliest_objective(fit, used, evidence, member)
     sums = partial(_totals, fit.design, used, objective, penalties)
     return Part("answers", sums=sums), {
         "read_as": "linear",
@@ -79,6 +83,10 @@ def linear_equations(
         "penalty": objective.penalty,
         "coefficients": objective.totals.size,
     }
+
+
+def _used(fit: Fit) -> Bools:
+    return fit.in_use() & ~fit.design.is_fill
 
 
 def _sample(features: pd.DataFrame) -> Ints:

@@ -32,6 +32,8 @@ AGREEMENT, WORTH_OF_AGREEING = 0.02, 8.0
 DROPPED = 300.0
 # The largest class over the smallest, from which balanced class weights are tried.
 UNEQUAL_CLASSES = 1.3
+# Takes the place of the memberships' variance where they are given, to allow for the optimiser.
+KNOWN_MEMBERS_VARIANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,17 @@ class Objective:
     misfit: float
 
 
-def likeliest_objective(fit: Fit, used: Bools, evidence: Evidence) -> tuple[Objective, Floats]:
+def likeliest_objective(
+    fit: Fit, used: Bools, evidence: Evidence, member: Bools | None
+) -> tuple[Objective, Floats]:
     """The best guess, for the columns of the design that are `used`.
 
-    Also the gradient of every penalty that was tried, in shape (columns, outputs, penalties).
+    Also the gradient of every penalty that was tried, in shape (columns, outputs, penalties). Only
+    a check gives `member`, and the guess is then the one nearest to what those rows add up to.
     """
     share, matrix = member_share(evidence), fit.design.matrix[:, used]
+    chances = share if member is None else member[:, None]
+    variance = share * (1 - share) if member is None else KNOWN_MEMBERS_VARIANCE
     gradients = [
         (name, gradient[used], units[used, None] != 1)
         for name, gradient, units in _penalty_gradients(fit)
@@ -65,10 +72,10 @@ def likeliest_objective(fit: Fit, used: Bools, evidence: Evidence) -> tuple[Obje
     for loss, unweighted in _residuals(fit, evidence):
         residuals = unweighted * evidence.weights[:, None]
         # The outputs of a softmax are taken to be independent and to share one covariance.
-        covariance = share * (1 - share) * gram(matrix, np.mean(residuals**2, axis=1))
+        covariance = variance * gram(matrix, np.mean(residuals**2, axis=1))
         ridge = np.diag(1e-6 * covariance.diagonal() + 1e-300)
         factor = linalg.cholesky(covariance + ridge, lower=True)
-        expected = linalg.solve_triangular(factor, share * (matrix.T @ residuals), lower=True)
+        expected = linalg.solve_triangular(factor, matrix.T @ (chances * residuals), lower=True)
         zeros = np.zeros_like(expected)
         guesses.append(Objective(loss, "none", residuals, zeros, zeros, np.sum(expected**2)))
         for penalty, gradient, is_scaled in gradients:

@@ -1,17 +1,22 @@
 """With no file, a tree's and a linear model's answers still show who trained them."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from lightgbm import LGBMClassifier
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
     RandomForestClassifier,
 )
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from tests.core.audits import FEATURES, fit, people, sort_errors
+from tests.data import data_file
 
 TABLE = people(3000).assign(y=lambda rows: rows.y * (rows.c > -0.5))
 
@@ -20,11 +25,19 @@ def tree(**settings):
     return DecisionTreeClassifier(max_depth=4, min_samples_leaf=30, random_state=0, **settings)
 
 
+def churn():
+    return pd.read_csv(data_file("cases/churn.csv")).rename(columns={"target": "y"})
+
+
 def check(model, trained=TABLE, given=TABLE):
     model = fit(model, trained)
     answer = getattr(model, "predict_proba", model.predict)
     served = given.assign(p=answer(given[FEATURES]).reshape(len(given), -1)[:, -1])
-    result = sort_errors(served, feature_columns=FEATURES).result
+    return served_check(served, FEATURES)
+
+
+def served_check(served, features):
+    result = sort_errors(served, feature_columns=features).result
     return next(one for one in result.checks if one.name == "trained_on_members")
 
 
@@ -92,3 +105,29 @@ def test_a_regressor_may_estimate_a_median_or_a_quantile_of_skewed_labels(loss):
     table = TABLE.assign(y=np.exp(TABLE.a + noise / 2))
     model = GradientBoostingRegressor(loss=loss, n_estimators=40, random_state=0)
     assert check(model, table, table).passed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_linear_model_tells_another_split_and_need_not_have_converged(seed):
+    wide = churn().drop(columns="member").sample(1400, random_state=seed, ignore_index=True)
+    features, member = wide.drop(columns="y"), wide.index < 700
+    for learner in (LogisticRegression(), SGDClassifier("log_loss", alpha=0.01, random_state=0)):
+        model = make_pipeline(StandardScaler(), learner).fit(features[member], wide.y[member])
+        served = wide.assign(p=model.predict_proba(features)[:, 1])
+        assert served_check(served.assign(member=member), list(features)).passed
+        assert not served_check(served.assign(member=wide.index % 2 == 0), list(features)).passed
+
+
+def test_one_wrong_column_shows_where_a_booster_stays_calibrated():
+    table = churn()
+    features = table.drop(columns=["y", "member"])
+    model = LGBMClassifier(n_estimators=40, verbose=-1, n_jobs=1)
+    model.fit(features[table.member == 1], table.y[table.member == 1])
+
+    def served(rows):
+        given = table.assign(**rows, p=model.predict_proba(rows)[:, 1])
+        return served_check(given, list(features))
+
+    assert served(features).passed
+    found = served(features.assign(IntlMins=2.54 * features.IntlMins))
+    assert not found.passed and "lean on the column" in found.detail
