@@ -19,7 +19,7 @@ from rowleak.core.attacks.prior import (
 from rowleak.core.attacks.weights import recipe
 from rowleak.core.attacks.weights.combining import Combined, combine
 from rowleak.core.attacks.weights.copies import train_copy
-from rowleak.core.attacks.weights.exact import exact_seconds
+from rowleak.core.attacks.weights.exact import exact_seconds, is_nearly_exact
 from rowleak.core.attacks.weights.loss_curve import LossCurve, shows_weights
 from rowleak.core.attacks.weights.readings import readings
 from rowleak.core.contents.network import Network
@@ -131,7 +131,7 @@ def _read(part: Part, evidence: Evidence, work: Work, *, until: float) -> Read:
     inputs = np.asarray(table.toarray() if sparse.issparse(table) else table, dtype=np.float64)
     network, seconds = _with_recipe(network, inputs, evidence, work)
     solving = exact_seconds(rows, network.size)
-    exact = network.training.optimiser == "lbfgs" and solving < seconds / (2 * USUAL_COPIES)
+    exact = is_nearly_exact(network, rows) and solving < seconds / (2 * USUAL_COPIES)
     count, wanted = _copy_count(network, evidence, seconds, solving if exact else 0)
     inside, chances = _subsets(evidence, count, work)
     jobs = list(zip(inside, work.seeds(count), strict=True))

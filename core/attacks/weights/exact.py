@@ -1,13 +1,15 @@
-"""Solves a converged network's equations with each membership held to 0 or 1.
+"""Solves a network's equations with each membership held to 0 or 1.
 
-L-BFGS leaves the equations nearly exact, and there this is much stronger than ridge regression. It
-needs the matrix of gradients itself, so it is used only where that is small enough.
+This is stronger than ridge regression where the equations are nearly exact. L-BFGS leaves them so,
+and so does an optimiser's state if there are few weights. It needs the matrix of gradients itself,
+so it is used only where that is small enough.
 """
 
 import numpy as np
 from scipy.special import logit
 
 from rowleak.core.attacks.weights.equations import TINY, System
+from rowleak.core.contents.network import Network
 from rowleak.core.runtime.arrays import Floats
 from rowleak.core.runtime.resources import Resources
 from rowleak.core.solvers.linear import Equations, solve
@@ -16,6 +18,16 @@ from rowleak.core.solvers.linear import Equations, solve
 NOISE = 1e-3
 MOST_ENTRIES = 20_000_000
 SUREST = 15.0
+# An optimiser's state is too noisy for this, unless there are this many rows for each weight.
+ROWS_A_WEIGHT = 4
+# On noisy equations, later sweeps gain about 0.001 of AUC.
+NOISY_SWEEPS = 2
+
+
+def is_nearly_exact(network: Network, rows: int) -> bool:
+    """Whether this solver is likely to beat ridge regression."""
+    is_small = ROWS_A_WEIGHT * network.size <= rows
+    return network.training.optimiser == "lbfgs" or (network.has_state and is_small)
 
 
 def exact_seconds(rows: int, weights: int) -> float:
@@ -48,5 +60,6 @@ def exact_log_ratios(system: System) -> Floats:
     totals = system.residual @ directions + chances @ terms
     equations = Equations.of(terms, totals, errors=error, family="weights")
     budget = Resources(budget_seconds=max(1.0, 2 * exact_seconds(rows, weights)))
-    ratios = solve(equations, logit(chances), budget).log_odds - logit(chances)
+    solution = solve(equations, logit(chances), budget, noisy_sweeps=NOISY_SWEEPS)
+    ratios = solution.log_odds - logit(chances)
     return np.asarray(ratios.clip(-SUREST, SUREST))
