@@ -115,6 +115,12 @@ CALIBRATION_MIN_EFFECT = 0.2
 # Standard errors by which the members' labels may fall short of that column's effect. It is small
 # because training fits these very labels. Set as the last one was.
 CALIBRATION_MAX_COLUMN_Z = 0.75
+# The variance of the labels between a column's ranges, over that by chance, from which the answers
+# must follow the best column. Set as the last two were.
+IGNORED_MIN_F = 10.0
+# How much they must follow it, as a share of the column that they follow most. Extra trees reach
+# only 0.34. Set likewise.
+IGNORED_MAX_SHARE = 0.25
 # How far from a half the share of labels below a regressor's answers is: less than the first for a
 # median, and more than the second for another quantile. Chosen by hand.
 CALIBRATION_MEDIAN_DISTANCE, CALIBRATION_TAIL_DISTANCE = 0.05, 0.2

@@ -1,9 +1,9 @@
 """Test whether predictions are calibrated on the members, as a model's are on its training rows.
 
 Training pulls the mean prediction to the mean label, much closer than chance would. It also leaves
-a model no more confident than its training rows allow, on the whole and about each column.
-Predictions made from columns in a wrong form usually break one of these rules, and with no file
-nothing else shows that mistake.
+a model no more confident than its training rows allow, on the whole and about each column. And
+no learner ignores its most predictive column. Predictions made from columns in a wrong form usually
+break one of these rules, and with no file nothing else shows that mistake.
 """
 
 import math
@@ -13,7 +13,7 @@ import pandas as pd
 
 from rowleak.core import criteria
 from rowleak.core.checks.answers import is_a_quantile
-from rowleak.core.checks.main_effects import main_effects
+from rowleak.core.checks.by_column import binned, ignored_column, main_effects
 from rowleak.core.runtime.arrays import Bools, Floats, Ints
 from rowleak.core.table.evidence import Evidence
 
@@ -34,6 +34,10 @@ OVERCONFIDENT = (
 OVERSTATED = (
     "The answers lean on the column {name!r} more than the members' labels allow, which training "
     f"rules out. The fault may be in that column or in one that acts with it. {ADVICE}"
+)
+IGNORED = (
+    "The column {name!r} predicts the members' labels best, and the answers hardly follow it. If "
+    f"the model does not use it, leave it out of feature_columns. {ADVICE}"
 )
 BIASED = f"The members' mean answer is not their mean label, as it is after training. {ADVICE}"
 
@@ -56,7 +60,7 @@ def _of_classifier(
     truths = (classes[:, None] == np.arange(probabilities.shape[1])).astype(np.float64)
     by_class, sizes = _class_weights(probabilities, classes, weights), np.bincount(classes)
     weighted = probabilities, truths, weights * by_class[classes]
-    if fault := _overconfidence(features, *weighted):
+    if fault := _wrong_form(features, *weighted):
         return fault
     balanced = weights / sizes[classes]
     if any(_has_the_mean(probabilities, truths, each) for each in (weights, balanced)):
@@ -77,16 +81,16 @@ def _of_regressor(
     if distance > criteria.CALIBRATION_TAIL_DISTANCE and is_a_quantile(outputs, labels):
         return None
     columns = outputs[:, None], labels[:, None]
-    if fault := _overconfidence(features, *columns, weights):
+    if fault := _wrong_form(features, *columns, weights):
         return fault
     is_median = distance < criteria.CALIBRATION_MEDIAN_DISTANCE
     return None if is_median or _has_the_mean(*columns, weights) else BIASED
 
 
-def _overconfidence(
+def _wrong_form(
     features: pd.DataFrame, outputs: Floats, truths: Floats, weights: Floats
 ) -> str | None:
-    """The fault, if the labels do not bear out the predictions or one column's part of them.
+    """The fault, if the labels do not bear out the predictions or one column's part in them.
 
     A leaky model fits its members so well that a wrong column can leave the whole calibrated.
     `features` may hold only the first rows.
@@ -97,11 +101,13 @@ def _overconfidence(
 
     if is_short(*_slope(outputs, outputs, truths, weights), criteria.MISFIT_MIN_Z):
         return OVERCONFIDENT
-    first = [each[: len(features)] for each in (outputs, truths, weights)]
-    for name, effect in main_effects(features, first[0]).items():
-        if is_short(*_slope(effect, *first), criteria.CALIBRATION_MAX_COLUMN_Z):
+    outputs, truths, weights = (each[: len(features)] for each in (outputs, truths, weights))
+    bins = binned(features)
+    for name, effect in main_effects(bins, outputs).items():
+        if is_short(*_slope(effect, outputs, truths, weights), criteria.CALIBRATION_MAX_COLUMN_Z):
             return OVERSTATED.format(name=name)
-    return None
+    ignored = ignored_column(bins, outputs, truths)
+    return None if ignored is None else IGNORED.format(name=ignored)
 
 
 def _has_the_mean(outputs: Floats, truths: Floats, weights: Floats) -> bool:

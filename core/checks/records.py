@@ -67,8 +67,8 @@ class RecordsCheck:
     doubt: str | None = None
     # True where the model had weights or offsets that were not given, which weakens the attacks.
     lacks_weights: bool = False
-    # True where a linear model's equations nearly balance. That confirms nothing, but it is a
-    # sharper test than calibration.
+    # True where the sums balance, but too roughly or too few to confirm the members. That is still
+    # a sharper test than calibration.
     nearly_balanced: bool = False
 
 

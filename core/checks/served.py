@@ -81,7 +81,7 @@ def _check_leaves(leaves: Leaves, evidence: Evidence, member: Bools) -> RecordsC
     is_regressor = evidence.predictions.kind == "values"
     # A pure leaf's answer fits any of its rows.
     mixed = leaves.sizes > 1 if is_regressor else leaves.answers.max(axis=1) < 1
-    if mixed.sum() < criteria.SERVED_MIN_LEAVES or 2 * len(mixed) > len(member):
+    if not mixed.any() or 2 * len(mixed) > len(member):
         return RecordsCheck()
     weights = member * evidence.weights
     if is_regressor:
@@ -89,6 +89,8 @@ def _check_leaves(leaves: Leaves, evidence: Evidence, member: Bools) -> RecordsC
         adds_up = np.abs(means - leaves.answers) <= leaves.rounding + 1e-9 * np.abs(means)
     else:
         adds_up = _are_shares(leaves, evidence, member)
+    if mixed.sum() < criteria.SERVED_MIN_LEAVES:
+        return RecordsCheck(nearly_balanced=bool(len(mixed) > 1 and adds_up.all()))
     # Predictions rounded to two decimals would match any large group's mean, and confirm nothing.
     scale = evidence.labels.std() if is_regressor else 1
     rounding = np.median(leaves.rounding[mixed] * np.sqrt(leaves.sizes[mixed]))

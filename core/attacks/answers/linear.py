@@ -86,7 +86,7 @@ def linear_equations(
 
 
 def _used(fit: Fit) -> Bools:
-    return fit.in_use() & ~fit.design.is_fill
+    return np.asarray(fit.in_use() & ~fit.design.is_fill)
 
 
 def _sample(features: pd.DataFrame) -> Ints:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from lightgbm import LGBMClassifier
+from sklearn.base import clone
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from benchmarks import spoiled
 from tests.core.audits import FEATURES, fit, people, sort_errors
 from tests.data import data_file
 
@@ -118,16 +119,28 @@ def test_a_linear_model_tells_another_split_and_need_not_have_converged(seed):
         assert not served_check(served.assign(member=wide.index % 2 == 0), list(features)).passed
 
 
-def test_one_wrong_column_shows_where_a_booster_stays_calibrated():
-    table = churn()
-    features = table.drop(columns=["y", "member"])
-    model = LGBMClassifier(n_estimators=40, verbose=-1, n_jobs=1)
-    model.fit(features[table.member == 1], table.y[table.member == 1])
+@pytest.mark.parametrize(
+    ("rows", "mistake", "cause"),
+    [
+        (3000, "another unit", "lean on the column"),
+        (700, "logarithm_outside", "hardly follow it"),
+    ],
+)
+def test_a_wrong_column_shows_where_a_booster_stays_calibrated(rows, mistake, cause):
+    table = spoiled.drawn(churn().drop(columns="member").rename(columns={"y": "target"}), rows, 2)
+    right = spoiled.Handover(table[: rows // 2], table[: rows // 2], table[rows // 2 :])
+    features = list(table.columns.drop("target"))
 
-    def served(rows):
-        given = table.assign(**rows, p=model.predict_proba(rows)[:, 1])
-        return served_check(given, list(features))
+    def served(handover):
+        trained, given = handover.trained, handover.everyone
+        model = clone(spoiled.MODELS["lightgbm"]).fit(trained[features], trained.target)
+        answers = model.predict_proba(given[features])[:, 1]
+        given = given.assign(p=answers, member=given.index < rows // 2)
+        return served_check(given.rename(columns={"target": "y"}), features)
 
-    assert served(features).passed
-    found = served(features.assign(IntlMins=2.54 * features.IntlMins))
-    assert not found.passed and "lean on the column" in found.detail
+    def another_unit(handover):
+        return handover.given(lambda rows: rows.assign(x9=2.54 * rows.x9))
+
+    assert served(right).passed
+    found = served(spoiled.MISTAKES.get(mistake, another_unit)(right))
+    assert not found.passed and cause in found.detail

@@ -1,8 +1,6 @@
-"""Split a model's predictions into one part for each column that they lean on.
+"""Measure how much predictions and labels depend on each column, cut into ranges."""
 
-The parts are those of an additive model of the predictions, fitted by backfitting. Labels play no
-part in it.
-"""
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -17,14 +15,19 @@ MOST_COLUMNS = 30
 ROUNDS = 6
 
 
-def main_effects(features: pd.DataFrame, outputs: Floats) -> dict[str, Floats]:
+def binned(features: pd.DataFrame) -> dict[str, Ints]:
+    """Each row's range or category in each column, numbered from 0."""
+    return {str(name): _bins(comparable(cells)) for name, cells in features.items()}
+
+
+def main_effects(bins: Mapping[str, Ints], outputs: Floats) -> dict[str, Floats]:
     """The part of `outputs` that each important column explains, given the others.
 
-    `outputs` and each part have shape (n_rows, n_outputs).
+    The parts are those of an additive model, fitted by backfitting. `outputs` and each part have
+    shape (n_rows, n_outputs).
     """
     rest = outputs - outputs.mean(axis=0)
     least = criteria.CALIBRATION_MIN_EFFECT * np.linalg.norm(rest)
-    bins = {str(name): _bins(comparable(cells)) for name, cells in features.items()}
     alone = {name: np.linalg.norm(_bin_means(rest, codes)) for name, codes in bins.items()}
     strongest = sorted(bins, key=lambda name: -alone[name])[:MOST_COLUMNS]
     effects = {name: np.zeros_like(rest) for name in strongest}
@@ -35,10 +38,26 @@ def main_effects(features: pd.DataFrame, outputs: Floats) -> dict[str, Floats]:
     return {name: effect for name, effect in effects.items() if np.linalg.norm(effect) > least}
 
 
+def ignored_column(bins: Mapping[str, Ints], outputs: Floats, truths: Floats) -> str | None:
+    """The column that predicts the labels best, if the outputs follow it far less than others."""
+    outputs, truths = outputs - outputs.mean(axis=0), truths - truths.mean(axis=0)
+    explained, by_chance, followed = {}, {}, {}
+    for name, codes in bins.items():
+        pattern = _bin_means(truths, codes)
+        explained[name] = np.sum(pattern**2)
+        by_chance[name] = codes.max() * np.sum(truths**2) / len(truths)
+        followed[name] = np.sum(pattern * outputs) / (explained[name] + 1e-12)
+    best = max(bins, key=lambda name: explained[name] - by_chance[name], default=None)
+    if best is None or explained[best] <= criteria.IGNORED_MIN_F * by_chance[best]:
+        return None
+    most = max(followed.values())
+    return best if most > 1e-6 and followed[best] < criteria.IGNORED_MAX_SHARE * most else None
+
+
 def _bins(cells: pd.Series) -> Ints:
-    """Each row's range or category, numbered from 0. The rarest categories are pooled."""
     if cells.dtype.kind in "biuf" and cells.nunique() > RANGES:
         cells = pd.Series(np.ceil(cells.rank(pct=True) * RANGES))
+    # The rarest categories are pooled.
     codes = pd.factorize(cells, use_na_sentinel=False)[0]
     places = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
     return np.asarray(np.minimum(places[codes], 2 * RANGES))
