@@ -32,11 +32,12 @@ COLUMNS = {"label_column": "target", "member_column": "member"}
 OPTIONS = FrameOptions(**COLUMNS)
 VERSIONS = 12
 NULL_SERIES = {"same model": 40, "never saw the rows": 40, "changing hold-out": 240}
+# Sized so that one version's file gives away as much as the prototype's did.
 LEARNERS = {
-    "forest": lambda seed: RandomForestClassifier(30, max_depth=5, random_state=seed),
+    "forest": lambda seed: RandomForestClassifier(30, max_depth=3, random_state=seed),
     "booster": lambda seed: lightgbm.LGBMClassifier(
         n_estimators=30,
-        num_leaves=8,
+        num_leaves=6,
         subsample=0.8,
         subsample_freq=1,
         colsample_bytree=0.8,
