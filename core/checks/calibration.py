@@ -24,8 +24,8 @@ MOST_ROWS_BY_COLUMN = 20_000
 ADVICE = (
     "Check that the answers were made from columns with the order, units, scaling and precision "
     "used in training, and that exactly these rows trained the model. Give any sample or class "
-    "weights in weight_column. Some models, such as networks, SVMs and naive Bayes, can answer "
-    "like this with the right inputs: audit the model's file then."
+    "weights in weight_column. Some models, such as networks, SVMs, naive Bayes and repaired "
+    "models, can answer like this with the right inputs: audit the model's file then."
 )
 OVERCONFIDENT = (
     "The answers are more confident than the members' labels allow, which training rules out. "

@@ -165,7 +165,8 @@ def _check_sums(part: Part, evidence: Evidence, member: Bools, name: str) -> _Pa
 
     plain, best = _misfits(blocks, evidence, member)
     if best.variance < criteria.EQUATIONS_TOLERATED_VARIANCE:
-        return _PartCheck(nearly_balanced=True)
+        # Fitted class weights would also absorb a column that was lost.
+        return _PartCheck(nearly_balanced=plain.variance < criteria.EQUATIONS_TOLERATED_VARIANCE)
     everyone = np.ones_like(member)
     of_all = _misfits(_blocks(part, evidence, everyone), evidence, everyone)[1]
     far_better = best.variance / criteria.SUMS_UNBALANCED_RATIO

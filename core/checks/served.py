@@ -34,8 +34,8 @@ OTHER_ROWS = (
     "The answers are those of {model}, but the members and their labels do not add up to them. "
     "Check the label column. Give the very rows that trained it, and its answers to them with the "
     "column order, units and scaling used in training. If it was fitted with sample weights, give "
-    "the very same in weight_column. An optimiser that stopped early has the same effect: give the "
-    "model's file then."
+    "the very same in weight_column. An optimiser that stopped early has the same effect, and so "
+    "has discriminant analysis: give the model's file then."
 )
 
 
@@ -81,7 +81,8 @@ def _check_leaves(leaves: Leaves, evidence: Evidence, member: Bools) -> RecordsC
     is_regressor = evidence.predictions.kind == "values"
     # A pure leaf's answer fits any of its rows.
     mixed = leaves.sizes > 1 if is_regressor else leaves.answers.max(axis=1) < 1
-    if not mixed.any() or 2 * len(mixed) > len(member):
+    # One leaf would add up under some class weights, whatever its rows.
+    if mixed.sum() < 2 or 2 * len(mixed) > len(member):
         return RecordsCheck()
     weights = member * evidence.weights
     if is_regressor:
@@ -89,13 +90,14 @@ def _check_leaves(leaves: Leaves, evidence: Evidence, member: Bools) -> RecordsC
         adds_up = np.abs(means - leaves.answers) <= leaves.rounding + 1e-9 * np.abs(means)
     else:
         adds_up = _are_shares(leaves, evidence, member)
-    if mixed.sum() < criteria.SERVED_MIN_LEAVES:
-        return RecordsCheck(nearly_balanced=bool(len(mixed) > 1 and adds_up.all()))
     # Predictions rounded to two decimals would match any large group's mean, and confirm nothing.
     scale = evidence.labels.std() if is_regressor else 1
     rounding = np.median(leaves.rounding[mixed] * np.sqrt(leaves.sizes[mixed]))
+    is_precise = bool(rounding < criteria.SERVED_MAX_ROUNDING * scale)
+    if mixed.sum() < criteria.SERVED_MIN_LEAVES:
+        return RecordsCheck(nearly_balanced=is_precise and bool(adds_up[mixed].all()))
     if adds_up[mixed].mean() >= criteria.SERVED_MIN_LEAF_SHARE:
-        return RecordsCheck(verified=bool(rounding < criteria.SERVED_MAX_ROUNDING * scale))
+        return RecordsCheck(verified=is_precise)
     step = label_step(np.asarray(evidence.labels, dtype=np.float64)) if is_regressor else 1.0
     fractions = leaves.answers if is_regressor else leaves.answers.max(axis=1)
     if step and _are_counts(fractions[mixed] / step, leaves.rounding[mixed] / step, len(member)):

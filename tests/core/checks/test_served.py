@@ -144,3 +144,17 @@ def test_a_wrong_column_shows_where_a_booster_stays_calibrated(rows, mistake, ca
     assert served(right).passed
     found = served(spoiled.MISTAKES.get(mistake, another_unit)(right))
     assert not found.passed and cause in found.detail
+
+
+def test_a_column_that_a_linear_model_never_received_is_not_put_down_to_class_weights():
+    table = people(3000).assign(c=lambda rows: rows.c + 20)
+    model = fit(make_pipeline(StandardScaler(), LogisticRegression()), table)
+    served = table.assign(p=model.predict_proba(table[FEATURES].assign(c=0))[:, 1])
+    assert not served_check(served, FEATURES).passed
+
+
+def test_a_stump_with_one_pure_leaf_does_not_excuse_wrong_labels():
+    table = TABLE.assign(y=(TABLE.a > 1) * (TABLE.index % 3 > 0) * 1)
+    stump, halved = DecisionTreeClassifier(max_depth=1), table.y * (table.index % 2)
+    assert check(stump, table, table).passed
+    assert not check(stump, table, table.assign(y=halved)).passed
