@@ -18,9 +18,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[all,xgboost-cpu,dev]'
 	touch $@
 
-# A third process uses the cores while the others wait for servers.
+# A third process uses the cores while the others wait for servers. Page faults are slow in a
+# virtual machine, so glibc is told to keep freed memory and to use large pages.
+test: export GLIBC_TUNABLES = glibc.malloc.hugetlb=1:glibc.malloc.trim_threshold=268435456:glibc.malloc.mmap_threshold=33554432
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 check: $(INSTALLED)
 	$(BIN)/ruff check .

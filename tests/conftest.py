@@ -16,6 +16,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+# The folders with the longest files start first, so that no process is left with one at the end.
+ORDER = ("e2e", "worker", "store", "cli", "tests", "core", "api", "readers")
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        folders = item.nodeid.split("::")[0].split("/")[:-1][:2]
+        return ORDER.index(folders[-1]) if folders and folders[-1] in ORDER else len(ORDER)
+
+    items.sort(key=place)
+
+
 def pytest_collection_finish():
     """Spares the garbage collector the millions of objects that importing every library makes."""
     gc.freeze()

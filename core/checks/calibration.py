@@ -95,16 +95,17 @@ def _wrong_form(
     A leaky model fits its members so well that a wrong column can leave the whole calibrated.
     `features` may hold only the first rows.
     """
-
-    def is_short(slope: float, error: float, z: float) -> bool:
-        return slope < 1 - max(z * error, criteria.MISFIT_MARGIN)
-
-    if is_short(*_slope(outputs, outputs, truths, weights), criteria.MISFIT_MIN_Z):
+    whole, error = _slope(outputs, outputs, truths, weights)
+    if whole < 1 - max(criteria.MISFIT_MIN_Z * error, criteria.MISFIT_MARGIN):
         return OVERCONFIDENT
+    # Training fits the members as a whole, so a sample of them has chance errors again.
+    unsampled = 1 - len(features) / len(outputs)
+    z = criteria.CALIBRATION_MAX_COLUMN_Z + criteria.MISFIT_MIN_Z * math.sqrt(unsampled)
     outputs, truths, weights = (each[: len(features)] for each in (outputs, truths, weights))
     bins = binned(features)
     for name, effect in main_effects(bins, outputs).items():
-        if is_short(*_slope(effect, outputs, truths, weights), criteria.CALIBRATION_MAX_COLUMN_Z):
+        slope, error = _slope(effect, outputs, truths, weights)
+        if slope < min(whole, 1) - max(z * error, criteria.MISFIT_MARGIN):
             return OVERSTATED.format(name=name)
     ignored = ignored_column(bins, outputs, truths)
     return None if ignored is None else IGNORED.format(name=ignored)

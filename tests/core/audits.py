@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
 from rowleak.core import audit
 
@@ -14,6 +15,11 @@ def people(rows=600, seed=0):
     table = pd.DataFrame(random.normal(size=(rows, 3)), columns=["a", "b", "c"])
     p = 1 / (1 + np.exp(-2 * table.a - table.b))
     return table.assign(p=p, y=(random.random(rows) < p) * 1, member=np.arange(rows) < rows // 2)
+
+
+def fitted_to_members(table):
+    """The table with a linear model's answers that add up with its members, as a pass needs."""
+    return table.assign(p=fit(LogisticRegression(), table).predict_proba(table[FEATURES])[:, 1])
 
 
 def memorised(table, rows):

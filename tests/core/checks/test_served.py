@@ -15,7 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from benchmarks import spoiled
+from benchmarks import correct, spoiled
+from rowleak.core.checks import calibration
 from tests.core.audits import FEATURES, fit, people, sort_errors
 from tests.data import data_file
 
@@ -147,10 +148,12 @@ def test_a_wrong_column_shows_where_a_booster_stays_calibrated(rows, mistake, ca
 
 
 def test_a_column_that_a_linear_model_never_received_is_not_put_down_to_class_weights():
-    table = people(3000).assign(c=lambda rows: rows.c + 20)
-    model = fit(make_pipeline(StandardScaler(), LogisticRegression()), table)
-    served = table.assign(p=model.predict_proba(table[FEATURES].assign(c=0))[:, 1])
-    assert not served_check(served, FEATURES).passed
+    table = pd.read_csv(data_file("tables/adult.csv")).sample(2000, random_state=1)
+    table = table.assign(target=pd.factorize(table.target, sort=True)[0]).reset_index(drop=True)
+    model = correct.fitted("", LogisticRegression, table[:1500], 0)
+    answers = correct.answers(model, table.assign(fnlwgt=0))
+    served = table.assign(p=answers.p_1, member=table.index < 1500).rename(columns={"target": "y"})
+    assert not served_check(served, list(table.columns.drop("target"))).passed
 
 
 def test_a_stump_with_one_pure_leaf_does_not_excuse_wrong_labels():
@@ -158,3 +161,10 @@ def test_a_stump_with_one_pure_leaf_does_not_excuse_wrong_labels():
     stump, halved = DecisionTreeClassifier(max_depth=1), table.y * (table.index % 2)
     assert check(stump, table, table).passed
     assert not check(stump, table, table.assign(y=halved)).passed
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sample_of_a_long_table_raises_no_alarm_on_a_weak_column(seed, monkeypatch):
+    monkeypatch.setattr(calibration, "MOST_ROWS_BY_COLUMN", 300)
+    table = people(3000, seed)
+    assert check(GradientBoostingClassifier(max_depth=1, learning_rate=0.5), table, table).passed

@@ -17,9 +17,9 @@ from rowleak.core.assessments.membership.risk import Reading, judge, main_source
 from rowleak.core.result import Check
 from rowleak.core.statistics.groups import BANDS
 from rowleak.core.thresholds import AUC, HIGH, MEDIUM, TPR
-from tests.core.audits import fit, memorised, people, run_all, sort_errors
+from tests.core.audits import fit, fitted_to_members, memorised, people, run_all, sort_errors
 
-TABLE = people(6000)
+TABLE = fitted_to_members(people(6000))
 LUCK = pd.Series(np.random.default_rng(1).random(len(TABLE)))
 
 

@@ -68,7 +68,9 @@ def test_a_forest_gives_away_its_members_values(forest, column, least):
 
 
 @pytest.mark.parametrize(("column", "least"), [("flag", 0.97), ("income", 0.7)])
-def test_a_booster_gives_away_its_members_values(column, least):
+def test_a_booster_gives_away_its_members_values(column, least, monkeypatch):
+    # The work is planned for this budget, and a busy machine must not stop it.
+    monkeypatch.setattr("rowleak.core.attacks.running.LEAST_SECONDS", 300)
     found = attack(fitted(LGBMClassifier(verbose=-1, n_jobs=1)), column, seconds=40)
     assert right(found, "file")[MEMBER].mean() >= least
 

@@ -14,7 +14,7 @@ from rowleak.core.models import adapt
 from rowleak.core.options import FrameOptions
 from rowleak.core.table.roles import read_columns
 from rowleak.errors import InputError
-from tests.core.audits import fit, people, run_all, sort_errors
+from tests.core.audits import fit, fitted_to_members, people, run_all, sort_errors
 
 SIDES = FrameOptions(label_column="y", member_column="member")
 PREDICTED = SIDES.model_copy(update={"prediction_columns": ["p"]})
@@ -161,7 +161,9 @@ def test_an_old_model_is_asked_about_a_new_hold_out(forests):
 
 
 def test_a_pass_says_that_it_was_judged_alone():
-    verdict = run_all(None, people(2000), prediction_columns=["p"]).result.verdict
+    verdict = run_all(
+        None, fitted_to_members(people(2000)), prediction_columns=["p"]
+    ).result.verdict
     assert verdict.risk == "none_found"
     assert "judged alone" in verdict.summary
 
