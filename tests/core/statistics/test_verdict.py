@@ -115,7 +115,8 @@ def test_thresholds_can_be_set():
 
 @pytest.mark.parametrize(("share", "risk"), [(0, "none_found"), (0.3, "high")])
 def test_nine_members_to_each_non_member(share, risk):
-    assert verdict(leaking(share, TABLE.assign(member=TABLE.index < 5400)))["risk"] == risk
+    table = fitted_to_members(TABLE.assign(member=TABLE.index < 5400))
+    assert verdict(leaking(share, table))["risk"] == risk
 
 
 @pytest.mark.parametrize("rows", [2, 8, 60, 150])
