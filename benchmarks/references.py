@@ -17,6 +17,7 @@ from sklearn.ensemble import GradientBoostingClassifier
 from sqlalchemy import func, select
 
 from rowleak import Client
+from rowleak.core.references.neighbours import tree_count
 from rowleak.store.tables import StoredReference
 from tests.harness import fabricate
 from tests.harness.processes import eventually
@@ -25,6 +26,7 @@ from tests.harness.stacks import running
 from tests.worker.endpoints.mock_server import MockServer
 
 CASES = ("workers", "deployed", "killed")
+ROWS = 20_000
 
 
 class Audit:
@@ -69,7 +71,8 @@ def kill_at(service: Service, project: str, count: int, job_id: str) -> None:
 
     def stored() -> int:
         with service.backend.database.read() as session:
-            return session.scalars(counting).one()
+            # The trees that define neighbours are stored first.
+            return session.scalars(counting).one() - tree_count(ROWS)
 
     eventually(lambda: stored() >= count, seconds=3600)
     for name in ("worker", "second"):
@@ -84,7 +87,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--trees", type=int, default=200)
     options = parser.parse_args()
-    table = fabricate.people(20_000, features=30, seed=options.seed)
+    table = fabricate.people(ROWS, features=30, seed=options.seed)
     booster = GradientBoostingClassifier(n_estimators=options.trees, random_state=options.seed)
     model = fabricate.fit(booster, table)
 

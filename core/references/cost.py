@@ -5,7 +5,7 @@ from math import ceil, inf
 from typing import Any
 
 from rowleak.core.models.refit import Shape, refit_seconds, tree_seconds
-from rowleak.core.references.neighbours import MOST_TRAINING_ROWS, columns_tried, tree_count
+from rowleak.core.references.neighbours import columns_tried, training_rows, tree_count
 
 # A row needs two references inside and two outside, for a mean and a variance of each.
 FEWEST_REFERENCES = 4
@@ -13,13 +13,12 @@ FEWEST_REFERENCES = 4
 USUAL_REFERENCES = 8
 MOST_REFERENCES = 32
 # Cheap models get more than the usual number of references, until they cost this much in all.
+# Work that costs no more than this is not stored either, as storing costs too.
 NEGLIGIBLE_SECONDS = 1.5
 # A table with few members, or few non-members, gets more too, until they cost this much.
 AFFORDABLE_SECONDS = 100
 # References times rows. Each takes 25 bytes, so this is 400 MB.
 MOST_SIGNALS = 16_000_000
-# References that together take less than this are trained again, as storing them costs too.
-WORTH_STORING_SECONDS = 2.0
 # A reference that is estimated to take this long is offered to other workers. Estimates tend to be
 # low, so it is only twice the time that handing one over takes.
 WORTH_SHARING_SECONDS, HANDOVER_SECONDS = 1.0, 0.5
@@ -53,11 +52,15 @@ def seconds(shape: Shape, each: float, count: int, untrained: int, workers: int)
     return fixed_seconds(shape) + count * reading + training
 
 
+def neighbour_tree_seconds(shape: Shape) -> float:
+    """The time to grow one of the trees that define neighbours."""
+    sample = replace(shape, members=training_rows(shape.rows))
+    return tree_seconds({"max_features": columns_tried(shape.columns)}, sample)
+
+
 def fixed_seconds(shape: Shape) -> float:
     """The time to find neighbours, and to learn and apply the score."""
-    sample = replace(shape, members=min(shape.rows * 5 // 8, MOST_TRAINING_ROWS))
-    settings = {"max_features": columns_tried(shape.columns)}
-    neighbours = tree_count(shape.rows) * tree_seconds(settings, sample)
+    neighbours = tree_count(shape.rows) * neighbour_tree_seconds(shape)
     return neighbours + 0.1 + min(shape.rows * 5e-5, 0.2) + shape.rows * 5e-6
 
 

@@ -4,6 +4,9 @@ If a model is unusually sure of a row and of all the rows around it, the cause i
 neighbour's membership, or chance, than the row's own.
 """
 
+import copy
+from typing import Self
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -12,8 +15,8 @@ from sklearn import config_context
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from rowleak.core.models.sklearn.even_forest import make_tree
-from rowleak.core.references.encoding import Singles
-from rowleak.core.runtime.arrays import Floats, Ints
+from rowleak.core.references.trainer import Trainer
+from rowleak.core.runtime.arrays import Bools, Floats, Ints
 
 Codes = NDArray[np.int32]
 
@@ -30,22 +33,34 @@ def columns_tried(columns: int) -> int:
     return int(np.clip(0.3 * columns, 1, 50))
 
 
-def grow_leaves(matrix: Singles, labels: Ints | Floats, seed: int) -> Codes:
-    """The leaf of every row in one randomised tree."""
-    rng = np.random.default_rng(seed)
-    rows = rng.permutation(len(labels))[: min(len(labels) * 5 // 8, MOST_TRAINING_ROWS)]
-    n_classes = 0 if labels.dtype.kind == "f" else int(labels.max()) + 1
-    tree = make_tree(
-        DecisionTreeClassifier if n_classes > 1 else DecisionTreeRegressor,
-        n_classes,
-        min_samples_leaf=3,
-        max_features=columns_tried(matrix.shape[1]),
-        max_depth=40,
-        random_state=seed,
-    )
-    with config_context(skip_parameter_validation=True):
-        tree.fit(matrix[rows], labels[rows], check_input=False)
-    return np.asarray(tree.apply(matrix, check_input=False), dtype=np.int32)
+class LeafGrower(Trainer):
+    """Answers with each row's leaf. It is a `Trainer` so that it is stored as references are."""
+
+    @classmethod
+    def of(cls, plain: Trainer) -> Self:
+        """A randomised tree on the same table."""
+        labels = plain.labels
+        n_classes = 0 if labels.dtype.kind == "f" else int(labels.max()) + 1
+        tree = make_tree(
+            DecisionTreeClassifier if n_classes > 1 else DecisionTreeRegressor,
+            n_classes,
+            min_samples_leaf=3,
+            max_features=columns_tried(plain.matrix.shape[1]),
+            max_depth=40,
+        )
+        return cls(tree, plain.matrix, labels, plain.kind, plain.classes)
+
+    def outputs(self, inside: Bools, seed: int) -> Floats:
+        """The leaf of every row, in one tree that is grown on the rows `inside`."""
+        tree = copy.copy(self.estimator).set_params(random_state=seed)
+        with config_context(skip_parameter_validation=True):
+            tree.fit(self.matrix[inside], self.labels[inside], check_input=False)
+        return np.asarray(tree.apply(self.matrix, check_input=False), dtype=np.float64)
+
+
+def training_rows(rows: int) -> int:
+    """How many rows each tree is grown on."""
+    return min(rows * 5 // 8, MOST_TRAINING_ROWS)
 
 
 class Neighbours:

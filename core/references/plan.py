@@ -38,7 +38,7 @@ def plan(recipe: Trainer, shape: Shape, budget: float, work: Work) -> tuple[list
 
 def look_up(tasks: Sequence[Task], work: Work) -> tuple[list[Task], Supply]:
     """Gives the tasks their keys, if they take long enough to be worth storing."""
-    if work.store and sum(task.seconds for task in tasks) > cost.WORTH_STORING_SECONDS:
+    if work.store and sum(task.seconds for task in tasks) > cost.NEGLIGIBLE_SECONDS:
         tasks = with_keys(tasks)
         if keys := [task.key for task in tasks if task.key]:
             return tasks, work.store.look_up(keys)

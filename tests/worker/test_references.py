@@ -11,6 +11,7 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 from sqlalchemy import select
 
+from rowleak.core.references.neighbours import tree_count
 from rowleak.schemas.jobs import JobRequest, RepairRequest
 from rowleak.store import jobs, lifecycle, references, removal, scores, slots, usage
 from rowleak.store.rows import utc_now
@@ -133,6 +134,23 @@ def test_a_short_audit_stores_and_shares_nothing(cluster):
     with cluster.helping() as taken:
         assert cluster.audit(**cluster.upload(cluster.backend, tree)).status == "succeeded"
     assert not taken and not cluster.stored()
+
+
+def test_the_trees_that_define_neighbours_are_stored_and_reused(cluster):
+    wide = fabricate.people(6000, features=170)
+    table = cluster.backend.store_file("dataset", io.BytesIO(wide.to_parquet()), name="wide")
+    model = pickle.dumps(fabricate.fit(DecisionTreeClassifier(max_depth=1), wide))
+    files = cluster.files | {
+        "dataset_id": table.id,
+        "model_id": cluster.backend.store_file("model", io.BytesIO(model), name="stump").id,
+    }
+    first = cluster.audit(**files)
+    stored = set(cluster.stored())
+    assert len(stored) >= tree_count(6000)
+    assert cluster.scores(cluster.audit(**files)) == cluster.scores(first)
+    assert set(cluster.stored()) == stored
+    removal.delete_artifact(cluster.backend.database, cluster.backend.blobs, "dataset", table.id)
+    assert not cluster.stored()
 
 
 def test_two_workers_give_the_scores_of_one(cluster, sandbox):

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -20,9 +19,9 @@ from rowleak.core.references.control import control
 from rowleak.core.references.cost import FEWEST_REFERENCES
 from rowleak.core.references.encoding import encode
 from rowleak.core.references.signals import Signals
-from rowleak.core.references.tasks import Supply
+from rowleak.core.references.tasks import Supply, Task
 from rowleak.core.references.trainer import Trainer, nested, quickest_recipe
-from rowleak.core.references.training import TRAINED, RefitError, Trained, train
+from rowleak.core.references.training import TRAINED, RefitError, Trained, read_each, train
 from rowleak.core.references.work import Work
 from rowleak.core.runtime.arrays import Floats, Ints
 from rowleak.core.runtime.deadline import OutOfTimeError
@@ -60,7 +59,7 @@ def _attack(evidence: Evidence, context: Context) -> Finding:
         raise _over_budget(own, plain, shape, context)
 
     work = Work(context, np.random.default_rng(context.seed), evidence.people, context.store)
-    signals = Signals(plain.labels, evidence.predictions.values, _leaves(plain, work))
+    signals = Signals(plain.labels, evidence.predictions.values, _leaves(plain, shape, work))
     trained, learner = None, None
     tasks, supply = plan.plan(own, shape, budget, work) if own else ([], Supply())
     if tasks:
@@ -126,10 +125,20 @@ def _scores(references: References, signals: Signals, work: Work) -> Floats:
     return scores
 
 
-def _leaves(plain: Trainer, work: Work) -> list[neighbours.Codes]:
-    seeds = work.seeds(neighbours.tree_count(len(plain.labels)))
-    grow = partial(neighbours.grow_leaves, plain.matrix, plain.labels)
-    return list(work.map_in_threads(grow, seeds, until=0.05))
+def _leaves(plain: Trainer, shape: Shape, work: Work) -> list[neighbours.Codes]:
+    grower, seconds = neighbours.LeafGrower.of(plain), cost.neighbour_tree_seconds(shape)
+    tasks = []
+    for seed in work.seeds(neighbours.tree_count(shape.rows)):
+        inside, order = np.zeros(shape.rows, bool), np.random.default_rng(seed).permutation
+        inside[order(shape.rows)[: neighbours.training_rows(shape.rows)]] = True
+        tasks.append(Task(grower, inside, seed, seconds))
+    tasks, _ = plan.look_up(tasks, work)
+    leaves = []
+    for codes in read_each(tasks, lambda _, outputs: outputs.astype(np.int32), work, until=0.05):
+        if isinstance(codes, str):
+            raise RefitError(codes)
+        leaves.append(codes)
+    return leaves
 
 
 def _plain_recipe(evidence: Evidence) -> Trainer:
