@@ -18,7 +18,7 @@ from rowleak.core.contents.leaves.description import Sum, Tree
 from rowleak.core.runtime.arrays import Floats, Ints
 
 # Rows times trees that a library may route in one call, which it answers in one array.
-MOST_ROUTES = 40_000_000
+MOST_ROUTES = 100_000_000
 
 # Maps raw scores of shape (n_rows, n_outputs) to gradients and Hessians of the same shape.
 Derivatives = Callable[[Floats], tuple[Floats, Floats]]
