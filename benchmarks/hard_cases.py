@@ -12,7 +12,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -21,11 +20,9 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.data import public_table
-from benchmarks.power import COLUMNS, ROOT, power_of
+from benchmarks.power import ROOT
 from benchmarks.speed.cases import booster, forest, numbers
 from benchmarks.tuned import MOST_ROWS, tuned
-from rowleak.core import audit
-from rowleak.core.repair import repair
 
 
 def split(table, fit):
@@ -61,34 +58,12 @@ CASES = {
 }
 
 
-def measure(name, model, table):
-    """The CPU seconds, and a description of what they bought."""
-    start = time.process_time()
-    if name.endswith("repair"):
-        done = repair(model, table, **COLUMNS, parallel_map=map, cores=lambda: 1).audit
-    else:
-        done = audit(model, table, **COLUMNS, parallel_map=map, cores=lambda: 1)
-    seconds = time.process_time() - start
-    found = [
-        "{} {:.3f} / {:.3f}".format(attack, *power_of(done.scores[attack]))
-        for attack in ("reference", "leaf")
-        if attack in done.scores
-    ]
-    found += [f"failed {check.name}" for check in done.result.checks or () if not check.passed]
-    return f"{seconds:.1f}", done.result.verdict.risk, ", ".join(found)
-
-
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--before", type=Path)
-    parser.add_argument("--saved", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.saved:
-        with threadpool_limits(1):
-            print(*measure(*joblib.load(options.saved)), "", sep=" | ", flush=True)
-        return
     names = [name for name in CASES if any(word in name for word in options.words or [""])]
     if not names:
         parser.error(f"the cases are: {'; '.join(CASES)}")
@@ -98,7 +73,12 @@ def main():
             joblib.dump((name, *CASES[name](options.seed)), saved.name)
             for code in filter(None, (options.before, ROOT)):
                 print(f"| {name}{' (before)' * (code != ROOT)} | ", end="", flush=True)
-                command = [sys.executable, "-P", __file__, "--saved", saved.name]
+                command = [
+                    sys.executable,
+                    "-P",
+                    ROOT / "benchmarks/hard_cases_measure.py",
+                    saved.name,
+                ]
                 subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(code)})
 
 
