@@ -10,8 +10,7 @@ LEAST_SOLVING_SECONDS = 10.0
 LEAST_TREES = 10
 # The largest order of the dense Cholesky factor, which takes 4 bytes times its square.
 LARGEST_SIDE = 10_000
-# The default share of the time buys half of this, and a second look all of it.
-MOST_ENTRIES = 24_000_000
+MOST_ENTRIES = 12_000_000
 # Rows times trees whose messages are kept for later sweeps, at about 40 bytes each.
 MOST_KEPT = 12_000_000
 
