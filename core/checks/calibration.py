@@ -68,8 +68,9 @@ def _of_classifier(
     # Any shift of the mean could be put down to other class weights. That is believed only if they
     # favour a rare class, and the model is clearly cautious on these rows, as ensembles are.
     favours_rare = by_class.max() > criteria.CALIBRATION_MIN_WEIGHT * by_class[sizes.argmax()]
-    is_cautious = _slope(probabilities, *weighted)[0] > criteria.CALIBRATION_CAUTIOUS_SLOPE
-    return None if favours_rare and is_cautious else BIASED
+    if favours_rare and _slope(probabilities, *weighted)[0] > criteria.CALIBRATION_CAUTIOUS_SLOPE:
+        return None
+    return BIASED
 
 
 def _of_regressor(
