@@ -232,6 +232,12 @@ EQUATIONS_MIN_FREEDOM = 2.5
 # Share of the predictions' spread by which a retrained model may differ and still reproduce them.
 # Chosen by hand.
 RETRAINED_MAX_DIFFERENCE = 0.003
+# Where training is random: a model's mean distance from retrained copies, over their mean distance
+# from each other. Set on the first set's tables, where it is about 1 with the right inputs.
+COPIES_MAX_DISTANCE_RATIO = 1.7
+# Share of the predictions' spread within which a model is like those copies, however close they
+# are to each other. Set on the same tables.
+COPIES_MIN_DISTANCE = 0.1
 # Share of a served tree's mixed leaves that must match the members, or be fractions. Set on
 # `benchmarks.held_out` with seed 0.
 SERVED_MIN_LEAF_SHARE = 0.75

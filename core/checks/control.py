@@ -9,14 +9,18 @@ import warnings
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_predict
 
 from rowleak.core import criteria
 from rowleak.core.attacks.interface import Finding
 from rowleak.core.checks import conclude
 from rowleak.core.references.control import Control
-from rowleak.core.references.encoding import encode
+from rowleak.core.references.encoding import Singles, encode
 from rowleak.core.result import Check
+from rowleak.core.runtime.arrays import Floats
 from rowleak.core.statistics import bounds
 from rowleak.core.statistics.performance import skill, skill_error
 from rowleak.core.statistics.truth import Truth
@@ -100,18 +104,32 @@ def _knows_non_members(evidence: Evidence, truth: Truth) -> bool:
 
     A random forest is distilled from the model. Its out-of-bag predictions show what the model does
     near each row. The remainder is specific to the row, and correlates with the row's label only if
-    the model was trained on it.
+    the model was trained on it. A forest imitates a sum of many columns badly, so a second one is
+    also given a linear imitation to start from.
     """
     rows = slice(MOST_ROWS_DISTILLED)
     outputs, labels = evidence.predictions.values[rows], evidence.labels[rows]
-    forest = RandomForestRegressor(40, max_features=0.5, oob_score=True, random_state=0)
-    with warnings.catch_warnings(action="ignore"):
-        out_of_bag = forest.fit(encode(evidence.features[rows]), outputs).oob_prediction_
     truths = labels if outputs.ndim == 1 else labels[:, None] == np.arange(outputs.shape[1])
-    own = (outputs - out_of_bag)[~truth.member[rows]].ravel()
-    label_residuals = (truths - out_of_bag)[~truth.member[rows]].ravel()
-    norms = np.sqrt((own @ own) * (label_residuals @ label_residuals))
-    return bool(own @ label_residuals > criteria.CONTROL_MAX_RESIDUAL_COSINE * norms)
+    features, outside = encode(evidence.features[rows]), ~truth.member[rows]
+
+    def remainder_follows_labels(inputs: Floats | Singles) -> bool:
+        forest = RandomForestRegressor(40, max_features=0.5, oob_score=True, random_state=0)
+        imitated = forest.fit(inputs, outputs).oob_prediction_
+        own, of_labels = ((each - imitated)[outside].ravel() for each in (outputs, truths))
+        norms = np.sqrt((own @ own) * (of_labels @ of_labels))
+        return bool(own @ of_labels > criteria.CONTROL_MAX_RESIDUAL_COSINE * norms)
+
+    with warnings.catch_warnings(action="ignore"):
+        return remainder_follows_labels(features) and remainder_follows_labels(
+            np.column_stack([features, _linear_imitation(features, outputs)])
+        )
+
+
+def _linear_imitation(features: Singles, outputs: Floats) -> Floats:
+    """Out-of-fold predictions of the outputs, which are linear in a classifier's log odds."""
+    if outputs.ndim == 1:
+        return np.asarray(cross_val_predict(Ridge(), features, outputs))
+    return np.asarray(softmax(cross_val_predict(Ridge(), features, np.log(outputs + 1e-6)), axis=1))
 
 
 def _predicts_worse(control: Control, evidence: Evidence, truth: Truth) -> bool:

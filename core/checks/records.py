@@ -15,7 +15,7 @@ from rowleak.core.attacks.stored_rows.rows import match
 from rowleak.core.attacks.sums.blocks import Block, affordable_blocks
 from rowleak.core.attacks.sums.fitting import residuals
 from rowleak.core.checks.balance_equations import Equations, Misfit
-from rowleak.core.checks.retraining import is_reproduced
+from rowleak.core.checks.retraining import is_reproduced, is_unlike_retrained
 from rowleak.core.contents.parts import Part
 from rowleak.core.runtime.arrays import Bools, Floats
 from rowleak.core.table.evidence import Evidence
@@ -45,12 +45,16 @@ OTHER_FORM = (
     "The members do not add up to the numbers in {name}. Give the rows that trained the model, "
     "with the same column order, units, scaling and labels."
 )
-OTHER_FIT = (
-    "The members and their labels do not add up to the numbers in {name}. Check that the label "
-    "column holds the labels used in training, and give as preprocessor the very scaler or encoder "
-    "that was used then. Give the very rows that trained the model, with the same column order, "
-    "units and scaling. If it was fitted with sample weights, an exposure or an offset, give the "
-    "very same in weight_column, exposure_column or offset_column, and otherwise leave those out."
+FIT_ADVICE = (
+    "Check that the label column holds the labels used in training, and give as preprocessor the "
+    "very scaler or encoder that was used then. Give the very rows that trained the model, with "
+    "the same column order, units and scaling. If it was fitted with sample weights, an exposure "
+    "or an offset, give the very same in weight_column, exposure_column or offset_column, and "
+    "otherwise leave those out."
+)
+OTHER_FIT = f"The members and their labels do not add up to the numbers in {{name}}. {FIT_ADVICE}"
+UNLIKE_RETRAINED = (
+    f"Training the model again on the members gives clearly other answers. {FIT_ADVICE}"
 )
 
 
@@ -78,8 +82,12 @@ class _PartCheck(RecordsCheck):
 
     # True where a step before the predictor, such as a scaler, was fitted on exactly the members.
     confirms_rows: bool = False
-    # For a predictor whose equations do not balance: the variance of row weights that would explain
-    # the gap with no class weights, and whether weights could be the cause.
+    # True for a predictor whose equations need not hold, as after stochastic gradient descent.
+    inexact: bool = False
+    # True for a predictor whose equations should hold and do not.
+    unbalanced: bool = False
+    # The variance of row weights that would explain that gap with no class weights, and whether
+    # weights could be the cause.
     variance: float = 0.0
     may_be_weighted: bool = False
 
@@ -90,7 +98,7 @@ def check_records(evidence: Evidence, member: Bools) -> RecordsCheck:
     fault = next((one.fault for one in results if one.fault), None)
     verified = not fault and any(one.verified for one in results)
     # Some recipes' equations hold only roughly, as with a hinge loss or shrinkage.
-    in_doubt = not (fault or verified) and any(one.variance for one in results)
+    in_doubt = not (fault or verified) and any(one.unbalanced for one in results)
     if in_doubt and is_reproduced(evidence, member):
         return RecordsCheck(verified=True)
     lacks_weights = False
@@ -98,6 +106,9 @@ def check_records(evidence: Evidence, member: Bools) -> RecordsCheck:
         lacks_weights = in_doubt and any(one.may_be_weighted for one in results)
         results = [one for one in results if not one.may_be_weighted]
     doubt = next((one.doubt for one in results if one.doubt), None)
+    untested = not (fault or verified or doubt) and any(one.inexact for one in results)
+    if untested and is_unlike_retrained(evidence, member):
+        doubt = UNLIKE_RETRAINED
     return RecordsCheck(verified, fault, doubt, lacks_weights)
 
 
@@ -139,6 +150,7 @@ def _check_part(part: Part, evidence: Evidence, member: Bools) -> Iterator[_Part
         enough = max(criteria.STORED_MIN_ROWS, (1 - criteria.STORED_MAX_MISSING_SHARE) * expected)
         yield _PartCheck(verified=part.predicts and not part.guessed and matched.found >= enough)
     if part.guessed or part.altered or part.share < 1:
+        yield _PartCheck(inexact=part.predicts and part.altered and part.repeatable)
         return
     if part.trained_on and members < (1 - criteria.STORED_MAX_MISSING_SHARE) * part.trained_on:
         more = MORE_ROWS.format(name=name, count=part.trained_on, members=members)
@@ -177,7 +189,9 @@ def _check_sums(part: Part, evidence: Evidence, member: Bools, name: str) -> _Pa
         criteria.WEIGHTS_MAX_VARIANCE, criteria.WEIGHTS_ALPHA
     )
     doubt = OTHER_FIT.format(name=name)
-    return _PartCheck(doubt=doubt, variance=plain.variance, may_be_weighted=weighted)
+    return _PartCheck(
+        doubt=doubt, unbalanced=True, variance=plain.variance, may_be_weighted=weighted
+    )
 
 
 def _misfits(blocks: Sequence[Block], evidence: Evidence, member: Bools) -> tuple[Misfit, Misfit]:

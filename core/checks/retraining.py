@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from itertools import combinations
 from typing import Any
 
 import cloudpickle
@@ -20,6 +21,9 @@ from rowleak.core.runtime.deadline import OutOfTimeError
 from rowleak.core.runtime.threads import one_thread
 from rowleak.core.table.evidence import Evidence
 from rowleak.errors import InputError, NotApplicableError
+
+MOST_COPIES = 6
+SHARE_OF_MEMBERS = 0.97
 
 
 class _Retrained(Wrapper):
@@ -74,13 +78,43 @@ def outputs_of(model: Model, real: Evidence) -> Floats:
 
 def is_reproduced(real: Evidence, member: Bools) -> bool:
     """Whether retraining the recipe on the members reproduces the model's predictions."""
-    answers = real.predictions.values
+    again = _retrained_answers(real, member, seed=0)
+    if again is None:
+        return False
+    return _distance(again, real) < criteria.RETRAINED_MAX_DIFFERENCE
+
+
+def is_unlike_retrained(real: Evidence, member: Bools) -> bool:
+    """Whether the model is much further from retrained copies than those are from each other.
+
+    This tests a model whose training is random, so that no copy can reproduce it. Each copy leaves
+    out a few members, which makes copies differ even where the seed changes nothing.
+    """
+    copies: list[Floats] = []
+    for seed in range(MOST_COPIES):
+        kept = np.random.default_rng(seed).random(len(member)) < SHARE_OF_MEMBERS
+        if (again := _retrained_answers(real, member & kept, seed)) is None:
+            return False
+        copies.append(again)
+        to_model = np.mean([_distance(each, real) for each in copies])
+        between = [_distance(one, real, other) for one, other in combinations(copies, 2)]
+        if to_model < max([criteria.COPIES_MIN_DISTANCE, *between]):
+            return False
+    return bool(to_model > criteria.COPIES_MAX_DISTANCE_RATIO * np.mean(between))
+
+
+def _retrained_answers(real: Evidence, inside: Bools, seed: int) -> Floats | None:
+    """A retrained copy's answers for every row, or None if no comparable copy can be trained."""
     known = (real.labels >= 0) | (real.predictions.kind == "values")
     try:
-        again = outputs_of(retrained(real, member & known, Context()), real)
+        again = outputs_of(retrained(real, inside & known, Context(seed=seed)), real)
     except (NotApplicableError, InputError):
-        return False
-    if again.shape != answers.shape:
-        return False
-    spread = np.linalg.norm(answers - answers.mean(axis=0))
-    return bool(np.linalg.norm(again - answers) < criteria.RETRAINED_MAX_DIFFERENCE * spread)
+        return None
+    return again if again.shape == real.predictions.values.shape else None
+
+
+def _distance(answers: Floats, real: Evidence, others: Floats | None = None) -> float:
+    """The distance to `others`, or else to the real model's answers, as a share of their spread."""
+    own = real.predictions.values
+    spread = np.linalg.norm(own - own.mean(axis=0)) + 1e-300
+    return float(np.linalg.norm(answers - (own if others is None else others)) / spread)

@@ -155,6 +155,9 @@ class Part:
     # True if the true members need not satisfy its equations: an earlier step added, dropped or
     # changed rows at training, or its optimiser did not converge.
     altered: bool = False
+    # True if training it again with its settings is quick, and gives a similar model. That is the
+    # test of the members where it is `altered`.
+    repeatable: bool = False
 
     @property
     def name(self) -> str:

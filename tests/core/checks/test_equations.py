@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
@@ -78,3 +78,26 @@ def test_a_recipe_whose_equations_hold_only_roughly_is_not_doubted():
     model = fit(LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.5), TABLE)
     assert fault(TABLE, model) is None
     assert fault(TABLE.assign(a=2 * TABLE.a + 1), model)
+
+
+@pytest.mark.parametrize(
+    "predictor",
+    [
+        SGDClassifier(alpha=0.01),
+        SGDClassifier("log_loss", alpha=0.01),
+        LogisticRegression(max_iter=2),
+    ],
+    ids=["hinge", "log loss", "not converged"],
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_model_without_exact_equations_is_compared_with_retrained_copies(predictor):
+    model = fit(make_pipeline(StandardScaler(), predictor.set_params(random_state=0)), TABLE)
+    assert fault(TABLE, model) is None
+    other_labels = TABLE.y ^ (np.random.default_rng(1).random(len(TABLE)) < 0.15)
+    assert "label column" in fault(TABLE.assign(y=other_labels), model)
+
+
+def test_a_model_from_partial_fit_is_not_expected_to_be_like_one_from_fit():
+    model = SGDClassifier("log_loss", alpha=0.01, random_state=0)
+    model.partial_fit(MEMBERS[FEATURES], MEMBERS.y, classes=[0, 1])
+    assert fault(TABLE, model) is None

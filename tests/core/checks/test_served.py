@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
+from sklearn.datasets import load_digits
 from sklearn.ensemble import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
@@ -17,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from benchmarks import correct, spoiled
 from rowleak.core.checks import calibration
-from tests.core.audits import FEATURES, fit, people, sort_errors
+from tests.core.audits import FEATURES, failed, fit, people, sort_errors
 from tests.data import data_file
 
 TABLE = people(3000).assign(y=lambda rows: rows.y * (rows.c > -0.5))
@@ -168,3 +169,9 @@ def test_a_sample_of_a_long_table_raises_no_alarm_on_a_weak_column(seed, monkeyp
     monkeypatch.setattr(calibration, "MOST_ROWS_BY_COLUMN", 300)
     table = people(3000, seed)
     assert check(GradientBoostingClassifier(max_depth=1, learning_rate=0.5), table, table).passed
+
+
+def test_a_booster_that_a_forest_imitates_badly_is_not_said_to_know_its_non_members():
+    rows = spoiled.drawn(load_digits(as_frame=True).frame.query("target < 5"), 800, seed=0)
+    model = correct.fitted("", correct.CLASSIFIERS["LightGBM, small"], rows[:400], seed=0)
+    assert not failed(correct.audited(model, rows, 400, "predictions", seed=0))

@@ -222,9 +222,12 @@ def _part(objective_of: Callable[[Site], Objective], site: Site) -> Part:
     fitted = site.fitted
     steps, most = getattr(fitted, "n_iter_", None), getattr(fitted, "max_iter", None)
     stopped_short = hasattr(fitted, "t_") or (steps is not None and np.max(steps) == most)
+    # `partial_fit` makes one pass for each call, whatever the settings say.
+    streamed = hasattr(fitted, "t_") and steps == 1 and most != 1
     return site.part(
         sums=partial(_stationarity, objective_of, site),
         altered=bool(stopped_short),
+        repeatable=not streamed,
         unread_numbers=int(np.count_nonzero(getattr(fitted, "coef_path_", 0))),
     )
 
