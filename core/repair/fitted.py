@@ -109,7 +109,10 @@ def _scaling(numbers: Floats, others_bounded: bool) -> str | None:
         for end in (numbers.min(), numbers.max())
     )
     by_one = _ends_at_one(numbers) and (long.any() or others_bounded or lone_whole_ends)
-    if by_one or (lone_whole_ends and long.any()):
+    # Raw data can have a few long values, such as the mean of three readings.
+    values = np.unique(numbers)
+    mostly_long = np.mean(np.abs(values - np.round(values, 3)) > EXACT * np.abs(values)) > 1 / 2
+    if by_one or (lone_whole_ends and mostly_long):
         return "scaled by its largest value"
     low, median, high = np.percentile(numbers, [25, 50, 75])
     if abs(median) < EXACT and abs(high - low - 1) < EXACT and long.any():

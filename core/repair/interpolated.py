@@ -2,7 +2,8 @@
 
 Each such row is made from two people, and each person goes into many, so they would spend μ many
 times. The trace is a row on the straight line between two of its neighbours, in one class far more
-often than in another. Columns that follow from each other put rows in line in every class.
+often than in another. Columns that follow from each other put rows in line in every class. Where
+rows are too crowded for lines to show, the made rows still have more decimals than the real ones.
 """
 
 from typing import Any
@@ -14,19 +15,23 @@ from sklearn.neighbors import NearestNeighbors
 from rowleak.core.repair.budget import FEWEST_PEOPLE
 from rowleak.core.repair.fitted import not_private
 from rowleak.core.repair.spelling import LEAST_CODE, as_floats, numbered
-from rowleak.core.runtime.arrays import Floats
+from rowleak.core.runtime.arrays import Bools, Floats
 
 # How many rows of each class are tested, and among how many neighbours the line's ends are sought.
 SAMPLE_ROWS, NEIGHBOURS = 1000, 16
 # At most this many columns and classes are read: those with the most values, or rows.
 MOST_COLUMNS, MOST_CLASSES = 24, 30
 # A row is on a line only if a row between the same ends would be so near it less often than this.
-# The first finds rows that were rounded, and the second a few exact ones where many are near lines.
-COINCIDENCES = 1e-2, 1e-4
+# The first finds rows that were rounded, and the last a few exact ones where many are near lines.
+COINCIDENCES = 1e-2, 1e-3, 1e-4
 # A class is refused if its rows are on lines this many times as often as another class's.
 EXCESS = 10
-# A column with so few values is a flag or a code, which SMOTENC does not interpolate.
+# A column with so few values may be a flag or a code, which SMOTENC does not interpolate.
 FEWEST_VALUES = 20
+# A class with this many values in a column shows how many decimals the column was recorded with.
+ROWS_TO_SHOW_DECIMALS = 100
+# The decimals are counted in a sample of this many rows.
+ROWS_FOR_DECIMALS = 50_000
 # The relative error of a number that has been through float32.
 FLOAT32 = 2.5e-7
 
@@ -38,11 +43,40 @@ def refuse_interpolated(features: pd.DataFrame, label: "pd.Series[Any]") -> None
         return
     numbers = numbers.where(numbers.abs() < LEAST_CODE)
     values = numbers.loc[:, numbers.notna().mean() > 1 / 2].nunique().nlargest(MOST_COLUMNS)
-    numbers = numbers[values.index[values > FEWEST_VALUES]]
-    fractional = numbers.loc[:, (numbers % 1 > 0).any()]
+    numbers = numbers[values.index[values > 1]]
     classes = pd.Series(numbered(label))
+    if _one_class_has_long_decimals(numbers, classes) or _one_class_is_on_lines(numbers, classes):
+        raise not_private(
+            "Many training rows of one class look as if they were made from two others, as by "
+            "SMOTE or ADASYN. The people they were made from would each count many times. Give "
+            "the rows as they were collected, and put the sampler in the model's pipeline or use "
+            "class weights: a repair then balances the classes by weight."
+        )
+
+
+def _one_class_has_long_decimals(numbers: pd.DataFrame, classes: "pd.Series[int]") -> bool:
+    """Whether many values of a column have at least two more decimals than a whole class has."""
+    sample = np.random.default_rng(0).permutation(len(numbers))[:ROWS_FOR_DECIMALS]
+    numbers, classes = numbers.iloc[sample], classes.iloc[sample]
+    # A sampler leaves the largest class alone, and fills the others up to its size at most.
+    sizes = classes.value_counts()
+    for label in sizes.index[sizes >= 0.8 * sizes.max()][:MOST_CLASSES]:
+        for _, column in numbers.items():
+            own = column[(classes == label).to_numpy()].dropna()
+            if len(own) < ROWS_TO_SHOW_DECIMALS or own.nunique() <= 2:
+                continue
+            step = _rounding(own.to_numpy()[:, None])[0] / 10
+            is_long = (column - step * (column / step).round()).abs() > FLOAT32 * column.abs()
+            if step > FLOAT32 * own.abs().max() and column[is_long].nunique() >= FEWEST_PEOPLE:
+                return True
+    return False
+
+
+def _one_class_is_on_lines(numbers: pd.DataFrame, classes: "pd.Series[int]") -> bool:
+    varied = numbers.loc[:, numbers.nunique() > FEWEST_VALUES]
+    fractional = varied.loc[:, (varied % 1 > 0).any()]
     # Whole numbers may be codes, which are off the line, so the test is also run without them.
-    for columns in {one.shape[1]: one for one in (numbers, fractional)}.values():
+    for columns in {one.shape[1]: one for one in (numbers, varied, fractional)}.values():
         if columns.shape[1] < 2:
             continue
         groups = [rows.dropna().drop_duplicates() for _, rows in columns.groupby(classes)]
@@ -50,19 +84,19 @@ def refuse_interpolated(features: pd.DataFrame, label: "pd.Series[Any]") -> None
         if len(groups) < 2:
             continue
         chances = [_chances_of_lines(one.to_numpy()) for one in groups]
-        if any(_one_class_stands_out(chances, level) for level in COINCIDENCES):
-            raise not_private(
-                "Many training rows of one class lie on the straight line between two others, as "
-                "after SMOTE or ADASYN. The people they were made from would each count many "
-                "times. Give the rows as they were collected, and put the sampler in the model's "
-                "pipeline or use class weights: a repair then balances the classes by weight."
-            )
+        # A sampler does not fill a class far beyond the size of the next largest.
+        fillable = np.array([len(one) <= 2 * len(groups[-2]) for one in groups])
+        if any(np.any(fillable & _stand_out(chances, level)) for level in COINCIDENCES):
+            return True
+    return False
 
 
-def _one_class_stands_out(chances: list[Floats], level: float) -> bool:
+def _stand_out(chances: list[Floats], level: float) -> Bools:
+    """For each class, whether it has far more rows on lines than another."""
     found, tested = np.transpose([(np.sum(one < level), len(one)) for one in chances])
-    usual = min((found + 1) / tested)
-    return bool(np.any((found >= FEWEST_PEOPLE) & (found / tested > EXCESS * usual)))
+    # A crowded class shows no lines at all, so it understates how many arise by chance.
+    usual = max(min((found + 1) / tested), 2 * level)
+    return np.asarray((found >= FEWEST_PEOPLE) & (found / tested > EXCESS * usual))
 
 
 def _chances_of_lines(rows: Floats) -> Floats:
@@ -80,12 +114,20 @@ def _chances_of_lines(rows: Floats) -> Floats:
     for first in range(NEIGHBOURS - 1):
         start = offsets[:, [first]]
         line = offsets[:, first + 1 :] - start
-        along = -np.sum(start * line, axis=2) / np.sum(line**2, axis=2)
-        on_line = (np.abs(start + along[..., None] * line) <= 1).all(axis=2)
+        # Each column allows a stretch of the line: where the row is less than one unit from it.
+        with np.errstate(all="ignore"):
+            ends = (-start - 0.999) / line, (-start + 0.999) / line
+        low = np.minimum(*ends).max(axis=2).clip(min=0)
+        high = np.maximum(*ends).min(axis=2).clip(max=1)
+        row, second = np.nonzero(low < high)
+        along, line = (low[row, second] + high[row, second])[:, None] / 2, line[row, second]
+        # In how many places a cell could have been between the ends. A coarse column has no room
+        # there, so it is also judged by how few of the neighbours' cells are near the line.
+        as_near = np.sum(np.abs(offsets[row] - (start[row] + (along * line)[:, None])) < 1, axis=1)
+        by_neighbours = (NEIGHBOURS + 1) / (as_near + 1)
+        room = np.maximum(np.abs(line) * np.minimum(along, 1 - along), by_neighbours)
         # One column only fixes the place on the line. Each of the others could have missed it.
-        room = np.maximum(np.abs(line) * np.minimum(along, 1 - along)[..., None], 1)
-        chance = room.max(axis=2) / room.prod(axis=2)
-        least = np.minimum(least, np.where(on_line, chance, 1).min(axis=1))
+        np.minimum.at(least, row, room.max(axis=1) / room.prod(axis=1))
     return least
 
 

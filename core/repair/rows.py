@@ -42,6 +42,8 @@ class TrainingRows:
     named: Bools | None = None
     # The columns that are 0 for some people and not for others, judged by the whole table.
     flags: Sequence[str] = ()
+    # The columns that the user vouches for.
+    collected: Collection[str] = ()
 
     def take(self, at: Ints) -> Self:
         """The rows at these positions."""
@@ -91,7 +93,7 @@ def training_rows(
         refuse_unnamed_people(table[rows], others, cells, None if people is None else people[rows])
     unnamed = rows if named is None else rows & ~named
     refuse_keys(table[inputs][unnamed], columns.label[unnamed], collected)
-    everyone = TrainingRows(table[inputs], columns.label, people, named, lone)
+    everyone = TrainingRows(table[inputs], columns.label, people, named, lone, collected)
     return everyone.take(np.flatnonzero(rows))
 
 

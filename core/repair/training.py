@@ -10,6 +10,7 @@ from rowleak.core.repair.boosting import PrivateModel, train
 from rowleak.core.repair.budget import Budget
 from rowleak.core.repair.copies import without_copies
 from rowleak.core.repair.dummies import refuse_rare_flags
+from rowleak.core.repair.near_copies import refuse_near_copies
 from rowleak.core.repair.rows import TrainingRows
 
 
@@ -29,6 +30,7 @@ def train_privately(
     `boosting.train`.
     """
     kept = without_copies(rows, classifies=classifies)
+    refuse_near_copies(kept, classifies=classifies)
     refuse_rare_flags(kept.features[list(kept.flags)], kept.people)
     budget = Budget(mu, kept.people, sampler or noise.secure, generator())
     model = train(kept.features, kept.label, budget, generator(), classifies=classifies, **settings)

@@ -74,3 +74,19 @@ def test_a_repair_refuses_the_samplers_rows_and_takes_them_as_collected():
     assert refusal.value.code == "cannot_be_private"
     record = rowleak.repair(model, table[:1000], table[1000:], **options).repair
     assert record.class_weights
+
+
+def test_small_whole_numbers_show_it_together():
+    rng = np.random.default_rng(0)
+    answers = pd.DataFrame(rng.integers(1, 8, (1000, 15))).add_prefix("question_")
+    label = pd.Series(rng.random(1000) < 0.2)
+    assert refuse_interpolated(answers, label) is None
+    with pytest.raises(InputError, match="SMOTE"):
+        refuse_interpolated(*SMOTE(random_state=0).fit_resample(answers, label))
+
+
+def test_decimals_show_it_where_the_rows_are_too_crowded_for_lines():
+    features, label = patients()
+    assert refuse_interpolated(features[["age", "bmi"]], label) is None
+    with pytest.raises(InputError, match="SMOTE"):
+        refuse_interpolated(*SMOTE(random_state=0).fit_resample(features[["age", "bmi"]], label))

@@ -291,6 +291,7 @@ def test_a_rare_flag_is_refused_and_common_ones_are_not(holders):
     [
         MinMaxScaler(),
         MinMaxScaler((-1, 1)),
+        MinMaxScaler((0, 100)),
         MaxAbsScaler(),
         StandardScaler(),
         StandardScaler(with_std=False),
@@ -326,6 +327,13 @@ def test_shares_and_scores_as_collected_are_not():
     table["score"] = rng.normal(size=ROWS)
     table["hours"] = np.where(rng.random(ROWS) < 0.5, 40, rng.integers(40, 120, ROWS) / 2)
     assert RepairedModel(replacement(table)).legend.columns == list(table.drop(columns="y"))
+
+
+def test_nor_is_a_measurement_with_whole_ends_and_a_few_long_values():
+    table = numbers(5)
+    alcohol = np.random.default_rng(0).uniform(8.5, 13.5, len(table)).round(1)
+    alcohol[:4] = 8, 14, 31 / 3, 34 / 3
+    assert "alcohol" in replacement(table.assign(alcohol=alcohol))
 
 
 def test_codes_that_pandas_rounded_are_refused():

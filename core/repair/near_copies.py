@@ -1,0 +1,89 @@
+"""Refuse a table in which rows that count as different people seem to be one person's.
+
+After a join, a person's own columns repeat while the joined ones differ. So they do in copies that
+were later given a fold or a random number. Such rows share far more with each other than with any
+other row, whichever columns those are.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from rowleak.core.repair.rows import TrainingRows
+from rowleak.core.repair.spelling import numbered
+from rowleak.core.runtime.arrays import Floats, Ints
+from rowleak.core.runtime.names import listing
+from rowleak.errors import InputError
+
+# Two rows' likeness is the information in the values that they share, in nats. A row has near
+# copies if its likeness to a few rows is this much higher than to all the others.
+LEAST_GAP = 8
+# The share of the rows, or of the smallest class, that must have near copies. It is at most 4% in
+# 15 public tables, and at least 12% once they are joined or copied.
+LEAST_SHARE = 0.1
+LEAST_FOUND = 5
+# A larger set of alike rows is a group, such as a branch's customers, and not one person.
+MOST_NEAR_COPIES = 200
+# The gap must also exceed the spread of this many of the next most alike rows.
+NEXT_ROWS = 10
+# Each sampled row is compared with every cell, so a large table gets a smaller sample.
+MOST_SAMPLED, FEWEST_SAMPLED, MOST_COMPARISONS = 200, 40, 1e8
+
+
+def refuse_near_copies(rows: TrainingRows, *, classifies: bool) -> None:
+    """Raise if many rows have near copies. Columns that the user vouches for are not compared."""
+    names = [name for name in rows.features if name not in rows.collected]
+    labels = numbered(rows.label)
+    cells = np.array([*(numbered(rows.features[name]) for name in names), labels], np.int32)
+    people = np.arange(len(labels)) if rows.people is None else rows.people
+    # A blank is numbered 0. Cells often go missing together, so blanks count for nothing.
+    information = [np.log(len(one) / np.bincount(one)[one]) * (one > 0) for one in cells]
+    by_row = np.array(information, np.float32).T
+    size = int(np.clip(MOST_COMPARISONS / cells.size, FEWEST_SAMPLED, MOST_SAMPLED))
+    for among in _populations(labels, classifies):
+        sample = np.random.default_rng(0).permutation(among)[:size]
+        most = min(MOST_NEAR_COPIES, len(among) // 4, len(labels) // 10)
+        shared = []
+        for row in sample:
+            same = cells == cells[:, [row]]
+            likeness = np.where(people == people[row], 0, by_row[row] @ same)
+            if _has_a_gap(likeness, most):
+                shared.append(same[:-1, likeness.argmax()] & (by_row[row, :-1] > 0))
+        if len(shared) >= max(LEAST_FOUND, LEAST_SHARE * len(sample)):
+            usual = np.mean(shared, axis=0)
+            telling = pd.Series(usual * by_row[sample, :-1].mean(axis=0), names)
+            raise _refusal(list(telling[usual >= usual.max() / 2].nlargest(8).index), rows)
+
+
+def _populations(labels: Ints, classifies: bool) -> Iterator[Ints]:
+    """All the rows, and then the smallest class, which is the one that gets copied."""
+    yield np.arange(len(labels))
+    sizes = np.bincount(labels)
+    large_enough = np.flatnonzero(sizes >= 2 * LEAST_FOUND)
+    if classifies and len(large_enough) > 1:
+        yield np.flatnonzero(labels == large_enough[sizes[large_enough].argmin()])
+
+
+def _has_a_gap(likeness: Floats, most: int) -> bool:
+    """Whether up to `most` rows are far more alike than the rest."""
+    count = most + NEXT_ROWS + 1
+    if not most or count >= len(likeness):
+        return False
+    top = -np.sort(np.partition(-likeness, count)[:count])
+    gaps, spreads = top[:most] - top[1 : most + 1], top[1 : most + 1] - top[NEXT_ROWS + 1 :]
+    return bool(np.any(gaps - spreads > LEAST_GAP))
+
+
+def _refusal(shared: list[str], rows: TrainingRows) -> InputError:
+    advice = (
+        "Name in person_column a column that says whose each row is"
+        if rows.named is None
+        else "If person_column was numbered after that, name one that was there before, or none"
+    )
+    return InputError(
+        f"Many training rows that would count as different people have the same {listing(shared)} "
+        f"as a few others, as after a join or after rows were copied. {advice}. If those columns "
+        "describe a place or a group and not a person, name them in collected_columns.",
+        code="cannot_be_private",
+    )
