@@ -238,8 +238,8 @@ COPIES_MAX_DISTANCE_RATIO = 1.7
 # Share of the predictions' spread within which a model is like those copies, however close they
 # are to each other. Set on the same tables.
 COPIES_MIN_DISTANCE = 0.1
-# Share of a served tree's mixed leaves that must match the members, or be fractions. Set on
-# `benchmarks.held_out` with seed 0.
+# Share of mixed leaves that must match the members, or be fractions, for answers to be taken as one
+# tree's. Set on `benchmarks.held_out` with seed 0.
 SERVED_MIN_LEAF_SHARE = 0.75
 # Rounding error times the root of a leaf's size, in standard deviations of the label (or in
 # probability), above which a match confirms nothing. Chosen by hand.

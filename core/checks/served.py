@@ -97,6 +97,9 @@ def _check_leaves(leaves: Leaves, evidence: Evidence, member: Bools) -> RecordsC
     if mixed.sum() < criteria.SERVED_MIN_LEAVES:
         return RecordsCheck(nearly_balanced=is_precise and bool(adds_up[mixed].all()))
     if adds_up[mixed].mean() >= criteria.SERVED_MIN_LEAF_SHARE:
+        # No other model adds up so often, and one tree adds up in every leaf.
+        if is_precise and not adds_up[mixed].all():
+            return RecordsCheck(doubt=OTHER_ROWS.format(model="one tree"))
         return RecordsCheck(verified=is_precise)
     step = label_step(np.asarray(evidence.labels, dtype=np.float64)) if is_regressor else 1.0
     fractions = leaves.answers if is_regressor else leaves.answers.max(axis=1)

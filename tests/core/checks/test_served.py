@@ -80,6 +80,15 @@ def test_they_contradict_a_mistake(model, trained, given, cause):
     assert not found.passed and cause in found.detail
 
 
+def test_a_mistake_that_moves_rows_between_two_leaves_is_enough():
+    nodes = fit(tree(), TABLE).tree_
+    last = np.flatnonzero(nodes.feature >= 0)[-1]
+    name, threshold = FEATURES[nodes.feature[last]], nodes.threshold[last]
+    near = (TABLE[name] - threshold).abs() < 0.05
+    found = check(tree(), given=TABLE.assign(**{name: TABLE[name].mask(near, threshold - 0.01)}))
+    assert not found.passed and "do not add up" in found.detail
+
+
 @pytest.mark.parametrize("model", [tree(), DecisionTreeRegressor(max_depth=3)], ids=str)
 def test_a_tree_tells_another_split(model):
     table = TABLE if hasattr(model, "predict_proba") else TABLE.assign(y=(100 * TABLE.p).round(2))
