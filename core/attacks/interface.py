@@ -60,6 +60,8 @@ class Context(Resources):
 
     # The findings of the attacks that ran before this one, by name.
     earlier: Mapping[str, Finding] = field(default_factory=dict)
+    # Log likelihood ratios of membership from earlier releases, which `leaf` takes as its prior.
+    from_releases: Floats | float = 0.0
     # Where references are kept between audits. Only a service has such a place.
     store: ReferenceStore | None = None
 

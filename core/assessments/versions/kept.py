@@ -19,6 +19,7 @@ from rowleak.core.assessments.verdict import RANK
 from rowleak.core.assessments.versions import scoring
 from rowleak.core.assessments.versions.matching import Match
 from rowleak.core.assessments.versions.scoring import Scored
+from rowleak.core.assessments.versions.solving import LEAF, solved_together
 from rowleak.core.attacks.error_sort import row_errors
 from rowleak.core.registry import ATTACKS, Access
 from rowleak.core.result import Cohort, RankingFigures
@@ -210,7 +211,7 @@ class Stayers:
             judgement=judgement,
             versions=len(versions),
             doubts=[each.doubt for each in versions if each.doubt],
-            chart=self._chart(scored, attack, truth),
+            chart=self._chart(scored, attack, truth, whole.figures),
         )
 
     def _judge(
@@ -224,6 +225,10 @@ class Stayers:
             self._baselines[key] = Baseline(evidence, truth, alike, seed, fit_outside=fit)
         attacks = [name for name in ATTACKS if any(name in each.scores for each in versions)]
         sums = {attack: self._sum(versions, attack, truth) for attack in attacks}
+        distinct = self._distinct(versions, truth)
+        # The audited version is the last, and comes first only if it is published.
+        if distinct[0] is versions[-1] and (solved := solved_together(distinct, case)) is not None:
+            sums[LEAF] = solved
         groups, baseline = self._groups(truth), self._baselines[key]
         evaluation = Evaluation(sums, truth, groups, baseline, case.thresholds, tests=tests)
         judgement = evaluation.judgement(attacks)
@@ -231,7 +236,14 @@ class Stayers:
         return judgement, evaluation
 
     def _sum(self, versions: Sequence[Scored], attack: str, truth: Truth) -> Floats:
-        """The versions' evidence added up, in the order of the evidence. A repeat counts once."""
+        """The versions' evidence added up, in the order of the evidence."""
+        distinct, rows = self._distinct(versions, truth), self._case.given.rows[truth.counted]
+        total = np.zeros(len(truth.member))
+        total[truth.counted] = scoring.evidence_of(distinct, attack, rows).sum(axis=0)
+        return total
+
+    def _distinct(self, versions: Sequence[Scored], truth: Truth) -> list[Scored]:
+        """Each version once, the published before the served, and otherwise the newest first."""
         rows = self._case.given.rows[truth.counted]
         distinct: list[Scored] = []
         newest_first = versions[::-1]
@@ -243,9 +255,7 @@ class Stayers:
             )
             if not any(repeats):
                 distinct.append(version)
-        total = np.zeros(len(truth.member))
-        total[truth.counted] = scoring.evidence_of(distinct, attack, rows).sum(axis=0)
-        return total
+        return distinct
 
     def _groups(self, truth: Truth) -> list[Group]:
         columns, given = self._case.columns, self._case.given
@@ -255,10 +265,17 @@ class Stayers:
         groupings = (split(each.take(given.rows), truth, is_label=label) for each, label in by)
         return [group for grouping in groupings for group in grouping.groups]
 
-    def _chart(self, versions: Sequence[Scored], attack: str, truth: Truth) -> list[dict[str, Any]]:
+    def _chart(
+        self, versions: Sequence[Scored], attack: str, truth: Truth, of_all: Mapping[str, Any]
+    ) -> list[dict[str, Any]]:
+        """`of_all` has the figures of all the versions together, which may be more than a sum's."""
+
         def rates(some: Sequence[Scored]) -> dict[str, float]:
             figures = Figures(truth.curve(self._sum(some, attack, truth)))
-            return {metric: estimate.value for metric, estimate in figures.estimates.items()}
+            return {
+                metric: of_all[metric] if len(some) == len(versions) else estimate.value
+                for metric, estimate in figures.estimates.items()
+            }
 
         return [
             {"name": each.name, "access": each.access}

@@ -32,6 +32,7 @@ def leaf(evidence: Evidence, context: Context) -> Finding:
     base = logit(np.clip(evidence.member_count / max((~unseen).sum(), 1), 1e-7, 1 - 1e-7))
     if evidence.alternatives:
         base = logit(evidence.alternatives.chances)
+    base = base + context.from_releases
     prior = np.where(unseen, RULED_OUT, base)
     budget = LeafBudget.of(rows=rows, seconds=context.budget_seconds, models=len(models))
     findings: list[Finding] = []

@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from rowleak.api.report.page import render_report
 from rowleak.core.assessments.history import History, Release
+from rowleak.core.assessments.versions import kept
 from rowleak.core.assessments.versions.matching import MISSING, Matcher
 from rowleak.core.models import adapt
 from rowleak.core.options import FrameOptions
@@ -194,3 +195,25 @@ def test_copies_of_a_row_are_counted():
     found = match(now, pd.concat([now[::-1], now[1:2]]))
     assert found.trained.tolist() == [False, True, True, True]
     assert len(found.removed) == 1
+
+
+def test_published_trees_show_more_when_solved_together_than_when_added_up(monkeypatch):
+    table, attacks = people(2000).drop(columns="p"), ["error_sort", "leaf"]
+    *old, new = (
+        fit(RandomForestClassifier(10, max_depth=3, random_state=seed), table) for seed in range(8)
+    )
+    releases = [
+        release(f"v{n}", table, run_all(model, table, attacks=attacks), model, SIDES, "file")
+        for n, model in enumerate(old)
+    ]
+
+    def together():
+        done = run_all(new, table, attacks=attacks, history=History(releases))
+        assert (
+            done.charts["versions"][-1]["together"]["auc"] == done.result.versions_together.kept.auc
+        )
+        return done.result.versions_together.kept.auc
+
+    solved = together()
+    monkeypatch.setattr(kept, "solved_together", lambda *_: None)
+    assert solved > together() > 0.55
