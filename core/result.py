@@ -398,7 +398,8 @@ class Guarantee(Record):
             f"mistakes (μ = {self.mu:g}; ε = {self.epsilon:g} at δ = {self.delta:g}). This holds "
             "if the rows are as collected, with none made from others as by SMOTE, and the list of "
             "columns was not chosen by looking at them. Each distinct row counts as a person, "
-            "unless a column says whose it is."
+            "so someone with several rows has this protection only if their id was given in "
+            "person_column or id_column."
         )
 
 

@@ -16,6 +16,7 @@ from rowleak.core.repair.budget import FEWEST_PEOPLE
 from rowleak.core.repair.fitted import not_private
 from rowleak.core.repair.spelling import LEAST_CODE, as_floats, numbered
 from rowleak.core.runtime.arrays import Bools, Floats
+from rowleak.core.runtime.names import listing
 
 # How many rows of each class are tested, and among how many neighbours the line's ends are sought.
 SAMPLE_ROWS, NEIGHBOURS = 1000, 16
@@ -45,34 +46,39 @@ def refuse_interpolated(features: pd.DataFrame, label: "pd.Series[Any]") -> None
     values = numbers.loc[:, numbers.notna().mean() > 1 / 2].nunique().nlargest(MOST_COLUMNS)
     numbers = numbers[values.index[values > 1]]
     classes = pd.Series(numbered(label))
-    if _one_class_has_long_decimals(numbers, classes) or _one_class_is_on_lines(numbers, classes):
+    if names := _with_long_decimals(numbers, classes) or _on_lines(numbers, classes):
         raise not_private(
             "Many training rows of one class look as if they were made from two others, as by "
-            "SMOTE or ADASYN. The people they were made from would each count many times. Give "
-            "the rows as they were collected, and put the sampler in the model's pipeline or use "
-            "class weights: a repair then balances the classes by weight."
+            f"SMOTE or ADASYN, in {listing(names)}. The people they were made from would each "
+            "count many times. Give the rows as they were collected, and put the sampler in the "
+            "model's pipeline or use class weights: a repair then balances the classes by weight."
         )
 
 
-def _one_class_has_long_decimals(numbers: pd.DataFrame, classes: "pd.Series[int]") -> bool:
-    """Whether many values of a column have at least two more decimals than a whole class has."""
+def _with_long_decimals(numbers: pd.DataFrame, classes: "pd.Series[int]") -> list[str]:
+    """A column in which many values have at least two more decimals than a whole class has."""
     sample = np.random.default_rng(0).permutation(len(numbers))[:ROWS_FOR_DECIMALS]
     numbers, classes = numbers.iloc[sample], classes.iloc[sample]
     # A sampler leaves the largest class alone, and fills the others up to its size at most.
     sizes = classes.value_counts()
     for label in sizes.index[sizes >= 0.8 * sizes.max()][:MOST_CLASSES]:
-        for _, column in numbers.items():
+        for name, column in numbers.items():
             own = column[(classes == label).to_numpy()].dropna()
             if len(own) < ROWS_TO_SHOW_DECIMALS or own.nunique() <= 2:
                 continue
             step = _rounding(own.to_numpy()[:, None])[0] / 10
             is_long = (column - step * (column / step).round()).abs() > FLOAT32 * column.abs()
-            if step > FLOAT32 * own.abs().max() and column[is_long].nunique() >= FEWEST_PEOPLE:
-                return True
-    return False
+            long = column[is_long].nunique()
+            # A few long values, such as means of readings, may miss one class by chance.
+            expected = long * len(own) / max(column.count() - len(own), 1)
+            is_short = FLOAT32 < step / own.abs().max() < 1
+            if is_short and min(long, expected) >= FEWEST_PEOPLE:
+                return [str(name)]
+    return []
 
 
-def _one_class_is_on_lines(numbers: pd.DataFrame, classes: "pd.Series[int]") -> bool:
+def _on_lines(numbers: pd.DataFrame, classes: "pd.Series[int]") -> list[str]:
+    """The columns in which one class has far more rows on lines than another, if there are any."""
     varied = numbers.loc[:, numbers.nunique() > FEWEST_VALUES]
     fractional = varied.loc[:, (varied % 1 > 0).any()]
     # Whole numbers may be codes, which are off the line, so the test is also run without them.
@@ -87,8 +93,8 @@ def _one_class_is_on_lines(numbers: pd.DataFrame, classes: "pd.Series[int]") -> 
         # A sampler does not fill a class far beyond the size of the next largest.
         fillable = np.array([len(one) <= 2 * len(groups[-2]) for one in groups])
         if any(np.any(fillable & _stand_out(chances, level)) for level in COINCIDENCES):
-            return True
-    return False
+            return list(map(str, columns))
+    return []
 
 
 def _stand_out(chances: list[Floats], level: float) -> Bools:
@@ -104,6 +110,9 @@ def _chances_of_lines(rows: Floats) -> Floats:
 
     It is 1 for a row that is on no such line.
     """
+    # A column that is constant in this class, or repeats another, fits any line.
+    varied = {column.tobytes(): column for column in rows.T if np.ptp(column)}
+    rows = np.column_stack(list(varied.values()))
     sample = rows[np.random.default_rng(0).permutation(len(rows))[:SAMPLE_ROWS]]
     search = NearestNeighbors(n_neighbors=NEIGHBOURS + 1, algorithm="brute")
     centre = np.median(sample, axis=0)

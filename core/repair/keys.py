@@ -7,13 +7,14 @@ time, that person would spend μ more than once.
 
 import re
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rowleak.core.repair.fitted import not_private
-from rowleak.core.repair.spelling import combinations, numbered
+from rowleak.core.repair.spelling import TEXT, combinations, information, kinds, numbered
 from rowleak.core.runtime.arrays import Ints
 from rowleak.core.runtime.names import listing
 from rowleak.core.table.columns import comparable
@@ -27,6 +28,9 @@ WHOSE_ROW = re.compile(
     r"(user|cust|customer|client|patient|person|employee|member|student|subject|participant"
     r"|respondent)(id|uuid|no|number|key)"
 )
+# A column of another name is taken for people's ids if it has a value for every so many rows, and
+# the rows with one value nearly all agree in inputs that are worth so many nats.
+MOST_ROWS_FOR_EACH_ID, NEARLY_ALL, LEAST_IN_COMMON = 10, 0.9, 4
 
 
 def refuse_respelt_ids(ids: "pd.Series[Any]") -> None:
@@ -47,26 +51,46 @@ def refuse_respelt_ids(ids: "pd.Series[Any]") -> None:
 
 
 def refuse_unnamed_people(
-    members: pd.DataFrame, others: list[str], cells: list[str], people: Ints | None
+    members: pd.DataFrame, others: list[str], cells: list[str], people: Ints | None, named: bool
 ) -> None:
     """Raise if one of the `others` columns says that rows which count apart are one person's.
 
-    `cells` names the inputs and the label, which tell rows apart where there are no `people`.
+    `cells` names the inputs and the label, which tell rows apart where there are no `people`. If
+    the people were `named` by the user, only a column's name can contradict that.
     """
+    codes = cache(lambda: [numbered(members[one]) for one in cells])
     for name in others:
-        if not WHOSE_ROW.fullmatch(normalised_name(name)):
+        by_name = WHOSE_ROW.fullmatch(normalised_name(name))
+        # An input's repeats are left to the test for near copies.
+        if not (by_name or (not named and name not in cells and _holds_ids(members[name]))):
             continue
         if people is None:
-            people = combinations([numbered(members[one]) for one in cells], len(members))
+            people = combinations(codes(), len(members))
         ids = numbered(members[name])
+        first = pd.Series(np.arange(len(ids))).groupby(ids).transform("first").to_numpy()
         # A blank is numbered 0, and is nobody's id.
-        if (pd.Series(people).groupby(ids).nunique().drop(0, errors="ignore") > 1).any():
+        apart = np.flatnonzero((ids > 0) & (people != people[first]))
+        if len(apart) and (by_name or _have_much_in_common(codes(), apart, first[apart])):
             raise InputError(
                 f"Column {name!r} repeats among different training rows, as after a join, and each "
                 "would count as a person. Name it in person_column. If it does not say whose each "
                 "row is, name it in collected_columns.",
                 code="cannot_be_private",
             )
+
+
+def _holds_ids(column: "pd.Series[Any]") -> bool:
+    """Whether the column has many different texts or serial numbers, such as e-mail addresses."""
+    distinct = comparable(column).dropna().drop_duplicates()
+    if len(distinct) < len(column) / MOST_ROWS_FOR_EACH_ID:
+        return False
+    return bool(np.mean(kinds(distinct) == TEXT) > 1 / 2) or is_key(distinct)
+
+
+def _have_much_in_common(columns: list[Ints], rows: Ints, partners: Ints) -> bool:
+    """Whether nearly all these rows share with their partners enough to describe a person."""
+    shared = (one for one in columns if np.mean(one[rows] == one[partners]) >= NEARLY_ALL)
+    return sum(information(one)[rows].mean() for one in shared) >= LEAST_IN_COMMON
 
 
 def refuse_keys(

@@ -214,7 +214,10 @@ def _fit_notes(options: RepairOptions) -> Iterator[str]:
 def _premises(collected: list[str], person_column: str | None, copies: int) -> Iterator[str]:
     """Sentences for the summary on what the guarantee assumes about the rows."""
     if collected:
-        yield f"The ceiling rests on your word that nothing was fitted in {listing(collected)}."
+        yield (
+            f"The ceiling rests on your word that nothing was fitted in {listing(collected)}, and "
+            "that rows which are alike there are not one person's or made from one another."
+        )
     if person_column:
         yield f"The ceiling rests on your word that {person_column!r} says whose each row is."
     if copies:

@@ -87,10 +87,10 @@ def training_rows(
         _refuse_stray_labels(columns.label[rows])
     if who := options.person_column or options.id_column:
         refuse_respelt_ids(table[who][rows])
-    if named is None:
-        others = [name for name in free if name not in collected]
-        cells = [*inputs, str(options.label_column)]
-        refuse_unnamed_people(table[rows], others, cells, None if people is None else people[rows])
+    others = [name for name in free if name not in collected]
+    cells = [*inputs, str(options.label_column)]
+    of_members = None if people is None else people[rows]
+    refuse_unnamed_people(table[rows], others, cells, of_members, named is not None)
     unnamed = rows if named is None else rows & ~named
     refuse_keys(table[inputs][unnamed], columns.label[unnamed], collected)
     everyone = TrainingRows(table[inputs], columns.label, people, named, lone, collected)

@@ -56,6 +56,14 @@ def combinations(columns: list[Ints], rows: int) -> Ints:
     return numbers
 
 
+def information(codes: Ints) -> Floats:
+    """How much each `numbered` cell says of whose row it is, in nats.
+
+    Blanks say nothing, since cells often go missing together.
+    """
+    return np.asarray(np.log(len(codes) / np.bincount(codes)[codes]) * (codes > 0))
+
+
 def as_floats(column: "pd.Series[Any]") -> Floats:
     """Each cell's number, or NaN where it has none."""
     if column.dtype.kind in "biuf":

@@ -182,3 +182,25 @@ def test_the_summary_counts_the_copies():
     model = DecisionTreeClassifier(max_depth=2).fit(train[["income", "debt"]], train.y)
     record = rowleak.repair(model, train, test, label="y", attacks=["error_sort"]).repair
     assert f"Rows left out as copies of others: {len(train) - 600}." in record.summary
+
+
+@pytest.mark.parametrize("spell", ["u{}@example.org".format, lambda number: 7000 + number])
+def test_an_id_of_any_name_shows_a_few_people_with_many_rows(spell):
+    table = collected().assign(contact=lambda table: table.index.map(spell))
+    orders = pd.concat([table, *[table[:2]] * 100]).assign(
+        paid=lambda rows: np.arange(len(rows)) ** 0.5
+    )
+    inputs = ["age", "postcode", "paid"]
+    with pytest.raises(InputError, match="'contact' repeats among different training rows"):
+        kept(orders, inputs)
+    assert kept(orders, inputs, person_column="contact").people.max() + 1 == ROWS
+    namesakes = table.assign(contact=(table.index // 2).map(spell), paid=table.index**0.5)
+    assert len(kept(namesakes, inputs).label) == ROWS
+
+
+def test_a_person_column_that_numbers_the_orders_does_not_hide_the_customers():
+    orders = numbers(4).assign(
+        order=lambda rows: rows.index, customer_id=lambda rows: rows.index // 3
+    )
+    with pytest.raises(InputError, match="'customer_id' repeats"):
+        kept(orders, ["income"], person_column="order")

@@ -90,3 +90,22 @@ def test_decimals_show_it_where_the_rows_are_too_crowded_for_lines():
     assert refuse_interpolated(features[["age", "bmi"]], label) is None
     with pytest.raises(InputError, match="SMOTE"):
         refuse_interpolated(*SMOTE(random_state=0).fit_resample(features[["age", "bmi"]], label))
+
+
+def test_rare_long_values_may_miss_one_of_many_classes():
+    rng = np.random.default_rng(0)
+    level = rng.normal(10, 1, 7800)
+    level = np.where(rng.random(7800) < 0.005, (level * 30).round() / 30, level.round(1))
+    assert (
+        refuse_interpolated(pd.DataFrame({"level": level}), pd.Series(np.arange(7800) % 26)) is None
+    )
+
+
+def test_columns_that_are_equal_in_one_class_are_accepted():
+    rng = np.random.default_rng(0)
+    fraud, balance = rng.random(5000) < 0.05, rng.lognormal(9, 1, 5000).round(2)
+    amount = np.where(fraud, balance, (balance * rng.random(5000)).round(2))
+    features = pd.DataFrame(
+        {"amount": amount, "before": balance, "after": (balance - amount).round(2)}
+    )
+    assert refuse_interpolated(features, pd.Series(fraud)) is None

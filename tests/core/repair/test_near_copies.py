@@ -55,12 +55,17 @@ def test_cells_that_go_missing_together_are_no_likeness():
 
 
 @pytest.mark.parametrize("name", ["adult", "phoneme", "telco_churn", "wine_quality"])
-def test_public_tables_are_accepted(name):
-    check(
-        pd.read_csv(data_file(f"tables/{name}.csv"))
-        .rename(columns={"target": "y"})
-        .drop_duplicates()
-    )
+def test_public_tables_are_accepted_with_their_equal_rows_as_people(name):
+    table = pd.read_csv(data_file(f"tables/{name}.csv")).rename(columns={"target": "y"})
+    check(table, people=np.arange(len(table)), named=np.ones(len(table), bool))
+
+
+def test_a_value_that_recurs_by_chance_is_no_near_copy_nor_is_its_logarithm():
+    rng = np.random.default_rng(0)
+    income = rng.lognormal(10.8, 0.5, 30_000).round()
+    table = pd.DataFrame({"income": income, "log": np.log(income), "ratio": rng.random(30_000)})
+    check(table.assign(y=rng.integers(0, 2, 30_000)))
+    check(table.assign(y=income), collected=list(table))
 
 
 def test_a_repair_refuses_people_who_were_numbered_after_a_little_copying():
