@@ -135,9 +135,17 @@ class Gradients:
     inputs: Floats | None
     errors: Floats
 
-    def total(self) -> Floats:
-        """The sum over the rows, in the parameter's shape."""
-        return self.errors.sum(axis=0) if self.inputs is None else self.inputs.T @ self.errors
+    def total(self, factors: Floats | None = None) -> Floats:
+        """The sum over the rows, each times its factor, in the parameter's shape."""
+        inputs, errors = self.inputs, self.errors
+        if inputs is None:
+            # A product is several times quicker than a sum along the first axis.
+            return (np.ones(len(errors), errors.dtype) if factors is None else factors) @ errors
+        if factors is None:
+            return inputs.T @ errors
+        if inputs.shape[1] < errors.shape[1]:
+            return (inputs * factors[:, None]).T @ errors
+        return inputs.T @ (errors * factors[:, None])
 
 
 @dataclass(frozen=True)
@@ -181,8 +189,9 @@ class Network:
 
     def penalty(self) -> float:
         """The penalty's part of the objective."""
-        terms = (a.l2 / 2 * a.values**2 + a.l1 * np.abs(a.values) for a in self.parameters)
-        return float(sum(map(np.sum, terms)))
+        arrays = self.parameters
+        squares = sum(a.l2 / 2 * np.vdot(a.values, a.values) for a in arrays if a.l2)
+        return float(squares + sum(a.l1 * np.abs(a.values).sum() for a in arrays if a.l1))
 
     def forward(self, inputs: Floats) -> Floats:
         """The last layer's outputs, of shape (n_rows, n_outputs): logits, for a classifier."""
@@ -220,14 +229,17 @@ class Network:
     ) -> tuple[Floats, list[Gradients]]:
         """Each row's loss, and by backpropagation its gradients, in the order of `parameters`.
 
-        `masks` has one factor for each layer's output, with which training applies dropout.
+        `masks` has, for each layer, None or the factors by which dropout changes its output.
         """
         passed = []
-        for layer, mask in zip(self.layers, masks or [1.0] * len(self.layers), strict=True):
+        for layer, mask in zip(self.layers, masks or [None] * len(self.layers), strict=True):
             activation, slope = ACTIVATIONS[layer.activation]
             linear = layer.linear(inputs)
-            passed.append((layer, inputs, slope(linear, layer.alpha) * mask))
-            inputs = activation(linear, layer.alpha) * mask
+            outputs, slopes = activation(linear, layer.alpha), slope(linear, layer.alpha)
+            if mask is not None:
+                outputs, slopes = outputs * mask, slopes * mask
+            passed.append((layer, inputs, slopes))
+            inputs = outputs
         losses, errors = self.losses(inputs, labels)
         found = []
         for layer, inputs, slopes in reversed(passed):
@@ -238,7 +250,8 @@ class Network:
                 continue
             if weights.values.ndim == 2:
                 found.append(Gradients(weights, inputs, errors))
-                errors = errors @ weights.values.T
+                if layer is not self.layers[0]:
+                    errors = errors @ weights.values.T
             else:
                 found.append(Gradients(weights, None, inputs * errors))
                 errors = errors * weights.values

@@ -11,6 +11,7 @@ import numpy as np
 
 from rowleak.core.references.encoding import Singles
 from rowleak.core.references.signals import OWN
+from rowleak.core.references.subsets import compared_with
 from rowleak.core.runtime.arrays import Bools, Ints
 
 # The feature that holds arcsinh of the z-score of a row's fit, among the references trained on it.
@@ -32,19 +33,8 @@ class References:
         return self._compare(target[:, rows], rows, counted)
 
     def against_shadow(self, shadow: int, rows: Ints) -> Singles:
-        """Shape (len(rows), n_features): reference number `shadow` compared with the others.
-
-        For each row, one reference with the opposite membership is left out too. Otherwise the
-        sizes of the two groups would reveal the row's membership, which they do not for the real
-        target.
-        """
-        inside = self.inside[:, rows]
-        # References are drawn in complementary pairs where the share allows: 0 and 1, 2 and 3...
-        order = np.argsort(np.arange(len(inside)) ^ shadow)
-        opposite = order[np.argmax(inside[order] != inside[shadow], axis=0)]
-        counted = np.ones_like(inside)
-        counted[shadow] = counted[opposite, np.arange(len(rows))] = False
-        counted = _equally_many(counted & inside) | _equally_many(counted & ~inside)
+        """Shape (len(rows), n_features): reference number `shadow` compared with the others."""
+        counted = compared_with(shadow, self.inside[:, rows])
         return self._compare(self.signals[shadow][:, rows], rows, counted)
 
     def _compare(self, observed: Singles, rows: Ints, counted: Bools) -> Singles:
@@ -76,12 +66,6 @@ class References:
             return counted
         chosen = on_side & counted
         return np.where(chosen.any(axis=0), chosen, counted)
-
-
-def _equally_many(chosen: Bools) -> Bools:
-    """Gives nearly all rows equally many references, so that their number reveals no membership."""
-    so_far = chosen.cumsum(axis=0, dtype=np.int8)
-    return np.asarray(chosen & (so_far <= np.quantile(so_far[-1], 0.05, method="lower")))
 
 
 def _moments(signals: Singles, chosen: Bools) -> tuple[Singles, Singles]:

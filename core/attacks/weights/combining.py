@@ -14,6 +14,7 @@ from scipy.special import logit
 
 from rowleak.core.attacks.reference.network import train_networks
 from rowleak.core.references.encoding import Singles
+from rowleak.core.references.subsets import compared_with
 from rowleak.core.runtime.arrays import Bools, Floats, Ints
 from rowleak.core.statistics.curve import Curve
 
@@ -44,7 +45,7 @@ def combine(
     """`copies` has shape (n_copies, n_rows, n_readings). `chances` are a row's of being in one."""
     prior, count = logit(chances), len(copies)
     halves = [_examples(copies, inside, prior, half, rng) for half in np.split(np.arange(count), 2)]
-    wanted = _features(target, copies, inside, prior)
+    wanted = _features(target, copies, inside, np.ones_like(inside), prior)
     ratios, tried = np.zeros((2, len(target))), []
     for (features, members), (unseen, _) in zip(halves, halves[::-1], strict=True):
         both = [_classifier(features[:, :end], members, rng) for end in (FROM_ANSWERS, None)]
@@ -65,19 +66,24 @@ def _examples(
     features, members = [], []
     for one in chosen:
         rows = rng.permutation(len(prior))[: MOST_EXAMPLES // len(chosen)]
-        # Copies come in complementary pairs, and a partner would mirror this one's noise.
-        others = np.ix_(np.arange(len(copies)) // 2 != one // 2, rows)
-        features.append(_features(copies[one, rows], copies[others], inside[others], prior[rows]))
+        if np.ptp(inside.sum(axis=0)) <= 1:
+            used = compared_with(one, inside[:, rows])
+        else:
+            # Candidates for a row are drawn afresh for each copy, so the others show nothing of it.
+            used = np.repeat((np.arange(len(copies)) != one)[:, None], len(rows), axis=1)
+        features.append(
+            _features(copies[one, rows], copies[:, rows], inside[:, rows], used, prior[rows])
+        )
         members.append(inside[one, rows])
     order = rng.permutation(sum(map(len, members)))
     return np.concatenate(features)[order], np.concatenate(members)[order]
 
 
-def _features(own: Singles, copies: Singles, inside: Bools, prior: Floats) -> Singles:
+def _features(own: Singles, copies: Singles, inside: Bools, used: Bools, prior: Floats) -> Singles:
     """The prior, then each reading with its mean over the copies that had the row and lacked it."""
     means = [
-        copies.mean(axis=0, where=(side | ~side.any(axis=0))[..., None])
-        for side in (inside, ~inside)
+        copies.mean(axis=0, where=(side | (used & ~side.any(axis=0)))[..., None])
+        for side in (inside & used, ~inside & used)
     ]
     by_reading = np.stack([own, own - (means[0] + means[1]) / 2, means[0] - means[1]], axis=2)
     return np.column_stack([prior, by_reading.reshape(len(own), -1)]).astype(np.float32)

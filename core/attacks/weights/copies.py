@@ -95,7 +95,7 @@ def _dropout(network: Network, width: int, rows: int, rng: np.random.Generator) 
     for layer in network.layers:
         width = width if layer.weights is None else layer.weights.values.shape[-1]
         kept = np.float32(1 - layer.dropout)
-        masks.append((rng.random((rows, width)) < kept) / kept if layer.dropout else 1.0)
+        masks.append((rng.random((rows, width)) < kept) / kept if layer.dropout else None)
     return masks
 
 

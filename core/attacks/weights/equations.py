@@ -20,8 +20,9 @@ from rowleak.core.runtime.arrays import Floats
 
 # Multiples of the mean eigenvalue of G' V G. The copies decide how much each solution counts.
 DAMPINGS = np.array([1e-3, 1e-2, 1e-1, 1.0, 10.0])
-# Lanczos iterations, each of which passes over the rows twice.
-ITERATIONS = 100
+# The most Lanczos iterations, each of which passes over the rows twice. They stop sooner if the
+# last adds less than this share to the solution.
+ITERATIONS, TOLERANCE = 100, 0.01
 # Whitening adds this share of the mean eigenvalue to each, so that it does not magnify rounding.
 FLOOR = 0.01
 TINY = 1e-30
@@ -79,8 +80,8 @@ class System:
 
     def total(self, by_row: Floats) -> Floats:
         """G' by_row."""
-        factors = _single(by_row)[:, None]
-        parts = [replace(one, errors=one.errors * factors).total() for one in self.blocks]
+        factors = _single(by_row)
+        parts = [one.total(factors) for one in self.blocks]
         return np.concatenate(parts, axis=None, dtype=np.float64)
 
     def along(self, vector: Floats) -> Floats:
@@ -90,8 +91,15 @@ class System:
             if one.inputs is None:
                 found += one.errors @ part
             else:
-                outputs = one.inputs @ part.reshape(one.parameter.values.shape)
-                found += np.einsum("ij,ij->i", outputs, one.errors)
+                # The product that comes first is the one with the narrower result.
+                weights, first, second = (
+                    part.reshape(one.parameter.values.shape),
+                    one.inputs,
+                    one.errors,
+                )
+                if weights.shape[0] < weights.shape[1]:
+                    weights, first, second = weights.T, second, first
+                found += np.einsum("ij,ij->i", first @ weights, second)
         return found
 
     def solve(self) -> Floats:
@@ -117,11 +125,22 @@ class System:
             basis[at] = vector / norm
             images.append(self.along(basis[at]))
             diagonal.append(variances @ images[-1] ** 2)
+            if len(norms) % 10 == 0 and _has_converged(diagonal, norms, scale):
+                break
             vector = self.total(variances * images[-1]) - diagonal[-1] * basis[at]
             vector -= norm * basis[at - 1] * (len(norms) > 1)
         values, vectors = eigh_tridiagonal(np.array(diagonal), np.array(norms[1:]))
         shrunk = norms[0] * vectors[0][:, None] / (values.clip(0)[:, None] + scale * DAMPINGS)
         return np.asarray(np.transpose(images) @ (vectors @ shrunk))
+
+
+def _has_converged(diagonal: list[float], norms: list[float], scale: float) -> bool:
+    """Whether the last direction hardly counts, even in the least damped solution."""
+    values, vectors = eigh_tridiagonal(np.array(diagonal), np.array(norms[1:]))
+    solution = vectors @ (vectors[0] / (values.clip(0) + scale * DAMPINGS[0]))
+    # The sizes are those of the directions' effects on the rows.
+    effects = np.abs(solution) * np.sqrt(diagonal)
+    return bool(effects[-1] < TOLERANCE * np.linalg.norm(effects))
 
 
 def against_squares(found: list[Gradients], chances: Floats) -> Floats:

@@ -16,9 +16,11 @@ from sklearn.preprocessing import StandardScaler
 
 from rowleak import wording
 from rowleak.core import audit
+from rowleak.core.attacks.weights.combining import combine
 from rowleak.core.contents.network import ACTIVATIONS, Layer, Network, Parameter
 from rowleak.core.models import adapt
 from rowleak.core.models.onnx.model import OnnxModel
+from rowleak.core.references.subsets import draw_subsets
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -212,3 +214,13 @@ def test_what_is_not_one_chain_of_layers_is_not_taken_for_one():
     assert not {part.type: part for part in result.file_parts}["Gemm"].accounted_for
     after_pca = to_onnx(fitted(make_pipeline(PCA(4), adam())), X[:1].to_numpy())
     assert networks(OnnxModel(after_pca))[0].size == 4 * 24 + 24 + 24 + 1
+
+
+@pytest.mark.parametrize("share", [0.5, 0.8])
+def test_readings_that_say_nothing_give_the_copies_no_auc(share):
+    """How many of the other copies had a row must not show whether this one did."""
+    rng = np.random.default_rng(0)
+    inside = draw_subsets(5000, int(share * 5000), 16, rng)
+    noise = rng.normal(size=(17, 5000, 8)).astype(np.float32)
+    combined = combine(noise[0], noise[1:], inside, np.full(5000, share), rng)
+    assert combined.aucs[1] == pytest.approx(0.5, abs=0.012)
