@@ -97,7 +97,7 @@ class System:
                     one.inputs,
                     one.errors,
                 )
-                if weights.shape[0] < weights.shape[1]:
+                if first.shape[1] < second.shape[1]:
                     weights, first, second = weights.T, second, first
                 found += np.einsum("ij,ij->i", first @ weights, second)
         return found
@@ -115,7 +115,7 @@ class System:
         basis = np.zeros((len(unknown) + ITERATIONS, len(residual)))
         basis[: len(unknown)] = unknown
         scale = variances @ self.lengths / min(len(residual), len(variances)) + TINY
-        vector, images, diagonal, norms = residual, [], [], list[float]()
+        vector, images, diagonal, norms = residual, [], list[float](), list[float]()
         for at in range(len(unknown), len(basis)):
             vector = vector - basis[:at].T @ (basis[:at] @ vector)
             norm = float(np.linalg.norm(vector)) + TINY
@@ -124,7 +124,7 @@ class System:
             norms.append(norm)
             basis[at] = vector / norm
             images.append(self.along(basis[at]))
-            diagonal.append(variances @ images[-1] ** 2)
+            diagonal.append(float(variances @ images[-1] ** 2))
             if len(norms) % 10 == 0 and _has_converged(diagonal, norms, scale):
                 break
             vector = self.total(variances * images[-1]) - diagonal[-1] * basis[at]
