@@ -89,10 +89,13 @@ def _on_lines(numbers: pd.DataFrame, classes: "pd.Series[int]") -> list[str]:
         groups = sorted((one for one in groups if len(one) > NEIGHBOURS), key=len)[-MOST_CLASSES:]
         if len(groups) < 2:
             continue
-        chances = [_chances_of_lines(one.to_numpy()) for one in groups]
         # A sampler does not fill a class far beyond the size of the next largest.
-        fillable = np.array([len(one) <= 2 * len(groups[-2]) for one in groups])
-        if any(np.any(fillable & _stand_out(chances, level)) for level in COINCIDENCES):
+        fillable = len(groups) - (len(groups[-1]) > 2 * len(groups[-2]))
+        chances = [_chances_of_lines(one.to_numpy()) for one in groups[:fillable]]
+        if all(np.sum(one < COINCIDENCES[0]) < FEWEST_PEOPLE for one in chances):
+            continue
+        chances += [_chances_of_lines(one.to_numpy()) for one in groups[fillable:]]
+        if any(_stand_out(chances, level)[:fillable].any() for level in COINCIDENCES):
             return list(map(str, columns))
     return []
 

@@ -1,19 +1,23 @@
 """Scheduled audits."""
 
 from itertools import islice
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
 from rowleak.cli import options
 from rowleak.cli.connection import connect
 from rowleak.cli.display import show_job
-from rowleak.cli.reading import reader
+from rowleak.cli.reading import StoreReader, reader
 from rowleak.cli.terminal import show_json, show_table
 from rowleak.cli.waiting import wait_or_cancel
 from rowleak.core.thresholds import Threshold
+from rowleak.errors import InputError
 from rowleak.schemas.jobs import JobRequest
 from rowleak.schemas.schedules import AlertRead, ScheduleRead
+
+if TYPE_CHECKING:
+    from rowleak.client import Client
 
 schedule_options = options.combine(
     click.option("--timezone", help="Such as Europe/Amsterdam. Default: UTC."),
@@ -36,7 +40,7 @@ schedule_options = options.combine(
 
 @click.group()
 def schedules() -> None:
-    """Audit models on a schedule."""
+    """Audit models on a schedule. SCHEDULE is a schedule's name or id."""
 
 
 @schedules.command()
@@ -52,18 +56,19 @@ def create(as_json: bool, **given: Any) -> None:
 
 
 @schedules.command()
-@click.argument("schedule_id")
+@click.argument("schedule")
 @click.option("--name")
 @click.option("--cron")
 @options.audit_options
 @schedule_options
 @click.option("--no-webhook", is_flag=True, help="Remove the webhook.")
-def change(schedule_id: str, no_webhook: bool, as_json: bool, **given: Any) -> None:
+def change(schedule: str, no_webhook: bool, as_json: bool, **given: Any) -> None:
     """Change the given parts of a schedule."""
     fields, job = _split(given)
     if no_webhook:
         fields["webhook_url"] = None
     with connect() as client:
+        schedule_id = _id_of(client, schedule)
         if job:
             replaced_ids = {f"{key.removesuffix('_name')}_id" for key in job}
             fields["job"] = client.schedule(schedule_id).job.model_dump(exclude=replaced_ids) | job
@@ -83,47 +88,49 @@ def list_schedules(as_json: bool) -> None:
 
 
 @schedules.command()
-@click.argument("schedule_id")
-def pause(schedule_id: str) -> None:
+@click.argument("schedule")
+def pause(schedule: str) -> None:
     """Stop running a schedule for now."""
     with connect() as client:
-        _show(client.change_schedule(schedule_id, paused=True))
+        _show(client.change_schedule(_id_of(client, schedule), paused=True))
 
 
 @schedules.command()
-@click.argument("schedule_id")
-def resume(schedule_id: str) -> None:
+@click.argument("schedule")
+def resume(schedule: str) -> None:
     """Run a paused schedule again, from its next tick."""
     with connect() as client:
-        _show(client.change_schedule(schedule_id, paused=False))
+        _show(client.change_schedule(_id_of(client, schedule), paused=False))
 
 
 @schedules.command()
-@click.argument("schedule_id")
-def run(schedule_id: str) -> None:
+@click.argument("schedule")
+def run(schedule: str) -> None:
     """Run a schedule's audit now."""
     with connect(with_worker=True) as client:
-        job = wait_or_cancel(client, client.run_schedule(schedule_id))
+        job = wait_or_cancel(client, client.run_schedule(_id_of(client, schedule)))
     job.require_result()
     show_job(job)
 
 
 @schedules.command()
-@click.argument("schedule_id")
-def delete(schedule_id: str) -> None:
+@click.argument("schedule")
+def delete(schedule: str) -> None:
     """Remove a schedule. Its past audits stay."""
     with connect() as client:
-        client.delete("schedule", schedule_id)
+        client.delete("schedule", _id_of(client, schedule))
 
 
 @schedules.command()
-@click.argument("schedule_id", required=False)
+@click.argument("schedule", required=False)
 @click.option("--limit", default=20, type=click.IntRange(1), show_default=True)
 @options.as_json
-def alerts(schedule_id: str | None, limit: int, as_json: bool) -> None:
+def alerts(schedule: str | None, limit: int, as_json: bool) -> None:
     """List the alerts, newest first, and how their webhooks fared."""
     with reader() as client:
-        found = list(islice(client.alerts(schedule_id=schedule_id), limit))
+        found = list(
+            islice(client.alerts(schedule_id=schedule and _id_of(client, schedule)), limit)
+        )
     if as_json:
         show_json(found)
     else:
@@ -131,11 +138,11 @@ def alerts(schedule_id: str | None, limit: int, as_json: bool) -> None:
 
 
 @schedules.command("test")
-@click.argument("schedule_id")
-def send_test(schedule_id: str) -> None:
+@click.argument("schedule")
+def send_test(schedule: str) -> None:
     """Have a test alert sent to a schedule's webhook. `alerts` shows how it fares."""
     with connect() as client:
-        _show_alerts(client.test_webhook(schedule_id))
+        _show_alerts(client.test_webhook(_id_of(client, schedule)))
 
 
 @schedules.command()
@@ -144,6 +151,14 @@ def resend(alert_id: str) -> None:
     """Have an alert sent again."""
     with connect() as client:
         _show_alerts(client.resend_alert(alert_id))
+
+
+def _id_of(client: "Client | StoreReader", schedule: str) -> str:
+    """The id of the schedule with this name. Anything else is taken as an id."""
+    named = [each.id for each in client.schedules() if each.name == schedule]
+    if len(named) > 1:
+        raise InputError(f"{len(named)} schedules have that name. Give an id: {', '.join(named)}.")
+    return named[0] if named else schedule
 
 
 def _show_alerts(*found: AlertRead) -> None:

@@ -146,13 +146,16 @@ def test_schedules(rowleak):
     )
     assert "is not valid" in rowleak(create, "--cron", "soon").err
     id = json.loads(rowleak(f"{create} --json --cron", "0 0 29 2 *").out)["id"]
-    assert "paused" in rowleak(f"schedules pause {id}").out
+    assert "paused" in rowleak("schedules pause n").out
     assert "paused" not in rowleak(f"schedules resume {id}").out
     changed = json.loads(rowleak(f"schedules change {id} --attack leaf --seed 0 --json").out)
     assert (changed["job"]["attacks"], changed["job"]["model_name"]) == (["leaf"], "nightly")
     assert "Risk: high" in rowleak(f"schedules run {id}").out
     assert id in rowleak("schedules list").out
-    rowleak(f"schedules delete {id}")
+    second = json.loads(rowleak(f"{create} --json --cron", "0 0 29 2 *").out)["id"]
+    assert "2 schedules have that name" in rowleak("schedules delete n").err
+    rowleak(f"schedules delete {second}")
+    rowleak("schedules delete n")
     assert id not in rowleak("schedules list").out
 
 
@@ -190,7 +193,7 @@ def test_a_one_off_audit_is_not_taken_for_a_schedule_s_next_version(rowleak, fil
     inputs = json.loads(rowleak(audit).out)["inputs"]
     assert [file["name"] for file in inputs.values()] == ["live.csv (2)", "live.joblib (2)"]
     assert "live.joblib v1" in rowleak(f"schedules run {id}").out
-    assert "threshold_reached" in rowleak(f"schedules alerts {id}").out
+    assert "threshold_reached" in rowleak("schedules alerts live").out
     rowleak(f"{audit} --name live.joblib")
     assert "live.joblib v2" in rowleak(f"schedules run {id}").out
     rowleak(f"schedules delete {id}")
