@@ -397,9 +397,9 @@ class Guarantee(Record):
             f"it with an AUC above {auc}, or identify more than {tpr} of those who did at 1% "
             f"mistakes (μ = {self.mu:g}; ε = {self.epsilon:g} at δ = {self.delta:g}). This holds "
             "if the rows are as collected, with none made from others as by SMOTE, and the list of "
-            "columns was not chosen by looking at them. Each distinct row counts as a person, "
-            "so someone with several rows has this protection only if their id was given in "
-            "person_column or id_column."
+            "columns was not chosen by looking at them. Rows with the same value in "
+            "person_column or id_column count as one person. If neither was given, each distinct "
+            "row does, and someone with several rows is protected less."
         )
 
 

@@ -62,14 +62,14 @@ RULINGS = {
         "high": "Do not serve this model to anyone who must not learn {}.",
         "medium": "Do not serve this model to anyone who must not learn {}.",
         "low": "Serve this model only if a small leak is acceptable for this data.",
-        "none_found": "This audit found no reason not to serve this model.",
-        "inconclusive": "Do not serve this model on the word of this audit.",
+        "none_found": "This audit found nothing against serving this model.",
+        "inconclusive": "This audit does not clear the model for serving.",
     },
     "file": {
         "high": "Do not publish its file.",
         "medium": "Do not publish its file.",
         "low": "Publish its file only if a small leak is acceptable.",
-        "none_found": "No reason was found not to publish its file.",
+        "none_found": "This audit found nothing against publishing its file.",
         "inconclusive": "Nothing here clears its file for publishing.",
     },
 }

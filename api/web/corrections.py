@@ -99,7 +99,10 @@ def may_repair(job: JobRead) -> bool:
 
 
 def main_action(job: JobRead) -> str | None:
-    """Where the main button leads: "files", "columns" or "repair". None if nothing is amiss."""
+    """Where the main button leads: "files", "columns", "new_file" or "repair".
+
+    None if nothing is amiss.
+    """
     faults, result = faults_of(job), job.result
     if result is None:
         return "repair" if job.kind == "repair" and faults.in_repair_form else faults.step
@@ -108,6 +111,10 @@ def main_action(job: JobRead) -> str | None:
     # No option makes an attack read more of a file. Any other failed check is put right first.
     if {check.name for check in wording.failed_checks(result)} - {"whole_file"}:
         return faults.step
+    # Saving the same model in another way costs no accuracy, so it comes before a repair.
+    serves = result.verdict and result.verdict.by_access["query"].risk in wording.PASSES
+    if serves and wording.needs_repair(result) and wording.without_optimiser(result):
+        return "new_file"
     if may_repair(job):
         return "repair"
     if faults.messages or wording.disclosures(result):

@@ -38,6 +38,8 @@ class Outcome:
     # Its verdicts on serving ("query") and on publishing ("file"). Empty if it has none.
     verdicts: Mapping[Access, Verdict] = field(default_factory=dict)
     checks: Sequence[Check] = ()
+    # The checks that fail for serving, and do not bear on a stronger finding in the file.
+    failed_for_serving: Sequence[Check] = ()
     # Entries for the result's `parameters`, the report's charts, and the tables of per-row scores.
     parameters: Mapping[str, Any] = field(default_factory=dict)
     charts: Mapping[str, Any] = field(default_factory=dict)

@@ -47,7 +47,9 @@ def overall_verdict(outcomes: Mapping[str, Outcome], *, has_file: bool) -> Overa
 
 def all_checks(outcomes: Sequence[Outcome]) -> list[Check]:
     """Every assessment's checks. One that fails anywhere is not also listed as passed."""
-    checks = [check for outcome in outcomes for check in outcome.checks]
+    checks = [
+        check for outcome in outcomes for check in (*outcome.checks, *outcome.failed_for_serving)
+    ]
     failed = {check.name for check in checks if not check.passed}
     return [check for check in checks if not check.passed or check.name not in failed]
 

@@ -24,7 +24,9 @@ def check_attacks(attempts: Attempts, names: Sequence[str]) -> Check:
             if name in attempts.missing:
                 yield f"The {name} attack did not run. {attempts.skipped[name]}"
             elif name in attempts.findings:
-                yield from (f"{name}: {gap}" for gap in attempts.findings[name].gaps)
+                yield from (
+                    f"The {name} attack was weakened. {gap}" for gap in attempts.findings[name].gaps
+                )
 
     return conclude("attacks", [" ".join(faults())], otherwise="Every attack that applies ran.")
 

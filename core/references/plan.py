@@ -13,6 +13,8 @@ from rowleak.errors import OverBudgetError
 
 # Advice that rests on a clock adds a quarter, since a machine's speed varies.
 SPARE = 1.25
+# No smaller budget is advised, since it would leave the other attacks too little.
+LEAST_ADVISED_SECONDS = 60
 
 
 def plan(recipe: Trainer, shape: Shape, budget: float, work: Work) -> tuple[list[Task], Supply]:
@@ -56,12 +58,15 @@ def advice(shape: Shape, each: float, context: Resources, spent: float = 0.0) ->
     def budget_for(workers: int) -> int:
         return _whole_budget(spent + cost.seconds(shape, each, count, count, workers), context)
 
-    raise_it = f"Raise time_budget_seconds to {budget_for(1)}"
+    raise_it = f"Raise time_budget_seconds to {max(budget_for(1), LEAST_ADVISED_SECONDS)}"
     if budget_for(count) >= budget_for(1):
         return f"{raise_it}."
     if enough := [workers for workers in range(2, count + 1) if budget_for(workers) <= whole]:
         return f"{raise_it}, or audit on a service with {enough[0]} free workers."
-    return f"{raise_it}, or to {budget_for(count)} on a service with {count} free workers."
+    if budget_for(1) <= LEAST_ADVISED_SECONDS:
+        return f"{raise_it}."
+    shared = max(budget_for(count), LEAST_ADVISED_SECONDS)
+    return f"{raise_it}, or to {shared} on a service with {count} free workers."
 
 
 def over_budget(
@@ -85,7 +90,7 @@ def too_slow(
     return OverBudgetError(
         f"It ran past its share of the time budget with {done} of {len(tasks)} reference models "
         f"trained, and was stopped. Raise time_budget_seconds to {'about' if done else 'at least'} "
-        f"{_whole_budget(needed, context)}."
+        f"{max(_whole_budget(needed, context), LEAST_ADVISED_SECONDS)}."
     )
 
 

@@ -122,6 +122,7 @@ def _attack(
         fields | (judge.result_fields() if judge else {}),
         verdicts=judge.verdicts() if judge else {},
         checks=judge.checks if judge else (),
+        failed_for_serving=judge.failed_for_serving() if judge else (),
         sides=subject.sides,
         fit_outside=judge.fit_outside if judge else None,
         parameters={"attacks": chosen},

@@ -106,6 +106,15 @@ class Judge:
         """The verdicts on serving and on publishing."""
         return {"query": self._verdict("query"), "file": self._verdict("file")}
 
+    def failed_for_serving(self) -> list[Check]:
+        """The checks that fail with query access alone, and pass with the file."""
+        passed = {check.name for check in self.checks if check.passed}
+        return [
+            check.model_copy(update={"detail": f"For serving: {check.detail}"})
+            for check in self._checks("query")
+            if not check.passed and check.name in passed
+        ]
+
     def figures(self, attack: str) -> dict[str, Any]:
         """One attack's figures on the whole table."""
         figures = next(

@@ -151,8 +151,8 @@ def test_a_twin_is_explained_once_with_its_reason(capsys):
 def test_a_pass_without_the_checks_clears_nothing(leaky):
     verdict = changed(leaky).verdict.model_dump()
     verdict["by_access"]["query"]["risk"] = "none_found"
-    assert "found no reason not to serve" in render(leaky, verdict=verdict, checks=[])
-    assert "on the word of this audit" in render(leaky, verdict=verdict, checks=None, made_with=[])
+    assert "found nothing against serving" in render(leaky, verdict=verdict, checks=[])
+    assert "does not clear the model" in render(leaky, verdict=verdict, checks=None, made_with=[])
 
 
 @pytest.mark.usefixtures("drawn_once")

@@ -1,5 +1,7 @@
 """What the pages offer after a typo, a failed check or a wrong upload."""
 
+from copy import deepcopy
+
 import pytest
 
 from rowleak.core import audit
@@ -103,6 +105,19 @@ def test_a_file_that_was_not_read_leads_to_a_repair(browser, backend, job):
     fabricate.finish(backend, job.id)
     fail_check(backend, job, "whole_file", "Some of the file was not read.")
     assert browser.open(f"/audits/{job.id}").main_buttons() == ["Repair the model"]
+
+
+def test_a_leak_in_an_optimisers_state_leads_to_a_new_file(browser, backend, finished):
+    with backend.database.write() as session:
+        _, stored = jobs.succeeded(session, finished.id)
+        result = deepcopy(stored.result)
+        kept = {"optimiser_state": True, "without_optimiser": "Delete it."}
+        result["attacks"]["weights"] = result["attacks"]["error_sort"] | {"parameters": kept}
+        result["verdict"]["by_access"]["query"]["risk"] = "low"
+        stored.result = result | {"checks": []}
+    page = browser.open(f"/audits/{finished.id}")
+    assert page.main_buttons() == ["Audit a new file with these options"]
+    assert page.follow("Audit a new file with these options").path.startswith("/audits/new")
 
 
 def test_nothing_is_offered_that_needs_a_deleted_file(browser, backend, finished, table):

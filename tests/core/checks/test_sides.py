@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 from tests.core.audits import FEATURES, failed, fit, memorised, people, run_all, sort_errors
@@ -53,3 +54,15 @@ def test_another_models_predictions_are_not_taken_for_a_feature():
     assert "'p_full'" in result.notes[0]
     assert failed(result) == {}
     assert result.verdict.assessment == "disclosure", "one of the tree's leaves has nine people"
+
+
+def test_sides_that_explain_only_the_answers_are_not_listed_as_passed():
+    table = people(600).drop(columns="p")
+    table.loc[~table.member, "c"] += 1.5
+    result = run_all(fit(RandomForestClassifier(20, random_state=0), table), table).result
+    assert [verdict.risk for verdict in result.verdict.by_access.values()] == [
+        "inconclusive",
+        "high",
+    ]
+    assert failed(result)["sides"].startswith("For serving: ")
+    assert [check.name for check in result.checks].count("sides") == 1
