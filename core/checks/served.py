@@ -35,7 +35,7 @@ OTHER_ROWS = (
     "Check the label column. Give the very rows that trained it, and its answers to them with the "
     "column order, units and scaling used in training. If it was fitted with sample weights, give "
     "the very same in weight_column. An optimiser that stopped early has the same effect, and so "
-    "has discriminant analysis: give the model's file then."
+    "have discriminant analysis and monotone constraints: give the model's file then."
 )
 
 
@@ -118,9 +118,10 @@ def _are_shares(leaves: Leaves, evidence: Evidence, member: Bools) -> Bools:
     against_commonest = ratios / ratios[:, [counts.sum(axis=0).argmax()]]
     weights = np.nan_to_num(np.nanmedian(against_commonest, axis=0), nan=1.0)
     fits = []
-    for weighted in (counts, counts * weights):
+    # The class weights are estimated from rounded answers, which adds to their error.
+    for weighted, roundings in ((counts, 1), (counts * weights, 3)):
         gaps = np.abs(weighted / weighted.sum(axis=1, keepdims=True) - leaves.answers).max(axis=1)
-        fits.append(gaps <= leaves.rounding + 1e-9)
+        fits.append(gaps <= roundings * leaves.rounding + 1e-9)
     return np.asarray(max(fits, key=np.count_nonzero))
 
 

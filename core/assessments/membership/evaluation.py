@@ -39,7 +39,7 @@ class Evaluation:
         baseline: Baseline,
         thresholds: Thresholds,
         *,
-        tests: int = 1,
+        tests: float = 1,
     ) -> None:
         """`tests` is how many evaluations share the chance of a false claim."""
         self.truth, self.baseline = truth, baseline

@@ -224,16 +224,21 @@ class Stayers:
             seed, fit = case.options.seed, self._membership.fit_outside
             self._baselines[key] = Baseline(evidence, truth, alike, seed, fit_outside=fit)
         attacks = [name for name in ATTACKS if any(name in each.scores for each in versions)]
-        sums = {attack: self._sum(versions, attack, truth) for attack in attacks}
+        families = [{attack: self._sum(versions, attack, truth) for attack in attacks}]
         distinct = self._distinct(versions, truth)
         # The audited version is the last, and comes first only if it is published.
         if distinct[0] is versions[-1] and (solved := solved_together(distinct, case)) is not None:
-            sums[LEAF] = solved
-        groups, baseline = self._groups(truth), self._baselines[key]
-        evaluation = Evaluation(sums, truth, groups, baseline, case.thresholds, tests=tests)
-        judgement = evaluation.judgement(attacks)
-        assert judgement is not None
-        return judgement, evaluation
+            families.append({LEAF: solved})
+        groups, baseline, found = self._groups(truth), self._baselines[key], []
+        for scores in families:
+            # Each set of scores gets an equal part of the chance of a false claim.
+            shares = tests * sum(map(len, families)) / len(scores)
+            evaluation = Evaluation(scores, truth, groups, baseline, case.thresholds, tests=shares)
+            judgement = evaluation.judgement(scores)
+            assert judgement is not None
+            found.append((judgement, evaluation))
+        # Solving does worse than the sum where many people changed sides between the versions.
+        return max(found, key=lambda one: (RANK[one[0].risk()], one[0].reading.strength))
 
     def _sum(self, versions: Sequence[Scored], attack: str, truth: Truth) -> Floats:
         """The versions' evidence added up, in the order of the evidence."""

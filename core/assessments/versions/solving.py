@@ -40,6 +40,9 @@ def solved_together(versions: Sequence[Scored], case: Case) -> Floats | None:
     evidence, prior = evidence_of(earlier, LEAF, prepared.rows[known]), np.zeros(len(known))
     # Log-odds include each audit's share of members, which is no evidence.
     prior[known] = PRIOR_WEIGHT * (evidence - np.median(evidence, axis=1)[:, None]).sum(axis=0)
+    if (people := prepared.evidence.people) is not None:
+        # A stored score is the total for all of a person's rows.
+        prior /= np.bincount(people)[people]
     limited = prior.clip(-PRIOR_LIMIT, PRIOR_LIMIT)
     seconds = SOLVING_SHARE * case.context.budget_seconds
     context = replace(case.context, budget_seconds=seconds, from_releases=limited)
@@ -48,4 +51,4 @@ def solved_together(versions: Sequence[Scored], case: Case) -> Floats | None:
         attempts = try_attacks([LEAF], prepared, context, lambda *_: case.progress("versions", 0))
     if cuts or LEAF not in attempts.findings:
         return None
-    return pooled(attempts.findings[LEAF].scores + prior - limited, prepared.evidence.people)
+    return pooled(attempts.findings[LEAF].scores + prior - limited, people)

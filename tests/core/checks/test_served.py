@@ -80,6 +80,13 @@ def test_they_contradict_a_mistake(model, trained, given, cause):
     assert not found.passed and cause in found.detail
 
 
+@pytest.mark.parametrize("weights", ["balanced", {0: 1, 1: 3}])
+@pytest.mark.parametrize("decimals", [4, 6])
+def test_a_tree_with_class_weights_adds_up_once_its_answers_are_rounded(weights, decimals):
+    answers = fit(tree(class_weight=weights), TABLE).predict_proba(TABLE[FEATURES])[:, 1]
+    assert "exactly these" in served_check(TABLE.assign(p=answers.round(decimals)), FEATURES).detail
+
+
 def test_a_mistake_that_moves_rows_between_two_leaves_is_enough():
     nodes = fit(tree(), TABLE).tree_
     last = np.flatnonzero(nodes.feature >= 0)[-1]

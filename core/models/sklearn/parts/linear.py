@@ -227,7 +227,8 @@ def _part(objective_of: Callable[[Site], Objective], site: Site) -> Part:
     return site.part(
         sums=partial(_stationarity, objective_of, site),
         altered=bool(stopped_short),
-        repeatable=not streamed,
+        # Without shuffling, the result depends on an order of rows that the audit does not keep.
+        repeatable=not streamed and getattr(fitted, "shuffle", True),
         unread_numbers=int(np.count_nonzero(getattr(fitted, "coef_path_", 0))),
     )
 

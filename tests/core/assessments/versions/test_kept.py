@@ -217,3 +217,17 @@ def test_published_trees_show_more_when_solved_together_than_when_added_up(monke
     solved = together()
     monkeypatch.setattr(kept, "solved_together", lambda *_: None)
     assert solved > together() > 0.55
+
+
+def test_a_solution_that_is_worse_than_the_sum_does_not_replace_it(monkeypatch):
+    table, attacks = people(1000).drop(columns="p"), ["error_sort", "leaf"]
+    old, new = (fit(RandomForestClassifier(10, max_depth=5, random_state=n), table) for n in (0, 1))
+    history = History(
+        [release("v", table, run_all(old, table, attacks=attacks), old, SIDES, "file")]
+    )
+    found = []
+    for solved in (None, np.random.default_rng(0).normal(size=len(table))):
+        monkeypatch.setattr(kept, "solved_together", lambda *_, solved=solved: solved)
+        done = run_all(new, table, attacks=attacks, history=history)
+        found.append(done.result.versions_together.kept.auc)
+    assert found[0] == found[1] > 0.6
