@@ -20,9 +20,8 @@ from rowleak.core.runtime.arrays import Floats
 
 # Multiples of the mean eigenvalue of G' V G. The copies decide how much each solution counts.
 DAMPINGS = np.array([1e-3, 1e-2, 1e-1, 1.0, 10.0])
-# The most Lanczos iterations, each of which passes over the rows twice. They stop sooner if the
-# last adds less than this share to the solution.
-ITERATIONS, TOLERANCE = 100, 0.01
+# Lanczos iterations, each of which passes over the rows twice.
+ITERATIONS = 100
 # Whitening adds this share of the mean eigenvalue to each, so that it does not magnify rounding.
 FLOOR = 0.01
 TINY = 1e-30
@@ -115,7 +114,7 @@ class System:
         basis = np.zeros((len(unknown) + ITERATIONS, len(residual)))
         basis[: len(unknown)] = unknown
         scale = variances @ self.lengths / min(len(residual), len(variances)) + TINY
-        vector, images, diagonal, norms = residual, [], list[float](), list[float]()
+        vector, images, diagonal, norms = residual, [], [], list[float]()
         for at in range(len(unknown), len(basis)):
             vector = vector - basis[:at].T @ (basis[:at] @ vector)
             norm = float(np.linalg.norm(vector)) + TINY
@@ -124,23 +123,12 @@ class System:
             norms.append(norm)
             basis[at] = vector / norm
             images.append(self.along(basis[at]))
-            diagonal.append(float(variances @ images[-1] ** 2))
-            if len(norms) % 10 == 0 and _has_converged(diagonal, norms, scale):
-                break
+            diagonal.append(variances @ images[-1] ** 2)
             vector = self.total(variances * images[-1]) - diagonal[-1] * basis[at]
             vector -= norm * basis[at - 1] * (len(norms) > 1)
         values, vectors = eigh_tridiagonal(np.array(diagonal), np.array(norms[1:]))
         shrunk = norms[0] * vectors[0][:, None] / (values.clip(0)[:, None] + scale * DAMPINGS)
         return np.asarray(np.transpose(images) @ (vectors @ shrunk))
-
-
-def _has_converged(diagonal: list[float], norms: list[float], scale: float) -> bool:
-    """Whether the last direction hardly counts, even in the least damped solution."""
-    values, vectors = eigh_tridiagonal(np.array(diagonal), np.array(norms[1:]))
-    solution = vectors @ (vectors[0] / (values.clip(0) + scale * DAMPINGS[0]))
-    # The sizes are those of the directions' effects on the rows.
-    effects = np.abs(solution) * np.sqrt(diagonal)
-    return bool(effects[-1] < TOLERANCE * np.linalg.norm(effects))
 
 
 def against_squares(found: list[Gradients], chances: Floats) -> Floats:
