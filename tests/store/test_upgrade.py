@@ -59,14 +59,22 @@ def typed(column, value):
     return null() if value is None else read(value) if read else value
 
 
-@pytest.fixture
-def backend(tmp_path, empty_url):
-    backend = Backend.connect(Settings(home=tmp_path / "home", database_url=empty_url))
-    fill_as_released(backend)
-    upgrade(backend.database)
-    backend.prepare()
-    yield backend
-    backend.database.engine.dispose()
+def upgraded(released, revision):
+    """A fixture whose backend was filled as by this release, and then upgraded."""
+
+    @pytest.fixture
+    def backend(tmp_path, empty_url):
+        backend = Backend.connect(Settings(home=tmp_path / "home", database_url=empty_url))
+        fill_as_released(backend, released, revision)
+        upgrade(backend.database)
+        backend.prepare()
+        yield backend
+        backend.database.engine.dispose()
+
+    return backend
+
+
+backend = upgraded(RELEASED, "0001")
 
 
 def known_part(now, before):

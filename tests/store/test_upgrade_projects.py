@@ -2,25 +2,15 @@
 
 import pytest
 
-from rowleak.backend import Backend
 from rowleak.core.registry import ASSESSMENTS
-from rowleak.migrations import upgrade
-from rowleak.settings import Settings
 from rowleak.store import files
 from tests.harness.fabricate import api_client, release
-from tests.store.test_upgrade import RELEASES, fill_as_released, known_part
+from tests.store.test_upgrade import RELEASES, known_part, upgraded
 
 RELEASED = RELEASES["0002"]
 
 
-@pytest.fixture
-def backend(tmp_path, empty_url):
-    backend = Backend.connect(Settings(home=tmp_path / "home", database_url=empty_url))
-    fill_as_released(backend, RELEASED, "0002")
-    upgrade(backend.database)
-    backend.prepare()
-    yield backend
-    backend.database.engine.dispose()
+backend = upgraded(RELEASED, "0002")
 
 
 def test_each_project_reads_back_as_it_did_and_is_told_what_its_results_lack(backend):

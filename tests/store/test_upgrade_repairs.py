@@ -2,26 +2,16 @@
 
 import pytest
 
-from rowleak.backend import Backend
-from rowleak.migrations import upgrade
-from rowleak.settings import Settings
 from rowleak.store import jobs, repairs
 from tests.harness.fabricate import api_client, release, store, submit
-from tests.store.test_upgrade import fill_as_released, known_part, recorded
+from tests.store.test_upgrade import known_part, recorded, upgraded
 
 RELEASED = recorded("0.3.0")
 BY_PERSON, BY_ROW = RELEASED["replies"]["/v1/jobs"]["items"]
 INPUTS = {f"{role}_id": BY_ROW["inputs"][role]["id"] for role in ("dataset", "model")}
 
 
-@pytest.fixture
-def backend(tmp_path, empty_url):
-    backend = Backend.connect(Settings(home=tmp_path / "home", database_url=empty_url))
-    fill_as_released(backend, RELEASED, "0002")
-    upgrade(backend.database)
-    backend.prepare()
-    yield backend
-    backend.database.engine.dispose()
+backend = upgraded(RELEASED, "0002")
 
 
 def test_everything_reads_back_as_it_did(backend):
