@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rowleak.core.repair.budget import FEWEST_PEOPLE
 from rowleak.core.repair.fitted import not_private
 from rowleak.core.repair.spelling import TEXT, combinations, information, kinds, numbered
 from rowleak.core.runtime.arrays import Ints
@@ -89,6 +90,9 @@ def _holds_ids(column: "pd.Series[Any]") -> bool:
 
 def _have_much_in_common(columns: list[Ints], rows: Ints, partners: Ints) -> bool:
     """Whether nearly all these rows share with their partners enough to describe a person."""
+    # A few namesakes could do so by chance.
+    if len(rows) < FEWEST_PEOPLE:
+        return False
     shared = (one for one in columns if np.mean(one[rows] == one[partners]) >= NEARLY_ALL)
     return sum(information(one)[rows].mean() for one in shared) >= LEAST_IN_COMMON
 

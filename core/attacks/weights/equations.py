@@ -91,11 +91,8 @@ class System:
                 found += one.errors @ part
             else:
                 # The product that comes first is the one with the narrower result.
-                weights, first, second = (
-                    part.reshape(one.parameter.values.shape),
-                    one.inputs,
-                    one.errors,
-                )
+                weights = part.reshape(one.parameter.values.shape)
+                first, second = one.inputs, one.errors
                 if first.shape[1] < second.shape[1]:
                     weights, first, second = weights.T, second, first
                 found += np.einsum("ij,ij->i", first @ weights, second)

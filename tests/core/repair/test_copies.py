@@ -196,6 +196,8 @@ def test_an_id_of_any_name_shows_a_few_people_with_many_rows(spell):
     assert kept(orders, inputs, person_column="contact").people.max() + 1 == ROWS
     namesakes = table.assign(contact=(table.index // 2).map(spell), paid=table.index**0.5)
     assert len(kept(namesakes, inputs).label) == ROWS
+    one_pair = pd.concat([table, table[:1]]).assign(paid=np.arange(ROWS + 1) ** 0.5)
+    assert len(kept(one_pair, inputs).label) == ROWS + 1
 
 
 def test_a_person_column_that_numbers_the_orders_does_not_hide_the_customers():
