@@ -27,7 +27,7 @@ CASES_FOR_FEATURES = (
     "text",
     "150 classes",
     "2,000 columns, linear",
-    "a million rows, LightGBM",
+    "100,000 rows, LightGBM",
 )
 ROOT = Path(__file__).resolve().parents[2]
 
