@@ -71,7 +71,7 @@ def refuse_fitted(
             if known.sum() < 2 * FEWEST_PEOPLE:
                 continue
             with np.errstate(all="ignore"):
-                step = _scaling(numbers[known], bounded) or _imputation(numbers[known])
+                step = _scaling(numbers[known], bounded, len(cells)) or _imputation(numbers[known])
                 if not step and name != label.name:
                     step = _encoding(numbers[known], targets[known], binary)
             if not step and counts_people and _is_ordinal(numbers[known], people[known]):
@@ -94,13 +94,14 @@ def _refuse_rounded_or_binned(name: str, column: "pd.Series[Any]") -> None:
         raise not_private(f"Column {name!r} looks cut into bins by its own values. {GIVE_RAW_ROWS}")
 
 
-def _scaling(numbers: Floats, others_bounded: bool) -> str | None:
+def _scaling(numbers: Floats, others_bounded: bool, columns: int) -> str | None:
     """A description of the scaler that the numbers appear to have passed through, or None."""
     mean, spread = numbers.mean(), numbers.std()
     if np.array_equal(numbers, np.round(numbers)) or not 0 < spread < np.inf:
         return None
     long = np.abs(numbers - np.round(numbers, DECIMALS)) > EXACT * np.abs(numbers)
-    near = NEAR / np.sqrt(len(numbers))
+    # In a wide table some column is that near by chance, so it must be nearer.
+    near = NEAR / np.sqrt(len(numbers) * max(columns / 10, 1))
     is_unit = min(abs(spread - 1), abs(numbers.std(ddof=1) - 1)) < near
     if (is_unit and abs(mean) < near) or min(abs(mean), abs(mean - 1)) < EXACT * spread:
         return "standardised, centred or divided by its mean"

@@ -23,6 +23,7 @@ from rowleak.core.models import adapt
 from rowleak.core.models.model import Description, Inputs, Model
 from rowleak.core.options import AuditOptions, FrameOptions
 from rowleak.core.repair import noise
+from rowleak.core.repair.fitted import refuse_fitted
 from rowleak.core.repair.model import RepairedModel
 from rowleak.core.repair.rows import training_rows
 from rowleak.core.repair.text import write
@@ -334,6 +335,16 @@ def test_nor_is_a_measurement_with_whole_ends_and_a_few_long_values():
     alcohol = np.random.default_rng(0).uniform(8.5, 13.5, len(table)).round(1)
     alcohol[:4] = 8, 14, 31 / 3, 34 / 3
     assert "alcohol" in replacement(table.assign(alcohol=alcohol))
+
+
+def test_nor_is_one_of_many_columns_whose_mean_and_deviation_are_near_0_and_1():
+    rng = np.random.default_rng(0)
+    wide = pd.DataFrame(rng.normal(size=(400, 500))).add_prefix("x")
+    standard = (wide.x0 - wide.x0.mean()) / wide.x0.std()
+    label, members = pd.Series(np.arange(400) % 2), np.ones(400, bool)
+    refuse_fitted(wide.assign(x0=standard + 0.005 / np.sqrt(400)), label, members, None, False)
+    with pytest.raises(InputError, match="'x0' looks standardised"):
+        refuse_fitted(wide.assign(x0=standard.round(3)), label, members, None, False)
 
 
 def test_codes_that_pandas_rounded_are_refused():
