@@ -151,7 +151,7 @@ def test_from_an_upload_through_a_failed_check_to_a_repaired_model(open_page, tm
     page.go_forward()
 
     click(page, "button", "Repair the model")
-    expect(page.locator(".compared")).to_contain_text("Below high")
+    expect(page.locator(".compared").first).to_contain_text("Below high")
     with page.expect_download() as download:
         click(page, "link", "Download the repaired model")
     repaired = joblib.load(download.value.path())
