@@ -37,7 +37,7 @@ from rowleak.worker.sandbox.host import ONE_THREAD
 ROOT = Path(__file__).resolve().parents[1]
 PEER = ROOT / ".venvs" / "sacroml"
 # In this order: otherwise SACRO-ML chooses its own, much larger, build of torch.
-PEER_PACKAGES = ("torch==2.13.0", "sacroml==2.0.1")
+PEER_PACKAGES = ("torch==2.13.0", "sacroml==2.0.1", "adversarial-robustness-toolbox==1.20.1")
 
 TABLES = ("churn", "german_credit", "adult", "wine_quality")
 # Each with the stand-in that is the very same learner.

@@ -47,7 +47,7 @@ def run_peers(cases: dict[tuple[str, str], Case]) -> dict[str, list[float | None
         for (table, model), case in cases.items():
             for secret in set(SECRETS[table]) - {"target"}:
                 record(case, secret, Path(folder, f"{table}, {model}, {secret}.npz"))
-        # SACRO-ML depends on ART, so its environment has both.
+        # One environment has both peers.
         command = [peer_python(), "-P", Path(__file__).with_name("peer.py"), folder]
         subprocess.run(command, check=True, cwd=folder)
         return json.loads(Path(folder, "found.json").read_text())
