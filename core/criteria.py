@@ -236,7 +236,7 @@ RETRAINED_MAX_DIFFERENCE = 0.003
 # from each other. Set on the first set's tables, where it is about 1 with the right inputs.
 COPIES_MAX_DISTANCE_RATIO = 1.7
 # Share of the predictions' spread within which a model is like those copies, however close they
-# are to each other. Set on the same tables.
+# are to each other. Chosen by hand.
 COPIES_MIN_DISTANCE = 0.1
 # Share of mixed leaves that must match the members, or be fractions, for answers to be taken as one
 # tree's. Set on `benchmarks.held_out` with seed 0.

@@ -2,7 +2,6 @@
 
 import pickle
 import warnings
-from itertools import combinations
 from typing import Any
 
 import cloudpickle
@@ -81,7 +80,7 @@ def is_reproduced(real: Evidence, member: Bools) -> bool:
     again = _retrained_answers(real, member, seed=0)
     if again is None:
         return False
-    return _distance(again, real) < criteria.RETRAINED_MAX_DIFFERENCE
+    return _distance(again, real.predictions.values, real) < criteria.RETRAINED_MAX_DIFFERENCE
 
 
 def is_unlike_retrained(real: Evidence, member: Bools) -> bool:
@@ -91,16 +90,18 @@ def is_unlike_retrained(real: Evidence, member: Bools) -> bool:
     out a few members, which makes copies differ even where the seed changes nothing.
     """
     copies: list[Floats] = []
+    to_model: list[float] = []
+    between: list[float] = []
     for seed in range(MOST_COPIES):
         kept = np.random.default_rng(seed).random(len(member)) < SHARE_OF_MEMBERS
         if (again := _retrained_answers(real, member & kept, seed)) is None:
             return False
+        to_model.append(_distance(again, real.predictions.values, real))
+        between += [_distance(again, other, real) for other in copies]
         copies.append(again)
-        to_model = np.mean([_distance(each, real) for each in copies])
-        between = [_distance(one, real, other) for one, other in combinations(copies, 2)]
-        if to_model < max([criteria.COPIES_MIN_DISTANCE, *between]):
+        if np.mean(to_model) < max([criteria.COPIES_MIN_DISTANCE, *between]):
             return False
-    return bool(to_model > criteria.COPIES_MAX_DISTANCE_RATIO * np.mean(between))
+    return bool(np.mean(to_model) > criteria.COPIES_MAX_DISTANCE_RATIO * np.mean(between))
 
 
 def _retrained_answers(real: Evidence, inside: Bools, seed: int) -> Floats | None:
@@ -113,8 +114,7 @@ def _retrained_answers(real: Evidence, inside: Bools, seed: int) -> Floats | Non
     return again if again.shape == real.predictions.values.shape else None
 
 
-def _distance(answers: Floats, real: Evidence, others: Floats | None = None) -> float:
-    """The distance to `others`, or else to the real model's answers, as a share of their spread."""
+def _distance(one: Floats, other: Floats, real: Evidence) -> float:
+    """The distance between two sets of answers, as a share of the spread of the real model's."""
     own = real.predictions.values
-    spread = np.linalg.norm(own - own.mean(axis=0)) + 1e-300
-    return float(np.linalg.norm(answers - (own if others is None else others)) / spread)
+    return float(np.linalg.norm(one - other) / (np.linalg.norm(own - own.mean(axis=0)) + 1e-300))

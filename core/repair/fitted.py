@@ -110,15 +110,18 @@ def _scaling(numbers: Floats, others_bounded: bool, columns: int) -> str | None:
         for end in (numbers.min(), numbers.max())
     )
     by_one = _ends_at_one(numbers) and (long.any() or others_bounded or lone_whole_ends)
-    # Raw data can have a few long values, such as the mean of three readings.
-    values = np.unique(numbers)
-    mostly_long = np.mean(np.abs(values - np.round(values, 3)) > EXACT * np.abs(values)) > 1 / 2
-    if by_one or (lone_whole_ends and mostly_long):
+    if by_one or (lone_whole_ends and _is_mostly_long(numbers)):
         return "scaled by its largest value"
     low, median, high = np.percentile(numbers, [25, 50, 75])
     if abs(median) < EXACT and abs(high - low - 1) < EXACT and long.any():
         return "scaled by its quartiles"
     return None
+
+
+def _is_mostly_long(numbers: Floats) -> bool:
+    """Whether most values have over three decimals. Raw data can have a few, such as means."""
+    values = np.unique(numbers)
+    return bool(np.mean(np.abs(values - np.round(values, 3)) > EXACT * np.abs(values)) > 1 / 2)
 
 
 def _ends_at_one(numbers: Floats) -> bool:

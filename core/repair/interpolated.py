@@ -62,8 +62,9 @@ def _with_long_decimals(numbers: pd.DataFrame, classes: "pd.Series[int]") -> lis
     # A sampler leaves the largest class alone, and fills the others up to its size at most.
     sizes = classes.value_counts()
     for label in sizes.index[sizes >= 0.8 * sizes.max()][:MOST_CLASSES]:
+        in_class = (classes == label).to_numpy()
         for name, column in numbers.items():
-            own = column[(classes == label).to_numpy()].dropna()
+            own = column[in_class].dropna()
             if len(own) < ROWS_TO_SHOW_DECIMALS or own.nunique() <= 2:
                 continue
             step = _rounding(own.to_numpy()[:, None])[0] / 10
