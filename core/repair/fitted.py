@@ -100,10 +100,14 @@ def _scaling(numbers: Floats, others_bounded: bool, columns: int) -> str | None:
     if np.array_equal(numbers, np.round(numbers)) or not 0 < spread < np.inf:
         return None
     long = np.abs(numbers - np.round(numbers, DECIMALS)) > EXACT * np.abs(numbers)
-    # In a wide table some column is that near by chance, so it must be nearer.
-    near = NEAR / np.sqrt(len(numbers) * max(columns / 10, 1))
-    is_unit = min(abs(spread - 1), abs(numbers.std(ddof=1) - 1)) < near
-    if (is_unit and abs(mean) < near) or min(abs(mean), abs(mean - 1)) < EXACT * spread:
+    off_unit = min(abs(spread - 1), abs(numbers.std(ddof=1) - 1))
+    errors = max(abs(mean), off_unit) * np.sqrt(len(numbers))
+    # In a wide table some column is that near by chance, so it must be nearer, unless rounding
+    # explains the gap.
+    is_unit = errors < NEAR and (
+        errors < NEAR / np.sqrt(columns / 10) or not _is_mostly_long(numbers)
+    )
+    if is_unit or min(abs(mean), abs(mean - 1)) < EXACT * spread:
         return "standardised, centred or divided by its mean"
     lone_whole_ends = all(
         abs(end - round(end)) < EXACT * max(abs(end), 1) and np.sum(numbers == end) < FEWEST_PEOPLE

@@ -343,8 +343,9 @@ def test_nor_is_one_of_many_columns_whose_mean_and_deviation_are_near_0_and_1():
     standard = (wide.x0 - wide.x0.mean()) / wide.x0.std()
     label, members = pd.Series(np.arange(400) % 2), np.ones(400, bool)
     refuse_fitted(wide.assign(x0=standard + 0.005 / np.sqrt(400)), label, members, None, False)
-    with pytest.raises(InputError, match="'x0' looks standardised"):
-        refuse_fitted(wide.assign(x0=standard.round(3)), label, members, None, False)
+    for decimals in (2, 3):
+        with pytest.raises(InputError, match="'x0' looks standardised"):
+            refuse_fitted(wide.assign(x0=standard.round(decimals)), label, members, None, False)
 
 
 def test_codes_that_pandas_rounded_are_refused():
